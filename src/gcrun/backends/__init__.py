@@ -1,0 +1,1 @@
+"""The backend protocol and its Vulkan and GLES implementations."""

@@ -1,0 +1,70 @@
+"""What a device is and what it can do. Code above the backends decides by these alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gcrun.core.dtypes import DataType
+
+DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_workgroup_count: tuple[int, int, int]
+    max_workgroup_size: tuple[int, int, int]
+    max_workgroup_invocations: int
+    max_shared_bytes: int
+    max_storage_bindings: int
+    max_storage_bytes: int  # of one binding
+    max_uniform_bindings: int
+    max_uniform_bytes: int
+    max_push_bytes: int
+    max_buffer_bytes: int  # of one allocation
+    binding_alignment: int  # of a binding's offset in its buffer
+
+
+class MatrixTile(NamedTuple):
+    """A subgroup-scope cooperative-matrix product that the device offers."""
+
+    m: int
+    n: int
+    k: int
+    a: DataType
+    b: DataType
+    result: DataType
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceInfo:
+    """`features` holds Vulkan's feature names (shaderFloat16) and the API's extension names."""
+
+    backend: str
+    index: int
+    name: str
+    kind: DeviceKind
+    vendor: str  # lower case: nvidia, amd, intel, arm, qualcomm, mesa, ...
+    driver: str  # name and version
+    api_version: tuple[int, int]
+    limits: Limits
+    features: frozenset[str]
+    spirv_target: str  # the newest glslang --target-env that the device takes
+    memory_bytes: int = 0  # 0: unknown
+    compute_units: int = 0  # 0: unknown
+    subgroup_size: int = 0  # 0: no subgroup operations
+    subgroup_sizes: tuple[int, ...] = ()  # those that a kernel may ask for
+    matrix_tiles: tuple[MatrixTile, ...] = ()
+    has_timer: bool = False
+
+    @property
+    def id(self) -> str:
+        """The name that `gcrun.device` and `--device` take."""
+        return f"{self.backend}:{self.index}"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind != "cpu"
+
+    def __str__(self) -> str:
+        return f"{self.id} {self.name} ({self.driver})"

@@ -1,0 +1,90 @@
+"""The one protocol that every backend implements.
+
+A backend runs commands in the order submitted, as if each finished before the next began. The
+runtime checks arguments and limits first and calls a backend from one thread at a time, though
+not always the same one. Every failure is a GCError.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from gcrun.backends.info import DeviceInfo
+from gcrun.core.dtypes import Array
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+# Handles that only the backend which made them looks into. Buffers are hashable and last until
+# `release`. Programs and commands last while they are referenced, from any thread.
+Buffer: TypeAlias = Any
+Program: TypeAlias = Any
+Command: TypeAlias = Any
+Commands: TypeAlias = Any
+
+
+class Range(NamedTuple):
+    """Bytes of a buffer."""
+
+    buffer: Buffer
+    offset: int
+    size: int
+
+
+# What one descriptor is bound to. Bytes are the contents of a uniform block.
+Binding: TypeAlias = Range | bytes
+
+
+class Backend(Protocol):
+    info: DeviceInfo
+
+    def allocate(self, size: int) -> Buffer:
+        """A buffer with undefined contents, or OutOfMemoryError."""
+
+    def release(self, buffer: Buffer) -> None:
+        """Free a buffer once the commands submitted so far are done with it."""
+
+    def write(self, buffer: Buffer, offset: int, data: Array) -> None:
+        """Copy a flat uint8 array in, after earlier commands. `data` is free again on return."""
+
+    def read(self, buffer: Buffer, offset: int, out: Array) -> None:
+        """Wait for earlier commands, then fill a flat uint8 array."""
+
+    def program(
+        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+    ) -> Program:
+        """Build a shader for the device, with specialization constants by name."""
+
+    def dispatch(
+        self,
+        program: Program,
+        bindings: Sequence[Binding],
+        push: bytes,
+        groups: tuple[int, int, int],
+    ) -> Command:
+        """A launch on a grid that is not empty. `bindings` follow `shader.interface.slots`."""
+
+    def copy(self, source: Range, target: Range) -> Command:
+        """A copy between ranges of one size that do not overlap."""
+
+    def commands(self, commands: Sequence[Command]) -> Commands:
+        """A command list, which can be submitted any number of times."""
+
+    def submit(self, commands: Commands) -> None:
+        """Queue a command list. It may not start before `sync` or `read`."""
+
+    def time(self, commands: Commands, repeats: int) -> float:
+        """Run a list `repeats` times in a row and return the seconds on the device's own clock.
+
+        Repeats never overlap. Only where `info.has_timer`.
+        """
+
+    def sync(self) -> None:
+        """Wait for all queued work, with the GIL released and Ctrl-C honoured.
+
+        Raises DeviceLostError when the device fails or `waiting.timeout()` passes.
+        """
+
+    def close(self) -> None:
+        """Free everything. Never raises, and waits only briefly for work that is still running."""

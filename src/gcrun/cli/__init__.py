@@ -1,0 +1,1 @@
+"""The `gcrun` command: a module per subcommand."""

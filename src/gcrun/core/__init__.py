@@ -1,0 +1,1 @@
+"""Data types, tensor descriptions, operator options and errors. Knows no device."""

@@ -1,0 +1,1 @@
+"""Devices, tensors and kernels: everything between a backend and an operator."""
