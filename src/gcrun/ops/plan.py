@@ -1,0 +1,151 @@
+"""Plans: the dispatches that compute an operation, worked out from tensor infos alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from gcrun.runtime.kernel import Kernel
+from gcrun.shader.compiler import compile_shader
+
+from gcrun.backends.protocol import Buffer, Range
+from gcrun.core.errors import UnsupportedError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.device import Device
+from gcrun.runtime.launch import Dispatch, Work, make_work
+from gcrun.runtime.tensor import GCTensor, empty
+
+T = TypeVar("T")
+
+VECTOR_BYTES = 16
+_MAX_CACHED = 2048
+_MAX_BOUND = 8
+
+
+class Window(NamedTuple):
+    """Bytes of one of a plan's operands: its inputs, then its outputs, then its scratch."""
+
+    operand: int
+    offset: int
+    size: int
+
+
+class Step(NamedTuple):
+    """A dispatch with a window for each of its shader's slots."""
+
+    dispatch: Dispatch
+    windows: tuple[Window, ...]
+
+
+@dataclass(eq=False)
+class Plan:
+    steps: Sequence[Step]
+    scratch: Sequence[int] = ()  # the bytes of each temporary buffer
+    once: Sequence[Step] = ()  # run before the first run only; the scratch keeps their results
+    _bound: dict[tuple[Buffer, ...], Work] = field(default_factory=dict, init=False, repr=False)
+
+    def allocate_scratch(self, device: Device) -> list[GCTensor]:
+        return [empty(TensorInfo(size, "u8"), device) for size in self.scratch]
+
+    def bind(self, device: Device, buffers: tuple[Buffer, ...]) -> Work:
+        """The steps as work on the operands' buffers."""
+        work = self._bound.get(buffers)
+        if work is None:
+            if len(self._bound) >= _MAX_BOUND:
+                self._bound.clear()
+            work = self._bound[buffers] = bind_steps(device, self.steps, buffers)
+        return work
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Elementwise work that a GEMM does on each result before it stores it.
+
+    `source` is GLSL for a `#version 310 es` or later shader that defines
+
+        float epilogue(float value, uint batch, uint row, uint column)
+
+    `value` is already rounded to the GEMM's type, and the result is rounded to it again. The
+    position counts in the whole output, with its leading dimensions flattened into `batch`.
+    Input i is bound whole, and the source declares it at `binding = EPILOGUE_BINDING + i`. The
+    source may declare CONSTANTs with ids from 64 up; `constants` has their values.
+    """
+
+    source: str
+    inputs: tuple[TensorInfo, ...] = field(default=(), compare=False)
+    constants: tuple[tuple[str, bool | int | float], ...] = ()
+
+
+def bind_steps(device: Device, steps: Sequence[Step], buffers: Sequence[Buffer]) -> Work:
+    return make_work(
+        device,
+        [
+            (step.dispatch, [Range(buffers[w.operand], w.offset, w.size) for w in step.windows])
+            for step in steps
+        ],
+    )
+
+
+def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
+    """What `make` gives, kept with the device until it is among the least recently used."""
+    cache = device._cache
+    value: T | None = cache.pop(key, None)
+    if value is None:
+        value = make()
+        with device._lock:
+            for old in list(cache)[: max(0, len(cache) - _MAX_CACHED)]:
+                cache.pop(old, None)
+    cache[key] = value
+    return value
+
+
+def builtin(
+    device: Device,
+    source: Path | str,
+    *,
+    defines: Mapping[str, int | str] | None = None,
+    includes: Mapping[str, str] | None = None,
+    name: str | None = None,
+    subgroup_size: int | None = None,
+    portable: bool = True,
+) -> Kernel:
+    """The kernel for a built-in shader. A portable one is compiled once for all devices."""
+
+    def make() -> Kernel:
+        shader = compile_shader(
+            source,
+            defines=defines or {},
+            includes=includes or {},
+            name=name,
+            target="vulkan1.1" if portable else device.info.spirv_target,
+        )
+        return Kernel._from_shader(shader, device, subgroup_size)
+
+    options = (tuple((defines or {}).items()), tuple((includes or {}).items()), subgroup_size)
+    return cached(device, (source, options), make)
+
+
+def window(device: Device, operand: int, start: int, stop: int) -> Window:
+    """The smallest window of whole 16-byte vectors that can be bound and holds [start, stop)."""
+    alignment = max(device.info.limits.binding_alignment, VECTOR_BYTES)
+    offset = start // alignment * alignment
+    return Window(operand, offset, max(round_up(stop - offset, VECTOR_BYTES), VECTOR_BYTES))
+
+
+def fold_grid(device: Device, groups: int) -> tuple[int, int, int]:
+    """A grid of at least `groups` workgroups within the limits, for the prelude's flat_group()."""
+    max_x, max_y, _ = device.info.limits.max_workgroup_count
+    rows = max(1, ceil_div(groups, max_x))
+    if rows > max_y:
+        raise UnsupportedError(f"{groups:,} workgroups are too many for {device.info.name}")
+    return (ceil_div(groups, rows), rows, 1)
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, step: int) -> int:
+    return ceil_div(value, step) * step

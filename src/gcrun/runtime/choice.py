@@ -1,0 +1,123 @@
+"""Finding devices by name, and ending them in order at exit and at a fork."""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
+
+from gcrun.backends.info import DeviceInfo
+from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
+from gcrun.runtime.device import Device
+
+DeviceLike: TypeAlias = Device | str | None
+
+BACKENDS = ("vulkan", "gles")
+_KINDS = ("gpu", "cpu")
+_GPU_NODES = ("dri/renderD*", "nvidia*", "mali*", "kgsl*", "dxg")
+_FORKED = (
+    "this process was forked from one that had already loaded a GPU driver, and drivers do not "
+    "survive a fork; start workers with multiprocessing's 'spawn' or 'forkserver' method"
+)
+
+_lock = threading.RLock()
+_open: dict[str, Device] = {}  # by id, and by each name that has led to it
+_driver_pid: int | None = None
+
+
+def device(name: str | None = None) -> Device:
+    """The device called `name`: "vulkan", "gles", "vulkan:1", "gpu" or "cpu".
+
+    With no name it is $GCRUN_DEVICE, else the best one. Each device is opened once per process.
+    """
+    if name is None:
+        name = os.environ.get("GCRUN_DEVICE", "")
+    if not isinstance(name, str):
+        raise GCError(f"a device is named by a string such as 'vulkan:0', not {name!r}")
+    name = name.strip().lower()
+    with _lock:
+        if name not in _open or not _open[name]._usable:
+            info = _find(name)
+            if info.id not in _open or not _open[info.id]._usable:
+                if info.id in _open:
+                    _open[info.id].close()
+                _open[info.id] = Device(_backend(info.backend).open_device(info.index))
+            _open[name] = _open[info.id]
+        return _open[name]
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device of every backend."""
+    return list(_listed(BACKENDS, []))
+
+
+def as_device(value: DeviceLike) -> Device:
+    return value if isinstance(value, Device) else device(value)
+
+
+def _backend(name: str) -> ModuleType:
+    global _driver_pid
+    if _driver_pid not in (None, os.getpid()):
+        raise GCError(_FORKED)
+    _driver_pid = os.getpid()
+    return importlib.import_module(f"gcrun.backends.{name}")
+
+
+def _listed(backends: Sequence[str], problems: list[str]) -> Iterator[DeviceInfo]:
+    """Devices, loading each backend only when it is reached."""
+    for name in backends:
+        try:
+            yield from _backend(name).list_devices()
+        except UnsupportedError as error:
+            problems.append(f"{name}: {error}")
+
+
+def _find(name: str) -> DeviceInfo:
+    found: DeviceInfo | None = None
+    if name in _KINDS:
+        found = next((d for d in _listed(BACKENDS, []) if d.is_gpu == (name == "gpu")), None)
+    elif match := re.fullmatch(rf"({'|'.join(BACKENDS)})(?::([0-9]{{1,9}}))?", name):
+        found = next((d for d in _listed([match[1]], []) if d.index == int(match[2] or 0)), None)
+    elif not name:
+        found = next(_listed(BACKENDS, []), None)
+        if found and not found.is_gpu and _may_have_gpu():
+            found = next((d for d in _listed(BACKENDS, []) if d.is_gpu), found)
+    if found is None:
+        raise UnsupportedError(_not_found(name))
+    return found
+
+
+def _may_have_gpu() -> bool:
+    """Whether it is worth loading EGL to look for a GPU that Vulkan did not find."""
+    return any(any(Path("/dev").glob(pattern)) for pattern in _GPU_NODES)
+
+
+def _not_found(name: str) -> str:
+    problems: list[str] = []
+    lines = [f"  {info}" for info in _listed(BACKENDS, problems)]
+    known = (*BACKENDS, *_KINDS)
+    hint = "" if name.partition(":")[0] in known else did_you_mean(name, known)
+    headline = f"there is no device {name!r}.{hint}" if name else "there is no device."
+    return "\n".join([headline, *(["The devices are:", *lines] if lines else []), *problems])
+
+
+@atexit.register
+def _close_all() -> None:
+    for opened in list(_open.values()):
+        opened.close()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for opened in _open.values():
+        opened._disown(_FORKED)
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,60 @@
+"""Launches, from a sized program to work that is ready to submit, and the hook that sees them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from gcrun.backends.protocol import Binding, Command, Commands, Program
+
+if TYPE_CHECKING:
+    from gcrun.runtime.device import Device
+    from gcrun.runtime.tensor import GCTensor
+    from gcrun.shader.compiler import Shader
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Dispatch:
+    """All of a launch but its buffers, already checked against the device."""
+
+    shader: Shader
+    constants: Mapping[str, bool | int | float]
+    subgroup_size: int | None
+    program: Program
+    groups: tuple[int, int, int]
+    push: bytes
+
+
+class Launch(NamedTuple):
+    """`bindings` follow the shader's slots."""
+
+    dispatch: Dispatch
+    bindings: tuple[Binding, ...]
+    command: Command
+
+
+class Work(NamedTuple):
+    """Launches and the backend's list of them. It does not keep their memory out of the pool."""
+
+    launches: tuple[Launch, ...]
+    commands: Commands
+
+
+def make_work(device: Device, calls: Sequence[tuple[Dispatch, Sequence[Binding]]]) -> Work:
+    """Bind each dispatch to its buffers. Those with an empty grid are dropped."""
+    with device._driver as backend:
+        launches = tuple(
+            Launch(d, tuple(bindings), backend.dispatch(d.program, bindings, d.push, d.groups))
+            for d, bindings in calls
+            if math.prod(d.groups)
+        )
+        return Work(launches, backend.commands([launch.command for launch in launches]))
+
+
+# While set, the hook gets all work in place of the device, with the tensors that the work uses.
+# It passes the work on with `device._submit`.
+Hook: TypeAlias = Callable[["Device", Work, Sequence["GCTensor"]], None]
+hook: ContextVar[Hook | None] = ContextVar("gcrun hook", default=None)

@@ -1,0 +1,87 @@
+"""Pooled device memory."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Backend, Buffer
+from gcrun.core.errors import OutOfMemoryError
+
+GRANULE = 256  # every buffer is a multiple of this, so shaders may load whole vectors at its end
+_SMALL_POOL_BYTES = 1 << 30
+_MAX_IDLE_BUFFERS = 1024  # drivers need allow only 4096 allocations
+
+
+class Memory:
+    """A buffer on loan from a pool. It goes back when the last tensor or list lets go of it."""
+
+    __slots__ = ("_returned", "buffer", "capacity", "fresh")
+
+    def __init__(self, buffer: Buffer, capacity: int, returned: deque[tuple[Buffer, int]]) -> None:
+        self.buffer = buffer
+        self.capacity = capacity
+        self.fresh = True  # no upload or launch has touched it
+        self._returned = returned
+
+    def __del__(self) -> None:
+        # This runs on any thread and at any moment, so it takes no lock and calls no driver.
+        self._returned.append((self.buffer, self.capacity))
+
+
+class Pool:
+    """Reuses buffers by size class. Work runs in order, so reuse never has to wait."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        own_memory = info.kind == "discrete" and info.memory_bytes
+        self._max_idle_bytes = info.memory_bytes // 4 if own_memory else _SMALL_POOL_BYTES
+        self._returned: deque[tuple[Buffer, int]] = deque()
+        self._idle: dict[int, list[Buffer]] = {}
+        self._by_age: dict[Buffer, int] = {}
+        self.idle_bytes = 0
+
+    def take(self, backend: Backend, size: int) -> Memory:
+        limit = backend.info.limits.max_buffer_bytes // GRANULE * GRANULE
+        if size > limit:
+            raise OutOfMemoryError(
+                f"a tensor of {size:,} bytes is too large for {backend.info.name}: one buffer "
+                f"holds at most {limit:,} bytes (max_buffer_bytes)"
+            )
+        capacity = min(_size_class(size), limit)
+        self._collect()
+        buffer = self._pop(capacity, -1) if capacity in self._idle else None
+        self.trim(backend, self._max_idle_bytes)
+        if buffer is None:
+            try:
+                buffer = backend.allocate(capacity)
+            except OutOfMemoryError:
+                self.trim(backend, 0)
+                buffer = backend.allocate(capacity)
+        return Memory(buffer, capacity, self._returned)
+
+    def trim(self, backend: Backend, keep_bytes: int) -> None:
+        """Release the longest-idle buffers until at most `keep_bytes` are idle."""
+        self._collect()
+        while self.idle_bytes > keep_bytes or len(self._by_age) > _MAX_IDLE_BUFFERS:
+            backend.release(self._pop(next(iter(self._by_age.values())), 0))
+
+    def _collect(self) -> None:
+        while self._returned:
+            buffer, capacity = self._returned.popleft()
+            self._idle.setdefault(capacity, []).append(buffer)
+            self._by_age[buffer] = capacity
+            self.idle_bytes += capacity
+
+    def _pop(self, capacity: int, index: int) -> Buffer:
+        buffer = self._idle[capacity].pop(index)
+        if not self._idle[capacity]:
+            del self._idle[capacity]
+        del self._by_age[buffer]
+        self.idle_bytes -= capacity
+        return buffer
+
+
+def _size_class(size: int) -> int:
+    """`size` rounded up by at most an eighth."""
+    step = max(GRANULE, 1 << max(size.bit_length() - 4, 0))
+    return max(GRANULE, -(-size // step) * step)

@@ -1,0 +1,219 @@
+"""Tensors on a device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from gcrun.backends.protocol import Range
+from gcrun.core.dtypes import Array, DataType, QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.runtime.command_list import recording
+from gcrun.runtime.device import Device
+from gcrun.runtime.memory import Memory
+
+
+class GCTensor:
+    """A TensorInfo and, between `allocate` and `free`, device memory for it."""
+
+    # Above NumPy's, so that `array + tensor` comes here instead of computing on the host.
+    __array_priority__ = 100.0
+
+    def __init__(self, info: TensorInfo | None = None, *, device: DeviceLike = None) -> None:
+        if info is not None and not isinstance(info, TensorInfo):
+            raise GCError(
+                f"GCTensor takes a TensorInfo, not {type(info).__name__}; "
+                "for an array, use gcrun.tensor(array)"
+            )
+        self._info = TensorInfo() if info is None else info.copy()
+        self._device = as_device(device)
+        self._memory: Memory | None = None
+        self._mapped = False
+        self._epoch = 0  # moves whenever work that was bound to this tensor must be checked again
+
+    @property
+    def info(self) -> TensorInfo:
+        return self._info
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._info.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._info.dtype
+
+    @property
+    def data_type(self) -> DataType:
+        return self._info.data_type
+
+    @property
+    def qinfo(self) -> QuantizationInfo | None:
+        return self._info.qinfo
+
+    @property
+    def is_allocated(self) -> bool:
+        return self._memory is not None
+
+    def allocate(self) -> None:
+        """Give the tensor memory, with undefined contents, and fix its layout."""
+        if self._memory is not None:
+            raise GCError("the tensor is already allocated; free() it first")
+        if self._info.is_blank:
+            raise GCError("a blank tensor cannot be allocated; give it a shape or configure it")
+        self._attach(self._device._allocate(self._info.total_size))
+
+    def free(self) -> None:
+        """Let go of the memory. Work that is already queued still finishes."""
+        self._memory = None
+        self._info._resizable = True
+        self._epoch += 1
+
+    def numpy(self) -> Array:
+        """A copy of the elements, once earlier work has finished. Quantized ones come raw."""
+        elements = self._info._view(self._read_storage())
+        return elements if self._info.is_dense else elements.copy()
+
+    def write(self, array: npt.ArrayLike) -> None:
+        """Replace the elements with an array of the same shape and type."""
+        values = as_array(array)
+        if values.shape != self.shape or values.dtype.newbyteorder("=") != self.dtype:
+            raise GCError(
+                f"cannot write {values.dtype} {values.shape} into a tensor of "
+                f"{self.dtype} {self.shape}"
+            )
+        if self._info.is_dense:
+            storage = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
+        else:
+            storage = self._read_storage()
+            self._info._view(storage)[...] = values
+        self._write_storage(storage)
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a GCTensor lives on its device, so reading it always copies")
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        state = "" if self.is_allocated else ", not allocated"
+        return f"<GCTensor {self._info!r} on {self._device.info.id}{state}>"
+
+    def __reduce__(self) -> Any:
+        raise GCError("a GCTensor cannot be copied or pickled; use its numpy()")
+
+    def __add__(self, other: Any) -> GCTensor:
+        return _operate("add", self, other)
+
+    def __radd__(self, other: Any) -> GCTensor:
+        return _operate("add", other, self)
+
+    def __sub__(self, other: Any) -> GCTensor:
+        return _operate("sub", self, other)
+
+    def __rsub__(self, other: Any) -> GCTensor:
+        return _operate("sub", other, self)
+
+    def __mul__(self, other: Any) -> GCTensor:
+        return _operate("mul", self, other)
+
+    def __rmul__(self, other: Any) -> GCTensor:
+        return _operate("mul", other, self)
+
+    def __truediv__(self, other: Any) -> GCTensor:
+        return _operate("div", self, other)
+
+    def __rtruediv__(self, other: Any) -> GCTensor:
+        return _operate("div", other, self)
+
+    def __matmul__(self, other: Any) -> GCTensor:
+        return _operate("gemm", self, other)
+
+    def __rmatmul__(self, other: Any) -> GCTensor:
+        return _operate("gemm", other, self)
+
+    def _attach(self, memory: Memory) -> None:
+        """Use `memory`, which another tensor may share."""
+        self._memory = memory
+        self._info._resizable = False
+        self._epoch += 1
+
+    def _ready(self, what: str = "the tensor") -> Memory:
+        """The memory, if the device may use it now. `what` names the tensor in a refusal."""
+        if self._memory is None:
+            state = "was freed" if self._epoch else "is not allocated"
+            raise GCError(f"{what} {state}; call allocate() on it first")
+        if self._mapped:
+            raise GCError(f"{what} is mapped by a GCAccessor; leave that `with` block first")
+        return self._memory
+
+    def _range(self, what: str = "the tensor") -> Range:
+        """Exactly the tensor's bytes, padding included."""
+        return Range(self._ready(what).buffer, 0, self._info.total_size)
+
+    def _read_storage(self) -> Array:
+        """All bytes, padding included."""
+        memory = self._ready()
+        if (commands := recording.get()) is not None and commands._writes(memory):
+            raise GCError(
+                "the tensor is written by the command list that is being recorded, which has not "
+                "run yet; read it after run()"
+            )
+        storage = np.empty(self._info.total_size, np.uint8)
+        with self._device._driver as backend:
+            if storage.size:
+                backend.read(memory.buffer, 0, storage)
+        return storage
+
+    def _write_storage(self, storage: Array) -> None:
+        memory = self._ready()
+        with self._device._driver as backend:
+            if storage.size:
+                backend.write(memory.buffer, 0, storage)
+        memory.fresh = False
+
+
+def _operate(name: str, left: Any, right: Any) -> GCTensor:
+    from gcrun import ops
+
+    result: GCTensor = getattr(ops, name)(left, right)
+    return result
+
+
+def as_array(value: npt.ArrayLike) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise GCError("a tensor has no mask; pass the masked array's filled() values")
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise GCError(f"cannot make an array of this {type(value).__name__}: {error}") from error
+
+
+def empty(info: TensorInfo, device: Device) -> GCTensor:
+    """An allocated tensor with undefined contents."""
+    result = GCTensor(info, device=device)
+    result.allocate()
+    return result
+
+
+def tensor(
+    array: npt.ArrayLike, *, qinfo: QuantizationInfo | None = None, device: DeviceLike = None
+) -> GCTensor:
+    """A tensor that holds a copy of `array`.
+
+    With `qinfo` the array holds raw quantized values: uint8 is QASYMM8, int8 QASYMM8_SIGNED and
+    int16 QSYMM16.
+    """
+    if isinstance(array, GCTensor):
+        qinfo, device = qinfo or array.qinfo, device or array.device
+    values = as_array(array)
+    result = empty(TensorInfo(values.shape, values.dtype, qinfo=qinfo), as_device(device))
+    result.write(values)
+    return result
