@@ -1,0 +1,40 @@
+"""Reading arrays for comparison, and walking them in blocks of bounded size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import GCError
+
+Index: TypeAlias = tuple[slice, ...]
+
+
+def numeric(value: object, what: str) -> Array:
+    """A tensor, array or list as an array of real numbers, without a copy where possible."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise GCError(f"{what} is not an array: {error}") from error
+    if array.dtype.names:
+        field = array.dtype.names[0]
+        raise GCError(f"{what} holds structs; pass one field at a time, as in array[{field!r}]")
+    if array.dtype.kind not in "fiub":
+        raise GCError(f"{what} must hold real numbers, not {array.dtype}")
+    return array.view(np.uint8) if array.dtype.kind == "b" else array
+
+
+def blocks(shape: tuple[int, ...], limit: int) -> Iterator[Index]:
+    """Slices, one per dimension, that cover `shape` in order with at most `limit` elements each."""
+    if not math.prod(shape):
+        return
+    axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= limit)
+    step = limit // math.prod(shape[axis + 1 :])
+    whole = tuple(slice(0, extent) for extent in shape[axis + 1 :])
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *whole)
