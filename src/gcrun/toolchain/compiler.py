@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gcrun.core.errors import UnsupportedError
+from gcrun.core.files import write_atomically
 from gcrun.toolchain import store
 from gcrun.toolchain.components import GLSLANG
 
 # The first release with both KHR and NV2 cooperative matrices.
 CURRENT = (15, 1)
 
-_VERSION = re.compile(r"Glslang Version: *(?:\d+:)?(\d+(?:\.\d+)+)")
+_VERSION = re.compile(rb"Glslang Version: *(?:\d+:)?(\d+(?:\.\d+)+)")
 _SETTINGS = ("GCRUN_GLSLANG", "GCRUN_CACHE_DIR", "GCRUN_OFFLINE", "PATH")
 
 
@@ -71,14 +74,26 @@ def _cached(installed: store.Installed) -> Tool:
 
 
 def _identify(command: str) -> Tool | None:
-    path = shutil.which(command)
-    if path is None:
+    """The version is kept on disk, so that a run on cached shaders starts no process."""
+    found = shutil.which(command)
+    if found is None:
         return None
+    path = Path(found).absolute()
+    status = path.stat()
+    identity = repr((path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    note = store.root() / "versions" / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    with suppress(OSError):
+        if match := _VERSION.search(note.read_bytes()):
+            return Tool(path, match[1].decode())
     try:
         result = subprocess.run(
             [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
-    match = _VERSION.search(result.stdout.decode(errors="replace"))
-    return Tool(Path(path).absolute(), match[1]) if match else None
+    match = _VERSION.search(result.stdout)
+    if match is None:
+        return None
+    with suppress(OSError):
+        write_atomically(note, result.stdout)
+    return Tool(path, match[1].decode())

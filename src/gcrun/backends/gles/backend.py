@@ -1,0 +1,217 @@
+"""The backend protocol on one GLES context."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from gcrun.backends.gles import buffers, egl
+from gcrun.backends.gles import gl as c
+from gcrun.backends.gles.buffers import Buffer
+from gcrun.backends.gles.encoder import Call, Command, Copy, Dispatch, Encoder, Release, Write
+from gcrun.backends.gles.fences import Fences
+from gcrun.backends.gles.program import Program
+from gcrun.backends.gles.source import driver_source
+from gcrun.backends.gles.thread import Abandoned, DriverThread
+from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Binding, Range
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+T = TypeVar("T")
+
+_BATCH = 128  # commands that gather before the driver's thread is woken for them
+_SMALL_WRITE = 1 << 16  # bytes up to which a write is copied and joins the batch
+_TIMER_ATTEMPTS = 5
+
+
+class GlesBackend:
+    """Public methods run on the caller's thread, and hand the driver's work to `_run`."""
+
+    def __init__(self, info: DeviceInfo, display: int) -> None:
+        self.info = info
+        self._pending: deque[Command] = deque()
+        self._dropped_programs: deque[int] = deque()
+        self._failure: DeviceLostError | None = None
+        self._closed = False
+        self._context: egl.Context | None = None
+        self._thread = DriverThread()
+        try:
+            self._thread.call(lambda: self._open(display))
+        except BaseException:
+            self.close()
+            raise
+
+    def allocate(self, size: int) -> Buffer:
+        return self._run(lambda: self._memory.allocate(max(size, 1)))
+
+    def release(self, buffer: Buffer) -> None:
+        self._pending.append(Release(buffer))
+        if buffer.size > _SMALL_WRITE or len(self._pending) >= _BATCH:
+            self._run(self._gl.Flush)
+
+    def write(self, buffer: Buffer, offset: int, data: Array) -> None:
+        if data.size <= _SMALL_WRITE:
+            self.submit((Write(buffer, offset, data.tobytes()),))
+        else:
+            dense = np.ascontiguousarray(data)
+            self._run(lambda: self._memory.write(buffer, offset, dense))
+
+    def read(self, buffer: Buffer, offset: int, out: Array) -> None:
+        if not out.size:
+            return
+        dense = out if out.flags.c_contiguous else np.empty(out.size, np.uint8)
+        self._run(lambda: self._memory.read(buffer, offset, dense))
+        if dense is not out:
+            out[:] = dense
+
+    def program(
+        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+    ) -> Program:
+        if subgroup_size is not None:
+            raise UnsupportedError("GLES cannot choose a subgroup size; use a Vulkan device")
+        source = driver_source(shader, constants)
+        return self._run(lambda: Program(self._gl, shader, source, self._dropped_programs))
+
+    def dispatch(
+        self,
+        program: Program,
+        bindings: Sequence[Binding],
+        push: bytes,
+        groups: tuple[int, int, int],
+    ) -> Command:
+        given = (*bindings, push) if program.has_push else tuple(bindings)
+        readers = c.SHADER_STORAGE_BARRIER_BIT
+        if any(not isinstance(given[index], bytes) for index in program.uniform_slots):
+            readers |= c.UNIFORM_BARRIER_BIT
+        return Dispatch(program, given, groups, readers)
+
+    def copy(self, source: Range, target: Range) -> Command:
+        return Copy(source, target)
+
+    def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
+        return tuple(commands)
+
+    def submit(self, commands: tuple[Command, ...]) -> None:
+        self._pending.extend(commands)
+        if len(self._pending) >= _BATCH:
+            self._run(self._gl.Flush)
+
+    def time(self, commands: tuple[Command, ...], repeats: int) -> float:
+        for _ in range(_TIMER_ATTEMPTS):
+            seconds = self._run(lambda: self._time(commands, repeats))
+            if seconds is not None:
+                return seconds
+        raise GCError(f"the clock of {self.info.name} keeps changing pace, so it cannot time this")
+
+    def sync(self) -> None:
+        self._run(self._fences.finish)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._thread.close(self._destroy)
+
+    def _run(self, action: Callable[[], T]) -> T:
+        """Issue the pending commands and then run `action`, on the driver's thread."""
+        if self._closed:
+            raise GCError(f"{self.info.id} is closed")
+
+        def job() -> T:
+            if self._failure:  # perhaps met by a job that nobody was waiting for any more
+                raise self._failure
+            try:
+                self._issue_pending()
+                self._thread.checkpoint()
+                result = action()
+                self._gl.check()
+            except DeviceLostError as error:
+                self._failure = error
+                raise
+            return result
+
+        return self._thread.call(job)
+
+    # The rest runs on the driver's thread.
+
+    def _open(self, display: int) -> None:
+        self._context = egl.Context(display)
+        gl = self._gl = self._context.gl
+        self._fences = Fences(gl, self.info, self._thread.checkpoint)
+        staged = self.info.is_gpu and "GL_EXT_buffer_storage" in self.info.features
+        self._memory = (buffers.Staged if staged else buffers.Mapped)(gl, self._fences)
+        self._stream = c.new_name(gl.GenBuffers)
+        self._query = 0
+        gl.check()
+
+    def _destroy(self) -> None:
+        self._pending.clear()
+        if self._context:
+            self._context.close()
+
+    def _encoder(self) -> Encoder:
+        return Encoder(self._gl, self._stream, self.info.limits.binding_alignment)
+
+    def _make(self, calls: Sequence[Call]) -> None:
+        for function, arguments in calls:
+            if self._closed:
+                raise Abandoned
+            function(*arguments)
+
+    def _issue_pending(self) -> None:
+        while self._dropped_programs:
+            self._gl.DeleteProgram(self._dropped_programs.popleft())
+        if self._pending:
+            batch = [self._pending.popleft() for _ in range(len(self._pending))]
+            encoder = self._encoder()
+            calls = encoder.encode(batch) + encoder.finish()
+            encoder.upload()
+            self._make(calls)
+            self._gl.check()
+
+    def _time(self, commands: Sequence[Command], repeats: int) -> float | None:
+        """Seconds, or None if the device's clock was disturbed."""
+        encoder = self._encoder()
+        first, again, last = encoder.encode(commands), encoder.encode(commands), encoder.finish()
+        encoder.upload()
+
+        def repeat() -> None:
+            try:
+                self._make(first)
+                for _ in range(repeats - 1):
+                    self._thread.checkpoint()
+                    self._make(again)
+            finally:
+                self._make(last)
+
+        return self._by_query(repeat) if self.info.is_gpu else self._by_host_clock(repeat)
+
+    def _by_query(self, work: Callable[[], None]) -> float | None:
+        gl = self._gl
+        self._query = self._query or c.new_name(gl.GenQueriesEXT)
+        gl.integer(c.GPU_DISJOINT)  # reading it clears it
+        gl.BeginQueryEXT(c.TIME_ELAPSED, self._query)
+        try:
+            work()
+        finally:
+            gl.EndQueryEXT(c.TIME_ELAPSED)
+        self._fences.finish()
+        nanoseconds = ctypes.c_uint64()
+        gl.GetQueryObjectui64vEXT(self._query, c.QUERY_RESULT, ctypes.byref(nanoseconds))
+        return None if gl.integer(c.GPU_DISJOINT) else nanoseconds.value * 1e-9
+
+    def _by_host_clock(self, work: Callable[[], None]) -> float:
+        """A software device's clock is the host's, and llvmpipe's queries miss compute work."""
+        self._fences.finish()
+        start = time.perf_counter()
+        work()
+        self._fences.finish()
+        return time.perf_counter() - start

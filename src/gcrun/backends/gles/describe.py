@@ -1,0 +1,106 @@
+"""A context's DeviceInfo."""
+
+from __future__ import annotations
+
+import re
+
+from gcrun.backends.gles.gl import GL, QUERY_COUNTER_BITS, TIME_ELAPSED, query
+from gcrun.backends.info import DeviceInfo, DeviceKind, Limits
+from gcrun.core.errors import UnsupportedError
+
+PARAMS_BYTES = 128
+
+_VENDOR, _RENDERER, _VERSION, _EXTENSIONS = 0x1F00, 0x1F01, 0x1F02, 0x1F03
+_MAX_COMPUTE_WORK_GROUP_COUNT = 0x91BE
+_MAX_COMPUTE_WORK_GROUP_SIZE = 0x91BF
+_MAX_COMPUTE_WORK_GROUP_INVOCATIONS = 0x90EB
+_MAX_COMPUTE_SHARED_MEMORY_SIZE = 0x8262
+_MAX_COMPUTE_SHADER_STORAGE_BLOCKS = 0x90DB
+_MAX_COMPUTE_UNIFORM_BLOCKS = 0x91BB
+_MAX_SHADER_STORAGE_BLOCK_SIZE = 0x90DE
+_MAX_UNIFORM_BLOCK_SIZE = 0x8A30
+_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT = 0x90DF
+_UNIFORM_BUFFER_OFFSET_ALIGNMENT = 0x8A34
+
+# GL has no query for the largest buffer, and drivers keep sizes in 32 bits here and there.
+_MAX_BUFFER_BYTES = 1 << 31
+
+# GL does not say what kind a device is either. The first match in the vendor and renderer decides.
+_FAMILIES: tuple[tuple[str, str, DeviceKind], ...] = (
+    (r"llvmpipe|softpipe", "mesa", "cpu"),
+    (r"swiftshader", "google", "cpu"),
+    (r"basic render", "microsoft", "cpu"),
+    (r"virgl|svga3d", "mesa", "virtual"),
+    (r"tegra", "nvidia", "integrated"),
+    (r"nvidia|nouveau", "nvidia", "discrete"),
+    (r"radeon.* (rx|pro) |instinct", "amd", "discrete"),
+    (r"\bamd\b|radeon", "amd", "other"),
+    (r"intel.*(arc\S* [ab]\d|\bdg\d)", "intel", "discrete"),
+    (r"intel", "intel", "integrated"),
+    (r"mali", "arm", "integrated"),
+    (r"adreno|freedreno", "qualcomm", "integrated"),
+    (r"broadcom|v3d", "broadcom", "integrated"),
+    (r"powervr", "imagination", "integrated"),
+    (r"apple", "apple", "integrated"),
+)
+
+
+def classify(vendor: str, renderer: str) -> tuple[str, DeviceKind]:
+    text = f"{vendor} {renderer}".lower()
+    for pattern, name, kind in _FAMILIES:
+        if re.search(pattern, text):
+            return name, kind
+    return vendor.lower(), "other"
+
+
+def describe(gl: GL) -> DeviceInfo:
+    """The device behind the current context, with index 0."""
+    renderer, version = gl.string(_RENDERER), gl.string(_VERSION)
+    match = re.match(r"OpenGL ES (\d+)\.(\d+) *(.*)", version)
+    if not match or (int(match[1]), int(match[2])) < (3, 1):
+        raise UnsupportedError(f"{renderer} offers only {version}")
+    vendor, kind = classify(gl.string(_VENDOR), renderer)
+    extensions = frozenset(gl.string(_EXTENSIONS).split())
+    has_timer = kind == "cpu" or (
+        "GL_EXT_disjoint_timer_query" in extensions
+        and query(gl.GetQueryivEXT, TIME_ELAPSED, QUERY_COUNTER_BITS) > 0
+    )
+    return DeviceInfo(
+        backend="gles",
+        index=0,
+        name=renderer,
+        kind=kind,
+        vendor=vendor,
+        driver=match[3] or version,
+        api_version=(int(match[1]), int(match[2])),
+        limits=_limits(gl),
+        features=extensions,
+        spirv_target="vulkan1.1",  # SPIR-V serves only for reflection here
+        has_timer=has_timer,
+    )
+
+
+def _limits(gl: GL) -> Limits:
+    def per_axis(name: int) -> tuple[int, int, int]:
+        x, y, z = (query(gl.GetIntegeri_v, name, axis) & 0xFFFFFFFF for axis in range(3))
+        return x, y, z
+
+    def size(name: int) -> int:
+        value = gl.integer(name)
+        return value if value >= 0 else value & 0xFFFFFFFF
+
+    return Limits(
+        max_workgroup_count=per_axis(_MAX_COMPUTE_WORK_GROUP_COUNT),
+        max_workgroup_size=per_axis(_MAX_COMPUTE_WORK_GROUP_SIZE),
+        max_workgroup_invocations=size(_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+        max_shared_bytes=size(_MAX_COMPUTE_SHARED_MEMORY_SIZE),
+        max_storage_bindings=size(_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+        max_storage_bytes=min(size(_MAX_SHADER_STORAGE_BLOCK_SIZE), _MAX_BUFFER_BYTES),
+        max_uniform_bindings=size(_MAX_COMPUTE_UNIFORM_BLOCKS),
+        max_uniform_bytes=size(_MAX_UNIFORM_BLOCK_SIZE),
+        max_push_bytes=PARAMS_BYTES,
+        max_buffer_bytes=_MAX_BUFFER_BYTES,
+        binding_alignment=max(
+            size(_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT), size(_UNIFORM_BUFFER_OFFSET_ALIGNMENT)
+        ),
+    )

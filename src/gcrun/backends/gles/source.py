@@ -1,0 +1,94 @@
+"""The text that a GLES driver gets: a shader's ES text with the prelude's blanks filled in."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gcrun.core.errors import UnsupportedError
+from gcrun.shader.interface import Interface
+from gcrun.shader.types import Scalar, Vector
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+_VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+(\d+)[ \t]*(\w*).*", re.M)
+_LAYOUT = re.compile(r"\blayout\s*\(([^;{]*)")
+_VULKAN_ONLY = re.compile(r"\b(push_constant\b|(?:constant_id|local_size_[xyz]_id|set)(?=\s*=))")
+_CONSTANT = re.compile(r"\bgc_constant_(\w+)")
+_PARAMS = re.compile(r"binding\s*=\s*0\s*(\)\s*uniform\s+gc_Params\b)")
+
+
+class DriverSource(NamedTuple):
+    text: str
+    interface: Interface
+    params_binding: int | None  # of the uniform block that stands in for push constants
+
+
+def driver_source(shader: Shader, constants: Mapping[str, bool | int | float]) -> DriverSource:
+    """Lines keep their numbers."""
+    text, interface = shader.es_text(), shader.interface.specialized(constants)
+    _refuse_other_dialects(text, shader.name)
+
+    def fill(match: re.Match[str]) -> str:
+        constant = interface.constants.get(match[1])
+        if constant is None:
+            raise UnsupportedError(f"{shader.name}: {match[1]!r} is not a constant under Vulkan")
+        return literal(constants.get(match[1], constant.default), constant.dtype)
+
+    filled = _CONSTANT.sub(fill, text)
+    for name, value in constants.items():
+        if value != interface.constants[name].default and name not in _CONSTANT.findall(text):
+            raise UnsupportedError(
+                f"{shader.name}: GLES can set the constant {name!r} only if it is declared with "
+                "CONSTANT from prelude.glsl"
+            )
+    if not _PARAMS.search(filled):
+        return DriverSource(filled, interface, None)
+    _check_params(interface, shader.name)
+    taken = {slot.binding for slot in interface.slots if slot.kind == "uniform" and not slot.loose}
+    binding = next(number for number in itertools.count() if number not in taken)
+    return DriverSource(_PARAMS.sub(rf"binding = {binding}\1", filled), interface, binding)
+
+
+def literal(value: bool | int | float, dtype: np.dtype[Any]) -> str:
+    """A constant expression of GLSL ES with exactly the value's bits."""
+    if dtype.kind == "b":
+        return "true" if value else "false"
+    bits = int(np.array(value, dtype).view(np.uint32))
+    if dtype.kind == "u":
+        return f"{bits}u"
+    if dtype.kind == "i":
+        return str(bits) if value >= 0 else f"int({bits}u)"
+    is_normal = 0 < bits >> 23 & 0xFF < 0xFF
+    return f"({np.float32(value):.9e})" if is_normal or not bits else f"uintBitsToFloat({bits}u)"
+
+
+def _refuse_other_dialects(text: str, name: str) -> None:
+    used = {word for layout in _LAYOUT.findall(text) for word in _VULKAN_ONLY.findall(layout)}
+    if used:
+        raise UnsupportedError(
+            f"{name} uses {', '.join(sorted(used))}, which only Vulkan has. Use a Vulkan device, "
+            "or uniforms and defines, or PARAMS, CONSTANT and LOCAL_SIZE from prelude.glsl"
+        )
+    version = _VERSION.search(text)
+    if version is None or version[2] != "es":
+        found = f"#version {version[1]}" if version else "no #version"
+        raise UnsupportedError(
+            f"{name} has {found}, and GLES takes only #version 310 es or 320 es. "
+            "Change it, or use a Vulkan device"
+        )
+
+
+def _check_params(interface: Interface, name: str) -> None:
+    """Other types lie differently in a push block (std430) and a uniform block (std140)."""
+    for member in interface.push.type.members if interface.push else ():
+        if not isinstance(member.type, Scalar | Vector):
+            raise UnsupportedError(
+                f"{name}: on GLES, PARAMS can hold only scalars and vectors, and "
+                f"{member.name!r} is {member.type}; move it to a uniform block"
+            )
