@@ -1,0 +1,38 @@
+"""Results of the shader tools, kept on disk by content. The cache may fail; nothing else does."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+
+from gcrun import toolchain
+from gcrun.core.files import write_atomically
+
+_FORMAT = "1"
+_SUM_BYTES = 32
+
+
+def digest(*parts: str | bytes) -> str:
+    total = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="replace") if isinstance(part, str) else part
+        total.update(len(data).to_bytes(8, "little") + data)
+    return total.hexdigest()
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """The bytes stored under a digest. An entry that is missing or damaged is built and stored."""
+    path = toolchain.cache_dir() / "shaders" / _FORMAT / key[:2] / key[2:]
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:_SUM_BYTES] == _checksum(key, entry[_SUM_BYTES:]):
+            return entry[_SUM_BYTES:]
+    data = build()
+    with contextlib.suppress(OSError):
+        write_atomically(path, _checksum(key, data) + data)
+    return data
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    return bytes.fromhex(digest(key, data))

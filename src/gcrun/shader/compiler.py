@@ -1,0 +1,175 @@
+"""From a path, GLSL text or SPIR-V to a Shader."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.shader import tools
+from gcrun.shader.cache import digest
+from gcrun.shader.es import pin_layouts
+from gcrun.shader.interface import Interface
+from gcrun.shader.opcodes import Decoration, Op
+from gcrun.shader.source import Source, join
+from gcrun.shader.spirv import Instruction, Module, is_spirv
+from gcrun.shader.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
+
+# Each target environment, and the newest SPIR-V that it takes.
+TARGETS = {
+    "vulkan1.0": (1, 0),
+    "vulkan1.1": (1, 3),
+    "vulkan1.2": (1, 5),
+    "vulkan1.3": (1, 6),
+    "vulkan1.4": (1, 6),
+}
+DEFAULT_TARGET = "vulkan1.1"
+_REMEMBERED = 512
+_CODE = re.compile(r"[\r\n{]|#version|^$")
+
+ShaderSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+class Shader:
+    """A compiled shader. It belongs to no device.
+
+    `module` has line numbers, which `source.line` turns into the author's.
+    """
+
+    def __init__(
+        self, module: Module, source: Source | None, es_text: Callable[[], str] | None = None
+    ) -> None:
+        self.name = module.name
+        self.module = module
+        self.source = source
+        self.interface = Interface(module)
+        self._make_es_text = es_text or self._preprocess
+        self._es_text: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Shader {self.name}>"
+
+    @cached_property
+    def spirv(self) -> bytes:
+        return self.module.assemble(self.module.without_source())
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever the code does, on either backend."""
+        return digest(self.spirv, self.source.text if self.source else "")
+
+    @cached_property
+    def flat_spirv(self) -> bytes:
+        """The SPIR-V with `interface.slots[i]` at set 0, binding i."""
+        return self.module.assemble(self._renumbered())
+
+    def es_text(self) -> str:
+        """The source for a GLES driver: preprocessed without VULKAN, every block with a binding."""
+        if self._es_text is None:
+            self._es_text = self._make_es_text()
+        return self._es_text
+
+    def _preprocess(self) -> str:
+        if self.source is None:
+            raise UnsupportedError(
+                f"{self.name} is SPIR-V, and a GLES driver takes only source; "
+                "pass the GLSL, or use a Vulkan device"
+            )
+        return pin_layouts(tools.preprocess(self.source), self.interface, self.name)
+
+    def _renumbered(self) -> Iterator[Instruction]:
+        slots = self.interface.slots
+        numbers = {block.variable: i for i, slot in enumerate(slots) for block in slot.blocks}
+        for instruction in self.module.without_source():
+            op, args = instruction
+            if op == Op.Decorate and args[0] in numbers:
+                if args[1] == Decoration.DescriptorSet:
+                    instruction = Instruction(op, (*args[:2], 0))
+                elif args[1] == Decoration.Binding:
+                    instruction = Instruction(op, (*args[:2], numbers[args[0]]))
+            yield instruction
+
+
+_shaders: OrderedDict[str, Shader] = OrderedDict()
+_lock = threading.Lock()
+
+
+def _remembered(key: str, build: Callable[[], Shader]) -> Shader:
+    with _lock:
+        shader = _shaders.get(key)
+    shader = shader or build()
+    with _lock:
+        shader = _shaders.setdefault(key, shader)
+        _shaders.move_to_end(key)
+        if len(_shaders) > _REMEMBERED:
+            _shaders.popitem(last=False)
+    return shader
+
+
+def _load(source: ShaderSource) -> tuple[bytes | str, Path | None]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), None
+    # Unlike Path.is_file, os.path.isfile accepts any string.
+    if isinstance(source, str) and _CODE.search(source) and not os.path.isfile(source):  # noqa: PTH113
+        return source, None
+    if not isinstance(source, str | os.PathLike):
+        raise GCError(f"a shader is a path, GLSL text or SPIR-V bytes, not {type(source).__name__}")
+    return read_limited(Path(source)), Path(source)
+
+
+def _from_spirv(data: bytes, name: str) -> Shader:
+    if len(data) > MAX_SOURCE_BYTES:
+        raise too_large(name)
+    module = Module(data, name)
+    tools.validate(module.assemble(module.instructions), name, module.version)
+    return Shader(module, None)
+
+
+def compile_source(source: Source, target: str = DEFAULT_TARGET) -> Shader:
+    if target not in TARGETS:
+        raise GCError(f"{target!r} is not a known target; choose from {', '.join(TARGETS)}")
+    return _remembered(
+        digest(source.name, target, source.text),
+        lambda: Shader(Module(tools.to_spirv(source, target), source.name), source),
+    )
+
+
+def compile_shader(
+    source: ShaderSource,
+    *,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Folders = (),
+    includes: Mapping[str, str] | None = None,
+    name: str | None = None,
+    target: str = DEFAULT_TARGET,
+    es_target: str | None = None,
+) -> Shader:
+    """Compile a shader, or fetch it from the cache. `includes` holds generated files by name.
+
+    `es_target`, if given, replaces `target` for a GLSL ES shader.
+    """
+    data, path = _load(source)
+    label = name or (str(path) if path else "<shader>")
+    if defines is not None and not isinstance(defines, Mapping):
+        raise GCError(f"defines must be a dictionary such as {{'WG': 64}}, not {defines!r}")
+    if isinstance(data, bytes) and (is_spirv(data) or (path and path.suffix == ".spv")):
+        if defines:
+            raise GCError(f"{label} is SPIR-V, so defines cannot apply; pass the GLSL")
+        binary = data
+        return _remembered(digest(label, binary), lambda: _from_spirv(binary, label))
+    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
+    joined = join(
+        decode(data, label),
+        label,
+        path=path,
+        defines=defines,
+        include_dirs=folders if path else [*folders, Path()],
+        includes=includes,
+    )
+    return compile_source(joined, es_target if es_target and joined.is_es else target)
