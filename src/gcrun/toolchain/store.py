@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gcrun.core.errors import GCWarning, UnsupportedError
-from gcrun.toolchain.components import RECEIPT, Component
+from gcrun.toolchain.components import COMPONENTS, RECEIPT, Component
 from gcrun.toolchain.settings import cache_dir, channel, offline
 
 # The version of the folders' format. It is in their path, so releases can share a cache.
@@ -61,6 +61,11 @@ def ensure(component: Component) -> Installed:
             f"the cache folder {cache_dir()} cannot take it ({error.strerror or error})",
             "set GCRUN_CACHE_DIR to a writable folder with free space",
         ) from error
+
+
+def fetch_all() -> None:
+    for component in COMPONENTS.values():
+        ensure(component)
 
 
 def upgrade(component: Component, old: str) -> Installed | None:

@@ -1,0 +1,135 @@
+"""`gcrun devices`: the devices with their drivers, limits and features."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gcrun.cli.common import JsonOption, console, write_json
+from gcrun.core.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from gcrun.backends.info import DeviceInfo
+
+JSON_VERSION = 1
+
+_APIS = {"vulkan": "Vulkan", "gles": "OpenGL ES"}
+
+
+def command(
+    name: Annotated[
+        str | None,
+        typer.Option("--device", metavar="NAME", help="Only this one: vulkan:1, gles, gpu, ..."),
+    ] = None,
+    extensions: Annotated[
+        bool, typer.Option("--extensions", help="List the extensions too.")
+    ] = False,
+    json_file: JsonOption = None,
+) -> None:
+    """List the devices with their drivers, limits and features.
+
+    Example: gcrun devices --device vulkan --extensions
+    """
+    from gcrun.runtime.choice import device
+
+    infos, problems = _survey() if name is None else ([device(name).info], {})
+    default = _default_id()
+    output = console()
+    for info in infos:
+        mark = "  (default)" if info.id == default else ""
+        output.print(f"{info.id}  {info.name}{mark}", style="bold")
+        output.print(_table(info, extensions))
+        output.print()
+    for backend, problem in problems.items():
+        output.print(f"{backend}: {problem}")
+    if json_file:
+        devices = [_as_json(info) for info in infos]
+        report = {"default": default, "devices": devices, "unavailable": problems}
+        write_json(json_file, {"version": JSON_VERSION, **report})
+    if not infos:
+        raise UnsupportedError("there is no device")
+
+
+def _survey() -> tuple[list[DeviceInfo], dict[str, str]]:
+    """All devices, and why a backend has none."""
+    from gcrun.runtime.choice import BACKENDS
+
+    infos, problems = [], {}
+    for backend in BACKENDS:
+        try:
+            infos += importlib.import_module(f"gcrun.backends.{backend}").list_devices()
+        except UnsupportedError as error:
+            problems[backend] = str(error)
+    return infos, problems
+
+
+def _default_id() -> str | None:
+    from gcrun.runtime.choice import device
+
+    try:
+        return device().info.id
+    except UnsupportedError:
+        return None
+
+
+def _tiles(info: DeviceInfo) -> list[dict[str, Any]]:
+    return [
+        {key: getattr(value, "value", value) for key, value in tile._asdict().items()}
+        for tile in info.matrix_tiles
+    ]
+
+
+def _as_json(info: DeviceInfo) -> dict[str, Any]:
+    fields = dataclasses.asdict(info)
+    return {
+        "id": info.id,
+        **fields,
+        "features": sorted(info.features),
+        "matrix_tiles": _tiles(info),
+    }
+
+
+def _amount(name: str, value: int | tuple[int, ...]) -> str:
+    if isinstance(value, tuple):
+        return " x ".join(f"{side:,}" for side in value)
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if name.endswith("bytes") and value >> shift:
+            return f"{value:,} ({value / 2**shift:.4g} {unit})"
+    return f"{value:,}"
+
+
+def _table(info: DeviceInfo, with_extensions: bool) -> Table:
+    from rich.table import Table
+
+    extensions = sorted(name for name in info.features if name.startswith(("VK_", "GL_")))
+    choices = ", ".join(map(str, info.subgroup_sizes))
+    rows = {
+        "kind": info.kind,
+        "driver": info.driver,
+        "API": "{} {}.{}".format(_APIS[info.backend], *info.api_version),
+        "memory_bytes": info.memory_bytes and _amount("bytes", info.memory_bytes),
+        "compute_units": info.compute_units,
+        "subgroup_size": info.subgroup_size,
+        "subgroup_sizes": choices,
+        "timer": "yes" if info.has_timer else "no",
+        **{name: _amount(name, value) for name, value in dataclasses.asdict(info.limits).items()},
+        "matrix tiles": "\n".join(
+            "{m}x{n}x{k}  {a} x {b} -> {result}".format(**tile) for tile in _tiles(info)
+        ),
+        "features": " ".join(sorted(info.features.difference(extensions))),
+        "extensions": " ".join(extensions)
+        if with_extensions
+        else f"{len(extensions)} (--extensions lists them)",
+    }
+    table = Table.grid(padding=(0, 2), pad_edge=True, collapse_padding=False)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows.items():
+        if value:
+            table.add_row(label, str(value))
+    return table
