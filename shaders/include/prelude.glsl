@@ -10,11 +10,11 @@
 
 #ifdef VULKAN
 #define CONSTANT(id, type, name, value) layout(constant_id = id) const type name = value
-#define LOCAL_SIZE(n) CONSTANT(0, uint, THREADS, n); layout(local_size_x_id = 0) in
+#define LOCAL_SIZE(n) CONSTANT(0, uint, THREADS, uint(n)); layout(local_size_x_id = 0) in
 #define PARAMS layout(push_constant) uniform gc_Params
 #else
 #define CONSTANT(id, type, name, value) const type name = gc_constant_##name
-#define LOCAL_SIZE(n) CONSTANT(0, uint, THREADS, n); layout(local_size_x = gc_constant_THREADS) in
+#define LOCAL_SIZE(n) CONSTANT(0, uint, THREADS, uint(n)); layout(local_size_x = gc_constant_THREADS) in
 #define PARAMS layout(std140, binding = 0) uniform gc_Params
 #endif
 

@@ -1,0 +1,180 @@
+"""The backend protocol on one Vulkan device."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Binding, Range
+from gcrun.backends.vulkan import _native
+from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
+from gcrun.backends.vulkan.discovery import adapters
+from gcrun.backends.vulkan.transfer import Staging, host_copy, mapped
+from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import GCError, OutOfMemoryError
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+_BATCH_COMMANDS = 64
+_MAX_RUNNING = 4  # submits that the host may be ahead of the device
+_SPIN_SECONDS = 0.002  # waking from a driver's sleep costs more than a small dispatch
+_UPDATE_BYTES = 65536
+_COHERENT = MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_COHERENT
+_CACHED = _COHERENT | MemoryFlag.HOST_CACHED
+
+_Command = tuple[_native.Command, ...]
+
+
+class _Program(NamedTuple):
+    pipeline: _native.Program
+    uniforms: dict[tuple[int, int], _native.Buffer]  # by slot and size, for blocks given as bytes
+
+
+def open_device(index: int, *, validation: str | None = None) -> VulkanBackend:
+    """`validation`, else $GCRUN_VALIDATION, loads the Khronos layer: "standard" or "gpu"."""
+    adapter = adapters(validation or os.environ.get("GCRUN_VALIDATION") or None)[index]
+    return VulkanBackend(adapter, adapter.info(index))
+
+
+class VulkanBackend:
+    def __init__(self, adapter: Adapter, info: DeviceInfo) -> None:
+        self.info = info
+        self._adapter = adapter
+        self._context = adapter.open()
+        self._stream = _native.Stream(self._context, _BATCH_COMMANDS, _SPIN_SECONDS * info.is_gpu)
+        self._timer = _native.Timer(self._context) if info.has_timer else None
+        self._memory = MemoryFlag.DEVICE_LOCAL
+        self._staging: Staging | None = None
+        if info.kind != "discrete" and adapter.has_memory(self._memory | _CACHED):
+            self._memory |= _CACHED
+        else:
+            host = _CACHED if adapter.has_memory(_CACHED) else _COHERENT
+            self._staging = Staging(
+                self._stream, lambda size: _native.Buffer(self._context, size, host)
+            )
+
+    def messages(self) -> list[str]:
+        """What the validation layer has reported since the last call."""
+        return self._adapter.instance.take_messages()
+
+    def allocate(self, size: int) -> _native.Buffer:
+        try:
+            return _native.Buffer(self._context, size, self._memory)
+        except OutOfMemoryError as error:
+            raise OutOfMemoryError(
+                f"{self.info.name} is out of memory: it has no room for {size:,} more bytes. "
+                f"Free some tensors ({error})"
+            ) from None
+
+    def release(self, buffer: _native.Buffer) -> None:
+        self.sync()
+        buffer.release()
+
+    def write(self, buffer: _native.Buffer, offset: int, data: Array) -> None:
+        if data.size <= _UPDATE_BYTES and not (offset | data.size) % 4:
+            self.submit(_native.CommandList([_native.Update(buffer, offset, data.tobytes())]))
+        elif self._staging:
+            self._staging.write(buffer, offset, data)
+        else:
+            self.sync()
+            host_copy(mapped(buffer, offset, data.size), data)
+
+    def read(self, buffer: _native.Buffer, offset: int, out: Array) -> None:
+        if self._staging:
+            self._staging.read(buffer, offset, out)
+        else:
+            self.sync()
+            host_copy(out, mapped(buffer, offset, out.size))
+
+    def program(
+        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+    ) -> _Program:
+        interface = shader.interface
+        values = {}
+        for name, value in constants.items():
+            constant = interface.constants[name]
+            dtype = np.uint32 if constant.dtype.kind == "b" else constant.dtype
+            values[constant.id] = np.array(value, dtype).tobytes()
+        full_subgroups = (
+            subgroup_size is not None
+            and "computeFullSubgroups" in self.info.features
+            and interface.local_size(constants)[0] % subgroup_size == 0
+        )
+        pipeline = _native.Program(
+            self._context,
+            shader.flat_spirv,
+            interface.entry_point,
+            [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
+            -(-interface.push.size // 4) * 4 if interface.push else 0,
+            values,
+            subgroup_size or 0,
+            full_subgroups,
+        )
+        return _Program(pipeline, {})
+
+    def dispatch(
+        self,
+        program: _Program,
+        bindings: Sequence[Binding],
+        push: bytes,
+        groups: tuple[int, int, int],
+    ) -> _Command:
+        updates: list[_native.Command] = []
+        ranges = [
+            self._uniform(program, slot, binding, updates)
+            if isinstance(binding, bytes)
+            else binding
+            for slot, binding in enumerate(bindings)
+        ]
+        return (*updates, _native.Dispatch(program.pipeline, ranges, push, groups))
+
+    def _uniform(
+        self, program: _Program, slot: int, data: bytes, updates: list[_native.Command]
+    ) -> Range:
+        """Launches share the program's own buffer; each refills it just before it runs."""
+        data += bytes(-len(data) % 16)
+        if (slot, len(data)) not in program.uniforms:
+            program.uniforms[slot, len(data)] = self.allocate(len(data))
+        buffer = program.uniforms[slot, len(data)]
+        for start in range(0, len(data), _UPDATE_BYTES):
+            updates.append(_native.Update(buffer, start, data[start : start + _UPDATE_BYTES]))
+        return Range(buffer, 0, len(data))
+
+    def copy(self, source: Range, target: Range) -> _Command:
+        return (_native.Copy(source, target),)
+
+    def commands(self, commands: Sequence[_Command]) -> _native.CommandList:
+        return _native.CommandList([part for command in commands for part in command])
+
+    def submit(self, commands: _native.CommandList) -> None:
+        if self._stream.enqueue(commands) > _MAX_RUNNING:
+            wait_until(functools.partial(self._stream.wait, self._stream.flush() - _MAX_RUNNING))
+
+    def time(self, commands: _native.CommandList, repeats: int) -> float:
+        assert self._timer is not None
+        start, stop = (_native.Timestamp(self._timer, index) for index in (0, 1))
+        body = [*commands.commands, _native.Barrier()] * repeats
+        self._stream.flush()
+        self.submit(_native.CommandList([start, *body, stop]))
+        self.sync()
+        first, last = self._timer.ticks()
+        return (last - first) % (1 << self._adapter.timestamp_bits) * self._adapter.tick_seconds
+
+    def sync(self) -> None:
+        mark = self._stream.flush()
+        if not self._stream.wait(mark, SLICE):
+            wait_until(functools.partial(self._stream.wait, mark))
+
+    def close(self) -> None:
+        try:
+            idle = self._stream.wait(self._stream.flush(), CLOSE_TIMEOUT)
+        except GCError:
+            idle = False
+        self._context.close(idle)
