@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 JSON_VERSION = 1
 
 _APIS = {"vulkan": "Vulkan", "gles": "OpenGL ES"}
+_NOTABLE = re.compile(
+    r"shader(Float|Int)\d+$|storageBuffer|subgroup|cooperativeMatrix(WorkgroupScope)?$"
+    r"|GL_(EXT_buffer_storage|EXT_disjoint_timer_query|KHR_robustness)$"
+)
 
 
 def command(
@@ -26,14 +31,14 @@ def command(
         str | None,
         typer.Option("--device", metavar="NAME", help="Only this one: vulkan:1, gles, gpu, ..."),
     ] = None,
-    extensions: Annotated[
-        bool, typer.Option("--extensions", help="List the extensions too.")
+    all_features: Annotated[
+        bool, typer.Option("--features", help="List every feature and extension.")
     ] = False,
     json_file: JsonOption = None,
 ) -> None:
     """List the devices with their drivers, limits and features.
 
-    Example: gcrun devices --device vulkan --extensions
+    Example: gcrun devices --device vulkan --features
     """
     from gcrun.runtime.choice import device
 
@@ -43,7 +48,7 @@ def command(
     for info in infos:
         mark = "  (default)" if info.id == default else ""
         output.print(f"{info.id}  {info.name}{mark}", style="bold")
-        output.print(_table(info, extensions))
+        output.print(_table(info, all_features))
         output.print()
     for backend, problem in problems.items():
         output.print(f"{backend}: {problem}")
@@ -103,10 +108,12 @@ def _amount(name: str, value: int | tuple[int, ...]) -> str:
     return f"{value:,}"
 
 
-def _table(info: DeviceInfo, with_extensions: bool) -> Table:
+def _table(info: DeviceInfo, all_features: bool) -> Table:
     from rich.table import Table
 
-    extensions = sorted(name for name in info.features if name.startswith(("VK_", "GL_")))
+    shown = sorted(name for name in info.features if all_features or _NOTABLE.match(name))
+    if hidden := len(info.features) - len(shown):
+        shown.append(f"({hidden} more with --features)")
     choices = ", ".join(map(str, info.subgroup_sizes))
     rows = {
         "kind": info.kind,
@@ -121,10 +128,7 @@ def _table(info: DeviceInfo, with_extensions: bool) -> Table:
         "matrix tiles": "\n".join(
             "{m}x{n}x{k}  {a} x {b} -> {result}".format(**tile) for tile in _tiles(info)
         ),
-        "features": " ".join(sorted(info.features.difference(extensions))),
-        "extensions": " ".join(extensions)
-        if with_extensions
-        else f"{len(extensions)} (--extensions lists them)",
+        "features": " ".join(shown),
     }
     table = Table.grid(padding=(0, 2), pad_edge=True, collapse_padding=False)
     table.add_column(no_wrap=True)
