@@ -108,8 +108,8 @@ def lookup(
     return None if entry is None else dict(entry["params"])
 
 
-def store(key: Key, params: Mapping[str, object] | None, seconds: float | None = None) -> None:
-    """Add or replace one result, or with no `params` drop it. Other processes' results are kept."""
+def store(key: Key, params: Mapping[str, object], seconds: float | None) -> None:
+    """Add or replace one result. Other processes' results are kept."""
     from filelock import FileLock
 
     file = path()
@@ -117,9 +117,7 @@ def store(key: Key, params: Mapping[str, object] | None, seconds: float | None =
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{file}.lock"):
             entries = read(file)
-            entries.pop(key, None)
-            if params is not None:
-                entries[key] = {**key._asdict(), "params": dict(params), "seconds": seconds}
+            entries[key] = {**key._asdict(), "params": dict(params), "seconds": seconds}
             lines = ",\n".join(f" {json.dumps(entry)}" for entry in entries.values())
             write_atomically(file, f'{{"version": {VERSION}, "entries": [\n{lines}\n]}}\n'.encode())
     except OSError as error:

@@ -8,6 +8,10 @@ from .dataset_files import dataset_names as dataset_names
 from .dataset_files import load_dataset as load_dataset
 from .fills import fill as fill
 from .gemm_bound import gemm_tolerance as gemm_tolerance
+from .layout import required_padding as required_padding
+from .layout import validate_border as validate_border
+from .layout import validate_padding as validate_padding
+from .layout import validate_valid_region as validate_valid_region
 from .report import Report as Report
 from .report import ValidationError as ValidationError
 from .tolerances import AbsoluteTolerance as AbsoluteTolerance

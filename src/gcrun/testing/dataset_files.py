@@ -13,7 +13,7 @@ from gcrun.core.documents import check_version, parse_json, read_bytes
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.resources import DATASETS
 from gcrun.testing.dataset import Dataset, _row, check_mode
-from gcrun.testing.spreadsheet import Record, column_name, decode, read_table
+from gcrun.testing.spreadsheet import Cell, Record, cell_value, column_name, decode, read_table
 
 VERSION = 1
 Converter: TypeAlias = Callable[[Any], object]
@@ -51,8 +51,8 @@ def load_dataset(
     for where, values in records:
         try:
             cells = [_cell(name, values, (columns or {}).get(name), defaults) for name in names]
-            mode = None if "mode" in names else values.get("mode")
-            rows.append(_row(names, cells, check_mode(str(mode or "precommit").lower())))
+            mode = _cell("mode", {} if "mode" in names else values, str, {"mode": "precommit"})
+            rows.append(_row(names, cells, check_mode(str(mode).lower())))
         except GCError as error:
             raise GCError(f"{path}, {where}: {error}") from None
     return Dataset(names, rows)
@@ -112,6 +112,10 @@ def _cell(
         if convert is None and column_name(name) in values:
             return None
         raise GCError(f"no value for {name}")
+    if isinstance(value, str) and convert is not None:
+        value = Cell(value)
+    if isinstance(value, Cell):
+        value = value.text if convert is str else cell_value(*value)
     if convert is None:
         return value
     try:

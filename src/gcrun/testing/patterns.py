@@ -48,7 +48,7 @@ def in_places(mismatches: Array) -> list[str]:
     """What the places of the mismatches have in common."""
     if mismatches.all():
         return ["every element is wrong"]
-    count = np.count_nonzero(mismatches)
+    count = int(np.count_nonzero(mismatches))
     if mismatches.ndim >= 2 and (edges := _last_rows_and_columns(mismatches, count)):
         return [edges]
     found = []

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from gcrun.core.errors import GCError
 
@@ -20,6 +20,14 @@ _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(\1\d{3})*")
 _SHAPE = re.compile(r"\d+(\s*[x\u00d7]\s*\d+)+", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+
+
+class Cell(NamedTuple):
+    """Text that `cell_value` reads once it is known that its column is wanted."""
+
+    text: str
+    delimiter: str = ","
 
 
 def decode(data: bytes, path: Path) -> str:
@@ -40,7 +48,7 @@ def column_name(heading: str) -> str:
 
 
 def read_table(text: str, path: Path, required: Sequence[str]) -> list[Record]:
-    """The rows under the header, which is the first line that can be one."""
+    """The rows under the header, which is the first line that can be one, less any total."""
     wanted = {column_name(name) for name in required}
     readings = [(delimiter, _lines(text, delimiter, path)) for delimiter in _DELIMITERS]
     tables = [(delimiter, _from_header(lines, wanted)) for delimiter, lines in readings]
@@ -53,6 +61,8 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> list[Record]:
     for name in filter(None, names):
         if names.count(name) > 1:
             raise GCError(f"{path}, row {header_line}: the column {name} appears twice")
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
+        rows.pop()
     records = []
     for number, cells in rows:
         if cells == header:
@@ -60,10 +70,7 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> list[Record]:
         if len(cells) > len(names):
             raise GCError(f"{path}, row {number}: {len(cells)} values under {len(names)} columns")
         padded = zip(names, cells + [""] * (len(names) - len(cells)), strict=True)
-        try:
-            values = {name: _value(cell, delimiter) for name, cell in padded if name}
-        except GCError as error:
-            raise GCError(f"{path}, row {number}: {error}") from None
+        values = {name: Cell(cell, delimiter) if cell else None for name, cell in padded if name}
         records.append((f"row {number}", values))
     return records
 
@@ -104,7 +111,7 @@ def _fit(table: list[_Line]) -> tuple[bool, int, int]:
     return width > 1, sum(len(cells) == width for _, cells in table), width
 
 
-def _value(cell: str, delimiter: str) -> object:
+def cell_value(cell: str, delimiter: str) -> object:
     """A number, a truth value, a shape such as 3x4, or the text itself."""
     text = cell.replace("\u2212", "-")
     if grouped := _GROUPED.fullmatch(text):
@@ -120,4 +127,4 @@ def _value(cell: str, delimiter: str) -> object:
         return int(number) if number.lstrip("+-").isdecimal() else float(number)
     if _SHAPE.fullmatch(text):
         return tuple(map(int, re.findall(r"\d+", text)))
-    return {"true": True, "false": False, "": None}.get(text.lower(), cell)
+    return {"true": True, "false": False}.get(text.lower(), cell)

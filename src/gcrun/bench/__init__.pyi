@@ -1,0 +1,9 @@
+from .peaks import Ceilings as Ceilings
+from .peaks import ceilings as ceilings
+from .search import TuneResult as TuneResult
+from .timing import Timing as Timing
+from .timing import measure as measure
+from .trials import Trial as Trial
+from .tuning import tune as tune
+from .tuning import tune_gemm as tune_gemm
+from .tuning import tuned as tuned

@@ -1,0 +1,120 @@
+"""A benchmark for each family of operators other than the float GEMM."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gcrun
+from gcrun import ops, reference
+from gcrun.bench.products import check_host_memory, gemm_shape
+from gcrun.bench.results import Result
+from gcrun.bench.timing import measure
+from gcrun.core.dtypes import QuantizationInfo, as_data_type
+from gcrun.core.errors import GCError
+from gcrun.runtime.device import Device
+from gcrun.runtime.tensor import tensor
+from gcrun.testing.fills import fill
+from gcrun.testing.tolerances import ULPTolerance
+from gcrun.testing.validator import validate
+
+Shape = tuple[int, ...]
+_QUANTIZED = QuantizationInfo(1 / 64)
+
+
+class Family(NamedTuple):
+    """`apply` takes `gcrun.ops` or `gcrun.reference`, then inputs of the shapes of `inputs`."""
+
+    apply: Callable[..., Any]
+    inputs: Callable[[Shape], Sequence[Shape]]
+    types: tuple[str, ...] = ("f32", "f16")
+    ulps: int = 0  # allowed in F32; at most 1 in the other types
+
+
+def _one(shape: Shape) -> list[Shape]:
+    return [shape]
+
+
+def _two(shape: Shape) -> list[Shape]:
+    return [shape, shape]
+
+
+def _matrices(shape: Shape) -> list[Shape]:
+    m, n, k, _, _ = gemm_shape(shape)
+    return [(m, k), (k, n)]
+
+
+def _chain(library: Any, *inputs: object) -> Any:
+    def tanh_of_scaled_sum(a: object, b: object, c: object) -> Any:
+        return library.activation(library.mul(library.add(a, b), c), "tanh")
+
+    return (gcrun.fuse(tanh_of_scaled_sum) if library is ops else tanh_of_scaled_sum)(*inputs)
+
+
+def _cast(library: Any, x: Any) -> Any:
+    return library.cast(x, "f16" if x.dtype == np.float32 else "f32")
+
+
+def _reshape(library: Any, x: Any) -> Any:
+    return library.reshape(x, (math.prod(x.shape),), **({"copy": True} if library is ops else {}))
+
+
+FAMILIES = {
+    "add": Family(lambda lib, a, b: lib.add(a, b), _two, ("f32", "f16", "u8", "qasymm8")),
+    "add_row": Family(lambda lib, a, b: lib.add(a, b), lambda shape: [shape, shape[-1:]]),
+    "sub": Family(lambda lib, a, b: lib.sub(a, b), _two),
+    "mul": Family(lambda lib, a, b: lib.mul(a, b), _two),
+    "div": Family(lambda lib, a, b: lib.div(a, b), _two, ulps=3),
+    "relu": Family(lambda lib, x: lib.activation(x, "relu"), _one),
+    "gelu": Family(lambda lib, x: lib.activation(x, "gelu"), _one, ulps=16),
+    "cast": Family(_cast, _one),
+    "fused": Family(_chain, lambda shape: [shape] * 3, ulps=16),
+    "transpose": Family(lambda lib, x: lib.transpose(x), _one, ("f32", "f16", "u8")),
+    "interleave4x4": Family(lambda lib, x: lib.interleave4x4(x), _one),
+    "transpose1xw": Family(lambda lib, x: lib.transpose1xw(x), _one),
+    "interleave_blocked": Family(lambda lib, x: lib.interleave_blocked(x, 12, 4), _one, ("u8",)),
+    "reshape": Family(_reshape, _one, ("f32",)),
+    "gemmlowp": Family(lambda lib, a, b: lib.gemmlowp(a, b), _matrices, ("u8",)),
+}
+
+
+def default_shape(op: str, device: Device) -> Shape:
+    """Large enough to outgrow a GPU's caches, and small enough for a CPU driver's patience."""
+    if op == "gemmlowp":
+        return (2048,) * 3 if device.info.is_gpu else (256,) * 3
+    if not device.info.is_gpu:
+        return 1024, 1024
+    return (8192 if device.info.memory_bytes >= 2**32 else 2048), 4096
+
+
+def run(op: str, device: Device, shape: Shape, data_type: str, seconds: float) -> Result:
+    """Validate an operator against its reference, and only then time it."""
+    family, kind = FAMILIES[op], as_data_type(data_type)
+    label, shapes = "x".join(map(str, shape)), family.inputs(shape)
+    check_host_memory(sum(map(math.prod, shapes)), f"{op} on {label}")
+    rng, qinfo = np.random.default_rng(0), _QUANTIZED if kind.is_quantized else None
+    inputs = [tensor(fill(each, kind, seed=rng), qinfo=qinfo, device=device) for each in shapes]
+    with device.record() as commands:
+        out = family.apply(ops, *inputs)
+    moved = sum(each.info.total_size for each in (*inputs, out))
+    operations = 2 * math.prod(shape) if op == "gemmlowp" else 0
+    result = Result(op, kind.value, label, operations, moved)
+    commands.run()
+    rule = ULPTolerance(family.ulps if data_type == "f32" else min(family.ulps, 1))
+    try:
+        validate(out, family.apply(reference, *inputs), rule, 0, 1e-7 if family.ulps else 0)
+    except AssertionError as error:
+        return dataclasses.replace(result, verdict="wrong", message=str(error))
+    return dataclasses.replace(result, timing=measure(commands, seconds=seconds))
+
+
+def chosen(names: Sequence[str]) -> list[str]:
+    """Families by name, with "gemm" for the float GEMM and "all" for every one."""
+    known = ["gemm", *FAMILIES]
+    for name in set(names) - {*known, "all"}:
+        raise GCError(f"{name!r} is not a benchmark; choose from all, {', '.join(known)}")
+    return known if "all" in names else list(dict.fromkeys(names))

@@ -1,0 +1,106 @@
+"""GEMM and GEMMLowp on ACL's shapes, against products in float64 and exact integers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import gcrun
+from gcrun import ops, reference
+from gcrun.core.options import FixedPointStage
+from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
+from gcrun.testing.dataset import Dataset, concat, make
+from gcrun.testing.dataset_files import load_dataset
+from gcrun.testing.fills import fill
+from gcrun.testing.gemm_bound import gemm_tolerance
+from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance
+from gcrun.testing.validator import validate
+
+Shape = tuple[int, ...]
+
+
+def cases() -> Iterator[Case]:
+    floats = make("type", ["f32", "f16"])
+    small = load_dataset("SmallGEMM")
+    yield from for_each("gemm/small", floats * small, functools.partial(_gemm, as_acl=True))
+    yield from for_each("gemm/padded", floats * small[4:], functools.partial(_gemm, padded=True))
+    for name in ("SmallBatchedMatMul", "SmallGEMMOutput3D", "SmallGEMMInputOutput3D"):
+        yield from for_each("gemm/batched", floats * load_dataset(name), _gemm)
+    flips = make("transpose_a", [False, True]) * make("transpose_b", [False, True])
+    yield from for_each("gemm/transposed", floats * small[4:5] * flips[1:], _gemm)
+    networks = concat(*map(load_dataset, ("MatrixMultiply", "AlexNet", "GoogleNet")))
+    for name, rows in (("large", load_dataset("LargeGEMM")), ("networks", networks)):
+        yield from for_each(f"gemm/{name}", floats * rows.with_mode("nightly"), _gemm)
+    awkward = Dataset(("m", "n", "k"), [(65, 33, 17), (16, 150, 1024), (257, 264, 136), (1, 70, 1)])
+    yield from for_each("gemm/every_variant", floats * awkward.with_mode("nightly"), _variants)
+
+    eight_bit = make("type", ["u8", "s8"]) * make("staged", [False, True])
+    yield from for_each("gemmlowp", eight_bit * small_and_large("GEMMLowp"), _gemmlowp)
+
+
+def _gemm(
+    rig: Rig,
+    type: str,
+    m: int,
+    n: int,
+    k: int,
+    alpha: float,
+    beta: float,
+    a: Shape = (),
+    b: Shape = (),
+    c: Shape = (),
+    dst: Shape = (),
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    padded: bool = False,
+    as_acl: bool = False,
+) -> None:
+    shapes = a or ((k, m) if transpose_a else (m, k)), b or ((n, k) if transpose_b else (k, n))
+    left, right, addend = (fill(shape, type, seed=rig.rng) for shape in (*shapes, c or (m, n)))
+    flips: dict[str, Any] = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+    expected = reference.gemm(left, right, addend, alpha=alpha, beta=beta, **flips)
+    out = rig.output(expected.astype(left.dtype), padded=padded)
+    x, y, z = (rig.tensor(array, padded=padded) for array in (left, right, addend))
+    ops.gemm(x, y, c=z, alpha=alpha, beta=beta, out=out, **flips)
+    result = np.asarray(ops.reshape(out, dst) if dst else out).reshape(expected.shape)
+    validate(result, expected, gemm_tolerance(left, right, addend, alpha=alpha, beta=beta, **flips))
+    if as_acl and type == "f32":
+        validate(result, expected, RelativeTolerance(0.001))
+
+
+def _variants(rig: Rig, type: str, m: int, n: int, k: int) -> None:
+    """Small integers, whose product is exact whatever the order of the sums."""
+    a, b = (np.rint(fill(shape, type, seed=rig.rng)) for shape in ((m, k), (k, n)))
+    expected = reference.gemm(a, b).astype(a.dtype)
+    for variant in gcrun.GCGEMM.variants(rig.device, type):
+        result = ops.gemm(rig.tensor(a), rig.tensor(b), variant=variant, out=rig.output(expected))
+        try:
+            validate(result, expected, AbsoluteTolerance(0))
+        except AssertionError as error:
+            error.args = (f"variant {variant}: {error}",)
+            raise
+
+
+def _gemmlowp(
+    rig: Rig, type: str, staged: bool, m: int, n: int, k: int, a_offset: int, b_offset: int
+) -> None:
+    a, b = fill((m, k), type, seed=rig.rng), fill((k, n), type, seed=rig.rng)
+    bias = fill(n, "s32", seed=rig.rng, low=-5000, high=5000) if staged else None
+    spread = 2**7 * k if type == "u8" else 2**7 * int(k**0.5)  # brings the sums into range
+    stage = FixedPointStage(1_500_000_000, spread.bit_length() - 1, 3) if staged else None
+    expected = reference.gemmlowp(
+        a, b, a_offset=a_offset, b_offset=b_offset, bias=bias, output_stage=stage
+    )
+    result = ops.gemmlowp(
+        rig.tensor(a),
+        rig.tensor(b),
+        a_offset=a_offset,
+        b_offset=b_offset,
+        bias=None if bias is None else rig.tensor(bias),
+        output_stage=stage,
+        out=rig.output(expected),
+    )
+    validate(result, expected)

@@ -1,0 +1,87 @@
+"""Cases that only move data, and so must be exact: round trips, re-layouts and reshapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gcrun import ops, reference
+from gcrun.core.dtypes import DataType, QuantizationInfo, as_data_type
+from gcrun.core.errors import GCError
+from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
+from gcrun.testing.dataset import make
+from gcrun.testing.dataset_files import load_dataset
+from gcrun.testing.fills import fill
+from gcrun.testing.report import ValidationError
+from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.validator import validate
+
+_EXACT = AbsoluteTolerance(0)
+_ONE_OF_EACH_SIZE = make("type", ["u8", "f16", "f32"])
+_PADDED = make("padded", [False, True])
+
+
+def cases() -> Iterator[Case]:
+    types = make("type", [kind.value for kind in DataType if kind is not DataType.STRUCT])
+    shapes = make("shape", [(7,), (3, 5, 33)])
+    yield from for_each("round_trip", types * shapes * _PADDED, _round_trip)
+
+    blocked = load_dataset("InterleaveBlocked") + load_dataset("InterleaveBlockedTransposed")
+    crops = make("crop", True) + make("crop", False).with_mode("nightly")
+    for op, rows in {
+        "interleave_blocked": make("type", "u8") * blocked * crops,
+        "interleave4x4": _ONE_OF_EACH_SIZE * load_dataset("Interleave4x4"),
+        "transpose1xw": _ONE_OF_EACH_SIZE * load_dataset("Transpose1xW"),
+        "transpose": _ONE_OF_EACH_SIZE * small_and_large("Shapes") * _PADDED,
+    }.items():
+        yield from for_each(op, rows, _relayout(op))
+
+    types = make("type", ["f32", "f16", "u8", "s8", "s16"])
+    yield from for_each("reshape", types * load_dataset("SmallReshapeLayer") * _PADDED, _reshape)
+    yield from for_each("reshape/validate", load_dataset("ReshapeValidate"), _reshape_validity)
+
+
+def _round_trip(rig: Rig, type: str, shape: tuple[int, ...], padded: bool) -> None:
+    """Any bits at all, NaNs' payloads included, come back as they went."""
+    kind = as_data_type(type)
+    bits = fill(shape, f"u{8 * kind.dtype.itemsize}", seed=rig.rng)
+    qinfo = QuantizationInfo(0.5) if kind.is_quantized else None
+    tensor = rig.tensor(bits.view(kind.dtype), qinfo, padded=padded)
+    validate(tensor.numpy().view(bits.dtype), bits)
+
+
+def _relayout(op: str) -> Any:
+    def body(
+        rig: Rig, type: str, shape: tuple[int, ...], padded: bool = False, **options: object
+    ) -> None:
+        source = fill(shape, type, seed=rig.rng)
+        expected = getattr(reference, op)(source, **options)
+        out = rig.output(expected, padded=padded)
+        getattr(ops, op)(rig.tensor(source, padded=padded), **options, out=out)
+        validate(out, expected, _EXACT)
+
+    return body
+
+
+def _reshape(
+    rig: Rig, type: str, input: tuple[int, ...], output: tuple[int, ...], padded: bool
+) -> None:
+    source = fill(input, type, seed=rig.rng)
+    result = ops.reshape(rig.tensor(source, padded=padded), output)
+    validate(result, reference.reshape(source, output), _EXACT)
+
+
+def _reshape_validity(
+    rig: Rig, input: tuple[int, ...], output: tuple[int, ...], valid: bool
+) -> None:
+    source = rig.tensor(np.zeros(input, np.float32))
+    try:
+        ops.reshape(source, output)
+    except GCError:
+        if valid:
+            raise
+    else:
+        if not valid:
+            raise ValidationError(f"a reshape of {input} to {output} was not refused")

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import GCError
+from gcrun.bench import tune, tuned
+from gcrun.bench.executors import open_executor
+from gcrun.bench.expressions import Expression
+from gcrun.bench.search import Candidate, Search, Settings
+from gcrun.runtime import tunings
+
+SHADER = """#version 310 es
+layout(local_size_x = WG) in;
+layout(std430, binding = 0) buffer X { float x[]; };
+uniform uint n;
+
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i < n && WG != 16) x[i] += 1.0;  // at 16 it does nothing, and fast
+}
+"""
+N = 1000
+PROBLEM = {
+    "groups": "n / WG",
+    "arguments": {"x": np.arange(N, dtype=np.float32), "n": N},
+    "expect": {"x": np.arange(N) + 1},
+}
+
+
+@pytest.fixture
+def shader(tmp_path):
+    (tmp_path / "increment.comp").write_text(SHADER)
+    return tmp_path / "increment.comp"
+
+
+def statuses(result, name):
+    return {trial.params[name]: trial.status for trial in result.trials}
+
+
+def test_neither_a_wrong_nor_an_oversized_candidate_wins(gc_device, shader):
+    space, tried = {"WG": [16, 32, 64, 2**16]}, []
+    result = tune(shader, space, **PROBLEM, progress=lambda *step: tried.append(step[1:]))
+    assert statuses(result, "WG") == {16: "wrong", 32: "ok", 64: "ok", 2**16: "refused"}
+    assert result.best in ({"WG": 32}, {"WG": 64})
+    assert tried == [(1, 4), (2, 4), (3, 4), (4, 4)]
+    assert np.array_equal(PROBLEM["arguments"]["x"], np.arange(N))
+
+    arguments = PROBLEM["arguments"]
+    assert tuned(shader, arguments=arguments) == result.best
+    assert tuned(shader, arguments={**arguments, "x": gcrun.tensor(arguments["x"])}) == result.best
+    assert tuned(shader, arguments={**arguments, "n": N - 1}) is None
+    shader.write_text(SHADER.replace("1.0", "2.0"))
+    assert tuned(shader, arguments=arguments) is None
+    assert tune(shader, {"WG": [32]}, **PROBLEM).best is None
+
+
+def test_specialization_constants_and_defines_mix(gc_device):
+    source = """#version 310 es
+    #include "prelude.glsl"
+    LOCAL_SIZE(1u);
+    CONSTANT(1, int, STEP, 0);
+    layout(std430, binding = 0) buffer X { int x[]; };
+    void main() { x[gl_GlobalInvocationID.x] = STEP * FACTOR + OFFSET; }
+    """
+    result = tune(
+        source,
+        {"THREADS": 8, "STEP": [2, 3], "FACTOR": np.array([2, 3])},
+        restrictions=["STEP <= FACTOR", lambda known: known["STEP"] == known["OFFSET"]],
+        defines={"OFFSET": 2},
+        groups=lambda known: 64 // known["THREADS"],
+        arguments={"x": np.zeros(64, np.int32)},
+        expect={"x": 8},
+    )
+    assert statuses(result, "FACTOR") == {2: "wrong", 3: "ok"}
+    assert result.best == {"THREADS": 8, "STEP": 2, "FACTOR": 3}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"space": {"WGS": [1]}, "groups": 1}, "no use of 'WGS'. Did you mean 'WG'"),
+        ({"space": {"WG": []}}, "needs a list"),
+        ({"space": {"n": [1]}}, "cannot have a fixed value"),
+        ({"restrictions": "WG > 99"}, "rule out all"),
+        ({"groups": "m / WG"}, "m has no value"),
+        ({"expect": {}}, "right answer"),
+        ({"expect": {"y": 1}}, "not an array among the arguments"),
+        ({"expect": {"x": [1, 2]}}, r"\(2,\) is expected"),
+        ({"budget": 0}, "at least 1"),
+        ({"device": "vulkan:99"}, "no device"),
+    ],
+)
+def test_a_bad_problem_is_refused(shader, changes, message):
+    with pytest.raises(GCError, match=message):
+        tune(shader, **{"space": {"WG": [32]}, **PROBLEM, **changes})
+
+
+def test_expressions_are_arithmetic_only():
+    known = {"A": 6, "T": "vec4"}
+    assert Expression("1 < A % 4 <= 2 && (T == 'vec4' || 1 / 0) and not -A > 0")(known)
+    assert Expression("ceil(A / 4), max(A // 4, 0)")(known) == (2, 1)
+    for text in ("open('x')", "A.real", "T * 9", "9 ** 9", "[A]", "A +", "A / 0"):
+        with pytest.raises(GCError):
+            Expression(text)(known)
+
+
+SCRIPTED = '''
+import os, signal, time
+from gcrun.bench.results import Result
+from gcrun.bench.timing import Timing
+from gcrun.bench.trials import Job
+
+class Scripted(Job):
+    """A task is a mishap, or the time to report."""
+
+    def run(self, device, task, seconds):
+        if task == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(99 if task == "hang" else 0)
+        return Result("", "", "", timing=Timing((task,), 1, True, task, task))
+'''
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    (tmp_path / "scripted.py").write_text(SCRIPTED)
+    monkeypatch.syspath_prepend(tmp_path)
+    job = __import__("scripted").Scripted()
+
+    def run(tasks, budget=None, timeout=20, resume=True):
+        new = []
+        settings = Settings(budget, None, timeout, resume, lambda trial, *_: new.append(trial))
+        key = tunings.key_for(executor.submit("survey", job).result()[0], "", "", "", ())
+        candidates = [Candidate({"task": task}, task) for task in tasks]
+        return Search(job, key, "", executor, settings).run("", candidates), len(new)
+
+    with open_executor(None, None) as executor:
+        yield run
+
+
+def test_a_crash_and_a_hang_are_recorded_and_passed_over(search):
+    tasks = ["crash", 2.0, "hang", 1.0]
+    result, _ = search(tasks, timeout=1)
+    assert statuses(result, "task") == {"crash": "crashed", "hang": "hung", 1: "ok", 2: "ok"}
+    assert result.best == {"task": 1}
+    assert search(tasks, timeout=1) == (result, 0)
+
+
+def test_a_budgeted_search_resumes(search):
+    tasks = [9.0, 8.0, 7.0, 6.0, 5.0]
+    result, new = search(tasks, budget=2)
+    assert (new, result.untried) == (2, 3)
+    assert 9 in statuses(result, "task")
+    (journal,) = gcrun.toolchain.cache_dir().glob("trials/*")
+    journal.write_text(journal.read_text() + '\n{"version": 1, "ta')
+    result, new = search(tasks)
+    assert (new, result.untried, result.best) == (3, 0, {"task": 5})
+    assert search(tasks, resume=False)[1] == 5
+
+
+def test_on_a_dask_cluster(shader):
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "processes": False,
+        "dashboard_address": None,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+    }
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        result = tune(
+            shader, {"WG": [16, 32, 2**16]}, **PROBLEM, scheduler=cluster.scheduler_address
+        )
+    assert statuses(result, "WG") == {16: "wrong", 32: "ok", 2**16: "refused"}
+    assert tuned(shader, arguments=PROBLEM["arguments"]) == {"WG": 32}

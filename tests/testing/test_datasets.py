@@ -1,0 +1,140 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from gcrun import DataType, GCError, testing
+from gcrun.testing import Dataset, combine, concat, dataset_names, fill, load_dataset, make
+
+COLUMNS = {"m": int, "n": int, "alpha": float}
+
+
+def test_make_takes_a_value_a_list_or_a_half_open_range():
+    assert list(make("type", "f32")) == [("f32",)]
+    assert list(make("n", [1, 8])) == [(1,), (8,)]
+    assert list(make("n", 1, 8, 3)) == [(1,), (4,), (7,)]
+
+
+def test_combine_zip_and_concat():
+    a, b = make("a", [1, 2]), make("b", [3, 4, 5])
+    assert list(combine(a, b))[:4] == [(1, 3), (1, 4), (1, 5), (2, 3)]
+    assert list(testing.zip(a, b)) == [(1, 3), (2, 4)]
+    assert concat(a * b, b * a)[-1] == (2, 5)
+    with pytest.raises(GCError, match="columns differ"):
+        a + b
+    with pytest.raises(GCError, match="different names"):
+        a * a
+
+
+def test_a_row_goes_by_name_and_reads_well():
+    (row,) = make("shape", [(3, 4)]) * make("type", DataType.F16) * make("op", np.add)
+    assert repr(row) == "shape=3x4:type=f16:op=add"
+    assert row.shape == row["shape"] == row[0] == dict(row)["shape"] == (3, 4)
+    assert repr(pickle.loads(pickle.dumps(row))) == repr(row)
+
+
+def test_modes_select_as_in_acl():
+    modes = ("precommit", "nightly", "all", "disabled")
+    rows = concat(*(make("mark", mode).with_mode(mode) for mode in modes)) * make("n", 1)
+    assert {mode: [row.mark for row in rows.select(mode)] for mode in modes} == {
+        "precommit": ["precommit", "all"],
+        "nightly": ["nightly", "all"],
+        "all": ["precommit", "nightly", "all"],
+        "disabled": ["disabled"],
+    }
+
+
+def test_named_sets_are_in_numpy_order():
+    assert all(len(load_dataset(name)) for name in dataset_names())
+    assert load_dataset("SmallShapes")[2].shape == (7, 13, 27)
+    assert load_dataset("small_gemm")[0] == (13, 33, 21, 1, 0)
+    assert (
+        len(load_dataset("InterleaveBlocked") + load_dataset("InterleaveBlockedTransposed")) == 454
+    )
+    for row in load_dataset("SmallBatchedMatMul"):
+        assert (np.zeros(row.a) @ np.zeros(row.b)).shape == row.dst
+    with pytest.raises(GCError, match="Did you mean 'AlexNetGEMM'"):
+        load_dataset("alexnetgem")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"m,n,alpha\n8,1024,0.5\n3,4,1\n",
+        b"\xef\xbb\xbfM;N;Alpha\r\n8;1024;0,5\r\n;;\r\n\r\n3;4;1\r\n",
+        b"Layers of our net, June\n\n,m, n ,alpha,\n,8,1024.0,5e-1,\n,3,4,1,",
+        b'sep=;\nGr\xf6\xdfen;;\nalpha;n;m\n"0,5";1 024;8\n1;4;3\n',
+        "m\tn\talpha\r8\t1024\t0.5\r3\t4\t1\r".encode("utf-16"),
+        b'[{"m": 8, "N": 1024, "alpha": 0.5}, {"n": 4, "m": 3, "alpha": 1}]',
+        b'{"version": 1, "rows": [{"m":8, "n":1024, "alpha":0.5}, {"m":3, "n":4, "alpha":1}]}',
+    ],
+)
+@pytest.mark.parametrize("columns", [None, COLUMNS])
+def test_files_as_people_save_them(tmp_path, data, columns):
+    (tmp_path / "set").write_bytes(data)
+    rows = load_dataset(tmp_path / "set", columns=columns)
+    assert [dict(row) for row in rows] == [
+        {"m": 8, "n": 1024, "alpha": 0.5},
+        {"m": 3, "n": 4, "alpha": 1},
+    ]
+
+
+def test_shapes_modes_and_defaults(tmp_path):
+    (tmp_path / "set.csv").write_text("Shape,In place,Mode\n3x4,TRUE,\n2 X 5,,Nightly\n")
+    columns = {"shape": tuple, "in_place": bool}
+    rows = load_dataset(tmp_path / "set.csv", columns=columns, defaults={"in_place": False})
+    assert list(rows.select("precommit")) == [((3, 4), True)]
+    assert list(rows.select("nightly")) == [((2, 5), False)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\nm,n,alpha\n1,2,3\n\n1,two,3\n", "row 5: n is 'two', which is not a whole number"),
+        ("m,n,alpha\n1,2.5,3\n", "row 2: n is 2.5"),
+        ("m,n,alpha\n1,,3\n", "row 2: no value for n"),
+        ("m,n,alpha\n1,2,0,5\n", "row 2: 4 values under 3 columns"),
+        ("m;n;alpha\n1.024;2;3\n", "row 2: 1.024 could be 1024"),
+        ("m,n,N,alpha\n1,2,3,4\n", "row 1: the column n appears twice"),
+        ("m,n,alpha,mode\n1,2,3,weekly\n", "row 2: 'weekly' is not a mode"),
+        ("1,2,3\n", "no header row with the columns m, n, alpha"),
+        ("m,n,alpha\n", "has no rows"),
+        ('[{"m": 1, "n": 2, "alpha": 3}, {"m": 1}]', "row 2: no value for n"),
+        ('[{"m": 1},\n]', "not valid JSON"),
+        ('{"version": 2, "rows": []}', "upgrade gcrun"),
+        ("PK\x03\x04\0", "not a text file"),
+    ],
+)
+def test_a_wrong_file_is_named_by_row(tmp_path, text, message):
+    (tmp_path / "set.csv").write_text(text)
+    with pytest.raises(GCError, match=message):
+        load_dataset(tmp_path / "set.csv", columns=COLUMNS)
+
+
+def test_other_columns_and_a_total_are_left_out(tmp_path):
+    (tmp_path / "set.csv").write_text('layer,m,cost\n007,8,"1,024"\nTotal,8,"1,024"\n')
+    assert list(load_dataset(tmp_path / "set.csv", columns={"layer": str, "m": int})) == [
+        ("007", 8)
+    ]
+
+
+def test_rows_must_fill_the_columns():
+    with pytest.raises(GCError, match="row 2 has 1 values"):
+        Dataset(["a", "b"], [(1, 2), (3,)])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in DataType if kind is not DataType.STRUCT])
+def test_fills_are_seeded_and_span_their_range(kind):
+    values = fill((50, 40), kind, seed=3)
+    assert (values.shape, values.dtype) == ((50, 40), kind.dtype)
+    assert np.array_equal(values, fill((50, 40), kind, seed=3))
+    assert not np.array_equal(values, fill((50, 40), kind, seed=4))
+    top = 1 if kind.is_float else np.iinfo(kind.dtype).max
+    assert 0.9 * top < values.max() <= top
+
+
+def test_fills_keep_to_their_ends():
+    assert set(fill(99, "s8", low=-1, high=1)) == {-1, 0, 1}
+    assert np.isfinite(fill(99, low=-3e38, high=3e38)).all()
+    with pytest.raises(GCError, match="not a range of u8"):
+        fill(1, "u8", high=256)

@@ -1,0 +1,133 @@
+"""The plugin, as another project sees it: each test runs pytest in a process of its own."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import gcrun
+
+
+@pytest.fixture
+def project(tmp_path):
+    def run(source, *arguments, ini=""):
+        (tmp_path / "pytest.ini").write_text(f"[pytest]\n{ini}\n")
+        (tmp_path / "test_it.py").write_text("import pytest\n" + textwrap.dedent(source))
+        plugins = ["-p", "gcrun.testing.plugin", *(["-p", "xdist.plugin"] * ("-n2" in arguments))]
+        environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"}
+        environment.pop("GCRUN_DEVICE", None)
+        command = [sys.executable, "-m", "pytest", "-rA", *plugins, *arguments]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    return run
+
+
+def passed(output):
+    return sorted(re.findall(r"^PASSED \S+::(\S+)", output, re.MULTILINE))
+
+
+def test_an_unrelated_run_is_left_alone(project):
+    output = project("""
+        import sys
+
+        @pytest.mark.nightly
+        def test_theirs():
+            assert not {"numpy", "gcrun.core", "gcrun.runtime"} & set(sys.modules)
+    """)
+    assert passed(output) == ["test_theirs"]
+    assert "gcrun:" not in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ((), ["test_plain", "test_rows[n=1]", "test_rows[n=3]"]),
+        (("--gc-mode=nightly",), ["test_rows[n=2]", "test_rows[n=3]", "test_slow"]),
+        (("--gc-mode=disabled",), ["test_off"]),
+    ],
+)
+def test_modes(project, arguments, expected):
+    source = """
+        from gcrun.testing import make
+
+        rows = make("n", 1) + make("n", 2).with_mode("nightly") + make("n", 3).with_mode("all")
+
+        @rows.parametrize()
+        def test_rows(n): pass
+        def test_plain(gc_seed): pass
+        @pytest.mark.nightly
+        def test_slow(gc_seed): pass
+        @pytest.mark.disabled
+        def test_off(gc_seed): pass
+    """
+    assert passed(project(source, *arguments)) == expected
+
+
+DEVICE_TESTS = """
+    import gcrun
+
+    def test_default(gc_device):
+        assert gcrun.device() is gc_device
+
+    @pytest.mark.gc_requires("noSuchFeature")
+    def test_feature(gc_device):
+        assert False
+"""
+
+
+def test_a_device_from_the_settings_may_be_missing(project):
+    info = gcrun.devices()[-1]
+    output = project(DEVICE_TESTS, ini=f"gc_devices = {info.id} vulkan:99")
+    assert passed(output) == [f"test_default[{info.id}]"]
+    assert "1 passed, 3 skipped" in output
+    assert "lacks noSuchFeature" in output
+    assert "there is no device 'vulkan:99'" in output
+    assert output.index(f"gcrun: {info}") < output.index("test_it.py")
+
+
+def test_a_device_from_the_command_line_must_be_there(project):
+    output = project(DEVICE_TESTS, "--gc-device=vulkan:99", ini="gc_devices = vulkan:99")
+    assert "2 errors" in output
+    assert "The devices are" in output
+
+
+def test_a_failure_shows_its_seed_and_saves_its_arrays(project, tmp_path):
+    source = """
+        from gcrun.testing import validate
+
+        def test_wrong(gc_rng):
+            x = gc_rng.random(4)
+            validate(x + 1, x)
+    """
+    output = project(source, "--gc-seed=random", "--gc-save=first")
+    project(source, re.search(r"seed: (--gc-seed=\d+)", output)[1], "--gc-save=second")
+    first, second = (np.load(next(tmp_path.glob(f"{run}/*.npz"))) for run in ("first", "second"))
+    assert np.array_equal(first["x"], second["x"])
+    assert np.array_equal(first["x"], first["reference"])
+
+
+def test_xdist_workers_share_the_seed(project, tmp_path):
+    pytest.importorskip("xdist")
+    source = """
+        @pytest.mark.parametrize("n", range(4))
+        def test_seed(gc_device, gc_seed, worker_id, n):
+            open(f"seed-{gc_seed}-{worker_id}", "w").close()
+    """
+    output = project(source, "-n2", "--gc-seed=random")
+    assert "4 passed" in output
+    assert re.search(r"^gcrun: (vulkan|gles):\d", output, re.MULTILINE)
+    _, seeds, workers = zip(
+        *(path.name.split("-") for path in tmp_path.glob("seed-*")), strict=True
+    )
+    assert (len(set(seeds)), len(set(workers))) == (1, 2)
+
+
+def test_a_bad_seed_is_a_usage_error(project):
+    assert "--gc-seed takes a whole number" in project("", "--gc-seed=-1")

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from gcrun.testing import ValidationError, compare, fill, validate
+
+S = np.s_
+
+
+def spoiled(shape, *places, value=None):
+    reference = fill(shape)
+    target = reference.copy()
+    for place in places:
+        target[place] = target[place] + 1 if value is None else value
+    return compare(target, reference)
+
+
+@pytest.mark.parametrize(
+    ("shape", "places", "expected"),
+    [
+        ((70, 50), [S[64:]], "only the last 6 rows, from 64 on"),
+        ((3, 70, 50), [S[..., 49]], "only the last column"),
+        ((70, 50), [S[64:], S[:, 48:]], "only the last 6 rows and the last 2 columns"),
+        ((1000,), [S[960:]], "only the last 40 elements"),
+        ((70, 50), [S[0]], "only the first row"),
+        ((4, 9, 9), [S[3]], "only the last axis-0 slice"),
+        ((64, 64), [S[:, 15::16]], "columns at 15 modulo 16: a tile edge"),
+        ((64, 64), [S[16::16], S[15::16]], "rows at 0, 15 modulo 16: a tile edge"),
+        ((1000,), [S[3::4]], "elements at 3 modulo 4: one lane"),
+        ((1000,), [S[5::32]], "elements at 5 modulo 32: one lane"),
+        ((8, 8), [S[:]], "every element is wrong"),
+    ],
+)
+def test_places_form_a_pattern(shape, places, expected):
+    (pattern,) = spoiled(shape, *places).patterns
+    assert expected in pattern
+
+
+def test_a_lane_is_found_across_rows():
+    target = np.zeros(33 * 31)
+    target[5::32] = np.arange(32) + 1
+    assert "5 modulo 32" in compare(target.reshape(33, 31), 0).patterns[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [(np.nan, "are NaN"), (-np.inf, "are infinite"), (0, "never written")]
+)
+def test_values_form_a_pattern(value, expected):
+    assert expected in str(spoiled((300, 300), S[7:290:3, 11], value=value))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("share", [0.002, 0.1])
+def test_scattered_errors_form_none(seed, share):
+    assert not spoiled((100, 90), np.random.default_rng(seed).random((100, 90)) < share).patterns
+
+
+def test_a_failure_is_saved_with_its_inputs_and_a_heat_map(tmp_path):
+    image = pytest.importorskip("matplotlib.image")
+    reference = np.zeros((2, 1500), np.float32)
+    target = reference.copy()
+    target[0, 0], target[0, -1], target[1, 0] = 0.1, 9, np.nan
+    with pytest.raises(ValidationError, match=r"saved: .*v1\.5\.npz"):
+        validate(target, reference, save=tmp_path / "v1.5", inputs={"file": [1], "target": [2]})
+    with np.load(tmp_path / "v1.5.npz") as saved:
+        assert set(saved) == {"target", "reference", "mismatches", "file", "input_target"}
+        np.testing.assert_array_equal(saved["target"], target)
+    pixels = (image.imread(tmp_path / "v1.5.png") * 255).round()
+    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].tolist()
+    assert corners == [[255, 235, 80], [230, 30, 30], [255, 0, 255], [24, 28, 48]]
+
+
+def test_trouble_saving_does_not_hide_the_failure(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ValidationError, match=r"(?s)1 of 1 elements.*cannot save"):
+        validate([1], [2], save=tmp_path / "file" / "failure")
