@@ -1,39 +1,63 @@
-"""A shader on a device."""
+"""A shader on a device, launched with arguments that go by their names in the GLSL."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import functools
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
-from gcrun.core.errors import GCError
-from gcrun.runtime import requirements
+from gcrun.core.errors import GCError, GCWarning
+from gcrun.runtime import call, requirements
+from gcrun.runtime.canary import Canary, cap_notice
 from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.runtime.contents import Contents, Filler
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch
+from gcrun.runtime.launch import Dispatch, hook
+from gcrun.runtime.tensor import tensor
 from gcrun.shader import packing
+from gcrun.shader.canary import with_canary
 from gcrun.shader.compiler import DEFAULT_TARGET, Folders, Shader, ShaderSource, compile_shader
 from gcrun.shader.evaluate import Number
-from gcrun.shader.interface import Interface
+from gcrun.shader.interface import Slot
+from gcrun.shader.memory_layout import element_dtype
+from gcrun.shader.signature import Signature
 
-Groups = int | tuple[int, ...]
+Groups = int | Sequence[int]
+_REMEMBERED_LAUNCHES = 64
 
 
-@dataclass
 class _Variant:
     """The shader with its specialization constants fixed."""
 
-    constants: Mapping[str, Number]
-    interface: Interface
-    program: Program
-    checked_for: DeviceInfo
+    def __init__(self, shader: Shader, constants: Mapping[str, Number]) -> None:
+        self.constants = constants
+        self.interface = shader.interface.specialized(constants)
+        self.pack_push = packing.packer(self.interface.push.type) if self.interface.push else None
+        self.programs: dict[Shader, Program] = {}
+        self.checked_for: DeviceInfo | None = None
+        self._name = shader.name
+        self._fillers: dict[tuple[str, ...], list[Filler | None]] = {}
+
+    def fillers(self, names: tuple[str, ...]) -> list[Filler | None]:
+        """For each slot, and then for the push constants."""
+        if names not in self._fillers:
+            signature = Signature(self.interface, self._name)
+            feeds = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
+            self._fillers[names] = [feed and Filler(slot, feed, signature) for slot, feed in feeds]
+        return self._fillers[names]
 
 
 def as_groups(groups: Any) -> tuple[int, int, int]:
-    sides = tuple(groups) if isinstance(groups, tuple | list) else (groups,)
+    if type(groups) is int and groups >= 0:
+        return groups, 1, 1
+    is_many = isinstance(groups, tuple | list) or np.ndim(groups) > 0
+    sides = tuple(groups) if is_many else (groups,)
     if not 1 <= len(sides) <= 3:
         raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
     x, y, z = (as_int(side, "a number of workgroups", 0) for side in (*sides, 1, 1)[:3])
@@ -41,7 +65,11 @@ def as_groups(groups: Any) -> tuple[int, int, int]:
 
 
 class Kernel:
-    """A compute shader, from a path, GLSL text or SPIR-V bytes."""
+    """A compute shader, from a path, GLSL text or SPIR-V bytes.
+
+    `kernel[groups](x=x, alpha=2.0)` launches it on an int or an (x, y, z) of workgroups. Arrays
+    that the shader writes are updated in place. With GCTensors alone, the launch is only queued.
+    """
 
     def __init__(
         self,
@@ -60,7 +88,9 @@ class Kernel:
             target=opened.info.spirv_target,
             es_target=min(DEFAULT_TARGET, opened.info.spirv_target),
         )
-        self._bind(shader, opened, subgroup_size)
+        requirements.check_features(shader, opened.info)
+        size = None if subgroup_size is None else as_int(subgroup_size, "subgroup_size", 1)
+        self._bind(shader, opened, size)
 
     @classmethod
     def _from_shader(
@@ -74,30 +104,124 @@ class Kernel:
         self._shader = shader
         self._device = device
         self._subgroup_size = subgroup_size
-        self._variants: dict[bytes, _Variant] = {}
+        self._variants: dict[Hashable, _Variant] = {}
+        self._repeats: dict[Hashable, call.Repeat] = {}
+        self._stand_ins: dict[int, Contents] = {}
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def local_size(self) -> tuple[int, int, int]:
+        """The invocations of a workgroup, with specialization constants at their defaults."""
+        return self._shader.interface.local_size()
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """The NumPy type that lies in memory as an argument does; for an array, as one element."""
+        parameter = self._signature.lookup(name)
+        return element_dtype(parameter.only.type if parameter.only else parameter.block.type)
+
+    def __getitem__(self, groups: Groups) -> Callable[..., None]:
+        return functools.partial(self._launch, as_groups(groups))
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise GCError("a launch needs its number of workgroups, as in kernel[groups](x=x)")
+
+    __iter__ = None  # Python would otherwise iterate for ever through __getitem__
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._shader.name} on {self._device.info.id}>"
+
+    @functools.cached_property
+    def _signature(self) -> Signature:
+        return Signature(self._shader.interface, self._shader.name)
+
+    def _launch(self, groups: tuple[int, int, int], /, *unnamed: Any, **arguments: Any) -> None:
+        if unnamed:
+            raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
+        same = call.repeat_key(arguments)
+        key = None if same is None else (groups, hook.get() is None, same)
+        repeat = self._repeats.get(key)
+        if repeat and repeat.run(self._device):
+            return
+        variant = self._variant(arguments)
+        *fillers, push_filler = variant.fillers(tuple(arguments))
+        contents = [
+            filler(arguments) if filler else self._stand_in(slot)
+            for slot, filler in zip(variant.interface.slots, fillers, strict=True)
+        ]
+        push = push_filler(arguments) if push_filler else b""
+        assert isinstance(push, bytes)
+        repeat = self._run(groups, variant, contents, push)
+        if key and repeat:
+            if len(self._repeats) >= _REMEMBERED_LAUNCHES:
+                self._repeats.clear()
+            self._repeats[key] = repeat
+
+    def _run(
+        self, groups: tuple[int, int, int], variant: _Variant, contents: list[Contents], push: bytes
+    ) -> call.Repeat | None:
+        """Launch with the contents of each slot, watching the loops where the driver caps them."""
+        shader = self._shader
+        requirements.check_grid(shader, groups, self._device.info)
+        # The hook of the shader checks watches the loops itself.
+        if shader.interface.has_loops and hook.get() is None and self._canary:
+            shader, contents = with_canary(shader), [*contents, self._canary]
+        size = variant.interface.push.size if variant.interface.push else 0
+        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
+        return call.run(self._device, dispatch, contents)
+
+    @functools.cached_property
+    def _canary(self) -> Canary | None:
+        device, name = self._device, self._shader.name
+        if device._loop_cap is None:
+            return None
+        taken = sum(slot.kind == "storage" for slot in self._shader.interface.slots)
+        if taken < device._backend.info.limits.max_storage_bindings:
+            return Canary(name, device)
+        message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
+        warnings.warn(message, GCWarning, stacklevel=5)
+        return None
+
+    def _stand_in(self, slot: Slot) -> Contents:
+        """Zeros for a block that the code never uses and the caller left out."""
+        size = max(16, *(block.size for block in slot.blocks))
+        if slot.kind == "uniform":
+            return bytes(size)
+        if size not in self._stand_ins:
+            self._stand_ins[size] = tensor(np.zeros(size, np.uint8), device=self._device)
+        return self._stand_ins[size]
 
     def _variant(self, values: Mapping[str, object]) -> _Variant:
-        """The program for the constants among `values`, checked against the device as it is now."""
+        """For the constants among `values`, checked against the device as it is now."""
         shader, info = self._shader, self._device.info
-        constants: dict[str, Number] = {}
-        for name, constant in shader.interface.constants.items():
-            constants[name] = constant.default
-            if name in values:
-                value = packing.convert(values[name], constant.dtype, repr(name))
-                if value.size != 1:
-                    raise GCError(f"{name!r} is a specialization constant, so it takes one number")
-                constants[name] = value.item()
-        key = repr(list(constants.values())).encode()
+        given = {name: values[name] for name in shader.interface.constants if name in values}
+        key = call.repeat_key(given)
         variant = self._variants.get(key)
-        if variant is None or variant.checked_for is not info:
-            requirements.check_program(shader, constants, self._subgroup_size, info)
         if variant is None:
-            with self._device._driver as backend:
-                program = backend.program(shader, constants, self._subgroup_size)
-            interface = shader.interface.specialized(constants)
-            variant = self._variants[key] = _Variant(constants, interface, program, info)
-        variant.checked_for = info
+            constants = {name: each.default for name, each in shader.interface.constants.items()}
+            for name, value in given.items():
+                number = packing.convert(value, shader.interface.constants[name].dtype, repr(name))
+                if number.size != 1:
+                    raise GCError(f"{name!r} is a specialization constant, so it takes one number")
+                constants[name] = number.item()
+            settled = call.repeat_key(constants)
+            variant = self._variants.get(settled) or _Variant(shader, constants)
+            self._variants[settled] = self._variants[settled if key is None else key] = variant
+        if variant.checked_for is not info:
+            requirements.check_program(shader, variant.constants, self._subgroup_size, info)
+            variant.checked_for = info
         return variant
+
+    def _build(
+        self, shader: Shader, variant: _Variant, groups: tuple[int, int, int], push: bytes
+    ) -> Dispatch:
+        constants, subgroup_size = variant.constants, self._subgroup_size
+        if shader not in variant.programs:
+            with self._device._driver as backend:
+                variant.programs[shader] = backend.program(shader, constants, subgroup_size)
+        return Dispatch(shader, constants, subgroup_size, variant.programs[shader], groups, push)
 
     def _dispatch(self, groups: Groups, values: Mapping[str, object]) -> Dispatch:
         """A launch less its buffers, from push and specialization constants by name.
@@ -107,12 +231,8 @@ class Kernel:
         grid = as_groups(groups)
         requirements.check_grid(self._shader, grid, self._device.info)
         variant = self._variant(values)
-        push = b""
-        if block := variant.interface.push:
-            missing = [member.name for member in block.type.members if member.name not in values]
-            if missing:
-                raise GCError(f"{self._shader.name} needs a value for {', '.join(missing)}")
-            push = packing.pack(block.type, values)
-        return Dispatch(
-            self._shader, variant.constants, self._subgroup_size, variant.program, grid, push
-        )
+        try:
+            push = variant.pack_push(values) if variant.pack_push else b""
+        except KeyError as missing:
+            raise GCError(f"{self._shader.name} lacks the argument {missing}") from None
+        return self._build(self._shader, variant, grid, push)

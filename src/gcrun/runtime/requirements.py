@@ -80,4 +80,6 @@ def check_grid(shader: Shader, groups: tuple[int, int, int], info: DeviceInfo) -
 
 
 def check_binding(slot: Slot, size: int, info: DeviceInfo) -> None:
-    _within(info, f"{slot.name!r} binds {{:n}} bytes", size, f"max_{slot.kind}_bytes")
+    limits = info.limits
+    if size > (limits.max_storage_bytes if slot.kind == "storage" else limits.max_uniform_bytes):
+        _within(info, f"{slot.name!r} binds {{:n}} bytes", size, f"max_{slot.kind}_bytes")

@@ -6,8 +6,11 @@ structured array. An array of structs may also be a list of dictionaries or a di
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +18,15 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, round_up
+
+_PLAIN = frozenset({int, float, bool})
+_STRUCT_CODES = dict(
+    zip(
+        ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"),
+        "IbBhHiIqQefd",
+        strict=True,
+    )
+)
 
 
 class Grid(NamedTuple):
@@ -127,7 +139,7 @@ def count_elements(kind: ArrayOf, value: Any, path: str) -> int:
         return len(value)
     if isinstance(inner, Struct) and not _is_structured(value):
         first = inner.members[0]
-        field = _fields(inner, value, path)[first.name]
+        field = fields(inner, value, path)[first.name]
         whole = count_elements(ArrayOf(first.type, None, 0), field, f"{path}.{first.name}")
         return whole // math.prod(grid.shape)
     try:
@@ -151,7 +163,14 @@ def fits_elements(shape: tuple[int, ...], element: tuple[int, ...]) -> bool:
     return bool(shape) and shape[-1] % math.prod(element) == 0
 
 
-def _fields(kind: Struct, value: Any, path: str) -> Mapping[str, Any]:
+def field_names(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return list(value)
+    return list(value.dtype.names) if _is_structured(value) else []
+
+
+def fields(kind: Struct, value: Any, path: str) -> Mapping[str, Any]:
+    """A struct's value by member, with none missing and none unknown."""
     names = [member.name for member in kind.members]
     if _is_structured(value):
         value = {name: value[name] for name in value.dtype.names}
@@ -183,10 +202,10 @@ def place(
             at = grid.moved(index * kind.stride)
             yield from place(kind.element, item, at, f"{path}[{index}]", exact=exact)
     else:
-        fields = _fields(inner, value, path)
+        given = fields(inner, value, path)
         for member in inner.members:
             at, name = full.moved(member.offset), f"{path}.{member.name}"
-            yield from place(member.type, fields[member.name], at, name, exact=exact)
+            yield from place(member.type, given[member.name], at, name, exact=exact)
 
 
 def _piece(kind: Type, scalar: Scalar, value: Any, grid: Grid, path: str, exact: bool) -> Piece:
@@ -242,26 +261,22 @@ def pack(block: Struct, values: Mapping[str, Any]) -> bytes:
     return fill(*lay_out(block, values)).tobytes()
 
 
-def memory_dtype(kind: Type, size: int | None = None) -> np.dtype[Any]:
-    """The NumPy type with the same bytes, `size` of them. Padding shows as a longer last axis."""
-    if isinstance(kind, Struct):
-        members = [member for member in kind.members if member is not kind.unsized]
-        formats = [memory_dtype(member.type) for member in members]
-        ends = [m.offset + each.itemsize for m, each in zip(members, formats, strict=True)]
-        return np.dtype(
-            {
-                "names": [member.name for member in members],
-                "formats": formats,
-                "offsets": [member.offset for member in members],
-                "itemsize": max([size or 0, *ends]),
-            }
-        )
-    if isinstance(kind, ArrayOf):
-        element = memory_dtype(kind.element, kind.stride)
-        return np.dtype((element.base, (kind.length or 0, *element.shape)))
-    if isinstance(kind, Matrix):
-        major = kind.rows if kind.row_major else kind.columns
-        return np.dtype((kind.scalar.dtype, (major, kind.stride // kind.scalar.size)))
-    scalar = kind.scalar if isinstance(kind, Vector) else kind
-    count = (size or kind.size) // scalar.size
-    return np.dtype((scalar.dtype, (count,))) if count > 1 else scalar.dtype
+def packer(block: Struct) -> Callable[[Mapping[str, Any]], bytes]:
+    """`pack` for one block, and much faster where Python numbers fill a block of scalars."""
+    layout, end = "<", 0
+    for member in block.members:
+        if not isinstance(member.type, Scalar) or member.offset < end:
+            return functools.partial(pack, block)
+        layout += f"{member.offset - end}x{_STRUCT_CODES[member.type.dtype.str[1:]]}"
+        end = member.offset + member.type.size
+    scalars = struct.Struct(f"{layout}{-end % 4}x")
+    names = [member.name for member in block.members]
+
+    def quickly(values: Mapping[str, Any]) -> bytes:
+        numbers = [values[name] for name in names]
+        if _PLAIN.issuperset(map(type, numbers)):
+            with contextlib.suppress(struct.error, OverflowError):
+                return scalars.pack(*numbers)
+        return pack(block, values)
+
+    return quickly

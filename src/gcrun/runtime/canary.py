@@ -1,0 +1,37 @@
+"""Turning a loop that the driver cut short into an error."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gcrun.core.errors import UnsupportedError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.device import Device
+from gcrun.runtime.tensor import GCTensor
+from gcrun.shader.canary import CLEAR
+
+
+def cap_notice(device: Device) -> str:
+    return (
+        f"{device.info.name} ({device.info.driver}) ends an invocation's loops after "
+        f"{device._loop_cap} iterations in all. Spread the work over more invocations or "
+        "launches, or use a driver without this loop cap, such as `gcrun setup` fetches"
+    )
+
+
+class Canary(GCTensor):
+    """The buffer of `with_canary`. It waits for each run of its shader and reads the verdict."""
+
+    def __init__(self, shader_name: str, device: Device) -> None:
+        super().__init__(TensorInfo((len(CLEAR),), "u32"), device=device)
+        self._shader_name = shader_name
+        self.allocate()
+        self.write(np.array(CLEAR, np.uint32))
+
+    def _ran(self) -> None:
+        if self._read_storage().view(np.uint32)[1]:
+            self.write(np.array(CLEAR, np.uint32))
+            raise UnsupportedError(
+                f"the loops of {self._shader_name} were cut short, so its results are wrong: "
+                + cap_notice(self.device)
+            )

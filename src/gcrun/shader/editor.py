@@ -1,0 +1,184 @@
+"""Adding declarations and code to a SPIR-V module."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from gcrun.shader.compiler import Shader
+from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
+from gcrun.shader.spirv import Instruction, Module, words_of
+
+_UNIQUE_TYPES = frozenset(
+    {Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction}
+)
+_BEFORE_NAMES = frozenset(
+    {
+        Op.Capability,
+        Op.Extension,
+        Op.ExtInstImport,
+        Op.MemoryModel,
+        Op.EntryPoint,
+        Op.ExecutionMode,
+        Op.ExecutionModeId,
+        Op.String,
+        Op.Source,
+        Op.SourceContinued,
+        Op.SourceExtension,
+    }
+)
+_BEFORE_DECORATIONS = _BEFORE_NAMES | {Op.Name, Op.MemberName, Op.ModuleProcessed}
+_VULKAN_MEMORY_MODEL = 3
+_DEVICE_SCOPE, _QUEUE_FAMILY_SCOPE = 1, 5
+
+
+class Editor:
+    """Methods return result ids. `emit` appends to `code`, which starts empty."""
+
+    def __init__(self, shader: Shader) -> None:
+        self.shader = shader
+        self.module = module = shader.module
+        self.code: list[Instruction] = []
+        self._ids: Iterator[int] = itertools.count(module.bound)
+        self._names: list[Instruction] = []
+        self._decorations: list[Instruction] = []
+        self._globals: list[Instruction] = []
+        self._interface: list[int] = []
+        self._types: dict[tuple[int, tuple[int, ...]], int] = {
+            (op, args[1:]): args[0] for op, args in module.declared.values() if op in _UNIQUE_TYPES
+        }
+        self._constants: dict[tuple[int, int], int] = {}
+        self.uint = self.type(Op.TypeInt, 32, 0)
+        self.bool = self.type(Op.TypeBool)
+        self.void = self.type(Op.TypeVoid)
+        self.buffer_class = Storage.StorageBuffer if module.version >= (1, 3) else Storage.Uniform
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def type(self, op: Op, *operands: int) -> int:
+        if (op, operands) not in self._types:
+            self._types[op, operands] = self._declare(op, *operands)
+        return self._types[op, operands]
+
+    def _declare(self, op: Op, *operands: int) -> int:
+        result = self.new_id()
+        self._globals.append(Instruction(op, (result, *operands)))
+        return result
+
+    def global_value(self, op: Op, type_id: int, *operands: int) -> int:
+        result = self.new_id()
+        self._globals.append(Instruction(op, (type_id, result, *operands)))
+        return result
+
+    def constant(self, bits: int, type_id: int = 0) -> int:
+        """A 32-bit constant, a uint unless told otherwise."""
+        key = (type_id or self.uint, bits)
+        if key not in self._constants:
+            self._constants[key] = self.global_value(Op.Constant, *key)
+        return self._constants[key]
+
+    def variable(self, pointee: int, storage: Storage, *initial: int) -> int:
+        pointer = self.type(Op.TypePointer, storage, pointee)
+        result = self.global_value(Op.Variable, pointer, storage, *initial)
+        if storage == Storage.Input or self.module.version >= (1, 4):
+            self._interface.append(result)
+        return result
+
+    def decorate(self, target: int, decoration: Decoration, *operands: int) -> None:
+        self._decorations.append(Instruction(Op.Decorate, (target, decoration, *operands)))
+
+    def built_in(self, which: BuiltIn, type_id: int) -> int:
+        """Load an input of the given type, declaring it unless the module does."""
+        for variable, decorations in self.module.decorations.items():
+            if decorations.get(Decoration.BuiltIn) == (which,):
+                self._interface.append(variable)
+                pointee = self.module.declared[self.module.declared[variable].args[0]].args[2]
+                value = self.emit(Op.Load, pointee, variable)
+                return value if pointee == type_id else self.emit(Op.Bitcast, type_id, value)
+        variable = self.variable(type_id, Storage.Input)
+        self.decorate(variable, Decoration.BuiltIn, which)
+        return self.emit(Op.Load, type_id, variable)
+
+    @cached_property
+    def free_binding(self) -> int:
+        taken = {slot.binding for slot in self.shader.interface.slots if slot.kind == "storage"}
+        return next(number for number in itertools.count() if number not in taken)
+
+    @cached_property
+    def atomic_scope(self) -> int:
+        """The widest scope that needs no further feature."""
+        (memory,) = self.module.operands(Op.MemoryModel)
+        is_vulkan = memory[1] == _VULKAN_MEMORY_MODEL
+        return self.constant(_QUEUE_FAMILY_SCOPE if is_vulkan else _DEVICE_SCOPE)
+
+    def word_buffer(self, name: str) -> int:
+        """Declare `buffer name { uint name[]; }`, which becomes the last slot."""
+        words = self._declare(Op.TypeRuntimeArray, self.uint)
+        block = self._declare(Op.TypeStruct, words)
+        variable = self.variable(block, self.buffer_class)
+        is_modern = self.buffer_class == Storage.StorageBuffer
+        last_set = max((slot.set for slot in self.shader.interface.slots), default=0)
+        self.decorate(words, Decoration.ArrayStride, 4)
+        self.decorate(block, Decoration.Block if is_modern else Decoration.BufferBlock)
+        self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
+        self.decorate(variable, Decoration.DescriptorSet, last_set + 1)
+        self.decorate(variable, Decoration.Binding, self.free_binding)
+        self._names.append(Instruction(Op.Name, (block, *words_of(name))))
+        self._names.append(Instruction(Op.MemberName, (block, 0, *words_of(name))))
+        return variable
+
+    def word(self, buffer: int, index: int) -> int:
+        """A pointer to an element of a `word_buffer`."""
+        pointer = self.type(Op.TypePointer, self.buffer_class, self.uint)
+        return self.emit(Op.AccessChain, pointer, buffer, self.constant(0), index)
+
+    def emit(self, op: int, type_id: int, *operands: int) -> int:
+        result = self.new_id()
+        self.code.append(Instruction(op, (type_id, result, *operands)))
+        return result
+
+    def do(self, op: int, *operands: int) -> None:
+        """Append an instruction as it is given."""
+        self.code.append(Instruction(op, operands))
+
+    def when(self, condition: int, body: Callable[[], object]) -> None:
+        inside, after = self.new_id(), self.new_id()
+        self.do(Op.SelectionMerge, after, 0)
+        self.do(Op.BranchConditional, condition, inside, after)
+        self.do(Op.Label, inside)
+        body()
+        self.do(Op.Branch, after)
+        self.do(Op.Label, after)
+
+    def wrap_entry(self, body: Callable[[Callable[[], object]], None]) -> None:
+        """Put a new entry function around the one in `code`. `body` is given the call to it."""
+        entry, inner = self.shader.interface.entry_id, self.new_id()
+        for position, (op, args) in enumerate(self.code):
+            if op == Op.Function and args[1] == entry:
+                self.code[position] = Instruction(op, (args[0], inner, *args[2:]))
+        self.do(Op.Function, self.void, entry, 0, self.type(Op.TypeFunction, self.void))
+        self.do(Op.Label, self.new_id())
+        body(lambda: self.emit(Op.FunctionCall, self.void, inner))
+        self.do(Op.Return)
+        self.do(Op.FunctionEnd)
+
+    def finish(self, es_text: Callable[[], str] | None = None) -> Shader:
+        head = list(map(self._with_interface, self.module.instructions[: self.module.code_start]))
+        names_at, decorations_at = (
+            next(i for i, (op, _) in enumerate(head) if op not in before)
+            for before in (_BEFORE_NAMES, _BEFORE_DECORATIONS)
+        )
+        head[decorations_at:decorations_at] = self._decorations
+        head[names_at:names_at] = self._names
+        data = self.module.assemble([*head, *self._globals, *self.code], self.new_id())
+        return Shader(Module(data, self.module.name), self.shader.source, es_text)
+
+    def _with_interface(self, instruction: Instruction) -> Instruction:
+        op, args = instruction
+        if op != Op.EntryPoint or args[1] != self.shader.interface.entry_id:
+            return instruction
+        listed = args[2 + len(words_of(self.shader.interface.entry_point)) :]
+        added = [each for each in dict.fromkeys(self._interface) if each not in listed]
+        return Instruction(op, (*args, *added))
