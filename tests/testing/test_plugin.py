@@ -129,5 +129,53 @@ def test_xdist_workers_share_the_seed(project, tmp_path):
     assert (len(set(seeds)), len(set(workers))) == (1, 2)
 
 
+SCRIPT = """[compute shader]
+#version 310 es
+layout(local_size_x = 256) in;
+layout(std430, binding = 0) buffer X { int x[]; };
+void main() { if (gl_LocalInvocationID.x == 0u) x[0] += 1; }
+
+[test]
+ssbo 0 subdata int 0 41
+compute 1 1 1
+probe ssbo int 0 0 == 42
+"""
+
+
+def test_scripts_are_tests_on_request(project, tmp_path):
+    (tmp_path / "right.shader_test").write_text(SCRIPT)
+    (tmp_path / "wrong.vkscript").write_text(SCRIPT.replace("42", "43"))
+    (tmp_path / "exotic.shader_test").write_text(f"[require]\nnoSuchFeature\n{SCRIPT}")
+    assert "no tests ran" in project("")
+    output = project("", "--gc-scripts")
+    assert "1 failed, 1 passed, 1 skipped" in output
+    assert "wrong.vkscript:10" in output
+    output = project("", "right.shader_test", "--gc-profile=gles3.1", ini="gc_scripts = true")
+    assert "1 failed" in output
+    assert "over the limit of 128" in output
+
+
+def test_one_switch_checks_every_launch(project):
+    source = """
+        import gcrun, numpy as np
+
+        HALF = '''#version 310 es
+        layout(local_size_x = 4) in;
+        layout(std430, binding = 0) writeonly buffer X { int x[]; };
+        void main() { x[gl_GlobalInvocationID.x] = 0; }'''
+
+        def test_half(gc_device):
+            gcrun.Kernel(HALF)[1](x=np.zeros(8, np.int32))
+
+        @pytest.mark.gc_unchecked
+        def test_on_purpose(gc_device):
+            test_half(gc_device)
+    """
+    assert "2 passed" in project(source, "--gc-profile=gles3.1")
+    output = project(source, "--gc-check")
+    assert "1 failed, 1 passed" in output
+    assert passed(output) == ["test_on_purpose[default]"]
+
+
 def test_a_bad_seed_is_a_usage_error(project):
     assert "--gc-seed takes a whole number" in project("", "--gc-seed=-1")

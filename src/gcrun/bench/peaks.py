@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcrun.bench.timing import measure
+from gcrun.bench.timing import figure, measure
 from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.resources import SHADERS
@@ -41,6 +41,15 @@ class Ceilings:
     f16_matrix: float | None
     int8_matrix: float | None
     bandwidth: float | None
+
+    def __str__(self) -> str:
+        rates = {
+            "F32 {} GFLOP/s": self.f32,
+            "F16 matrix {} GFLOP/s": self.f16_matrix,
+            "8-bit matrix {} GOP/s": self.int8_matrix,
+            "copy {} GB/s": self.bandwidth,
+        }
+        return ", ".join(text.format(figure(rate / 1e9)) for text, rate in rates.items() if rate)
 
 
 def ceilings(device: DeviceLike = None, *, seconds: float = 0.3) -> Ceilings:

@@ -125,7 +125,7 @@ class Product:
         rng = np.random.default_rng(0)
         a, b = (fill(shape, self.data_type, seed=rng) for shape in ((m, k), (k, n)))
         c = fill((m, n), self.data_type, seed=rng) if beta else None
-        units = self.data_type == "f16" or self.options.get("precision") == "split"
+        units = self.data_type == "f16" or self.options.get("precision", "").lower() == "split"
         bound = gemm_tolerance(a, b, c, alpha=alpha, beta=beta, matrix_units=units)
         self._inputs = [self._upload(a, b, c, bound)]
         if k >= _DEEP:

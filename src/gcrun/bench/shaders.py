@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import hashlib
-import numbers
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +31,7 @@ from gcrun.shader.cache import digest
 from gcrun.shader.source import Source, join
 from gcrun.shader.spirv import is_spirv
 from gcrun.shader.text import decode
+from gcrun.testing.arrays import numeric
 from gcrun.testing.tolerances import Tolerance
 from gcrun.testing.validator import compare
 
@@ -56,8 +56,7 @@ class Code:
             self._body, self.hash = data, digest(data)
             return
         label = str(path or "<shader>")
-        one = isinstance(include_dirs, str | os.PathLike)
-        folders: list[Any] = [include_dirs] if one else [*include_dirs]  # type: ignore[misc]
+        folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else [*include_dirs]
         folders += [] if path else [Path()]
         ordered = dict(sorted((defines or {}).items()))
         self._body = join(
@@ -75,28 +74,30 @@ class Code:
         declared = rf"constant_id[^;]*\b{name}\s*=|\bCONSTANT\s*\(\s*\w+\s*,\s*\w+\s*,\s*{name}\b"
         return not re.search(declared, self._body.text)
 
+    def compile(self, params: Params, target: str = "vulkan1.3") -> compiler.Shader:
+        """With the defines among a candidate's parameters."""
+        if isinstance(self._body, bytes):
+            return compiler.compile_shader(self._body, name=self.name)
+        defines = {name: value for name, value in params.items() if self.is_define(name)}
+        target = min(target, compiler.DEFAULT_TARGET) if self._body.is_es else target
+        return compiler.compile_source(_with_defines(self._body, defines), target)
+
     def kernel(self, device: Device, params: Params) -> tuple[Kernel, dict[str, Any]]:
         """The kernel for a candidate, and those of its parameters that go to the launch."""
-        defines = {name: value for name, value in params.items() if self.is_define(name)}
-        constants = {name: value for name, value in params.items() if name not in defines}
-        target = device.info.spirv_target
-        if isinstance(self._body, bytes):
-            shader = compiler.compile_shader(self._body, name=self.name)
-        else:
-            target = min(target, compiler.DEFAULT_TARGET) if self._body.is_es else target
-            shader = compiler.compile_source(_with_defines(self._body, defines), target)
+        shader = self.compile(params, device.info.spirv_target)
         check_features(shader, device.info)
+        constants = {name: value for name, value in params.items() if not self.is_define(name)}
         return Kernel._from_shader(shader, device, constants.pop(SUBGROUP_SIZE, None)), constants
 
     def key(self, info: DeviceInfo, arguments: Mapping[str, Any]) -> tunings.Key:
-        """The type is that of each array. The shape is theirs, and the whole numbers among the rest."""
+        """Its type lists the arrays' types; its shape, their shapes and the integer arguments."""
         types: list[str] = []
         shape: list[int] = []
         for name, value in _leaves(arguments):
             if isinstance(value, np.ndarray | GCTensor) and value.shape:
                 types.append(f"{name}={value.dtype}[{len(value.shape)}]")
                 shape += value.shape
-            elif isinstance(value, numbers.Integral):
+            elif np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iub":
                 types.append(f"{name}=int")
                 shape.append(int(value))
         return tunings.key_for(info, self.name, self.hash, ",".join(types), shape)
@@ -111,22 +112,32 @@ def _with_defines(source: Source, defines: Mapping[str, object]) -> Source:
 
 
 def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name in sorted(values):
-        if isinstance(values[name], Mapping):
-            yield from _leaves(values[name], f"{prefix}{name}.")
+    """The values within dictionaries, and views of structured arrays' fields, by dotted name."""
+    for name, value in sorted(values.items()):
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            value = {field: value[field] for field in value.dtype.names}
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{name}.")
         else:
-            yield prefix + name, values[name]
+            yield prefix + name, value
 
 
-def _fields(name: str, got: Array, wanted: Array) -> Iterator[tuple[str, Array, Array]]:
-    for field in wanted.dtype.names or ():
-        yield from _fields(f"{name}.{field}", got[field], wanted[field])
-    if not wanted.dtype.names:
-        yield name, got, wanted
+def _fitted(name: str, wanted: Array, arguments: Mapping[str, Any]) -> Array:
+    """An expected value in its argument's shape. A number stands for every element."""
+    given = arguments.get(name)
+    if not isinstance(given, np.ndarray):
+        hint = did_you_mean(name, arguments)
+        raise GCError(f"{name!r} is expected, but is not an array among the arguments.{hint}")
+    if wanted.size == 1:
+        return np.broadcast_to(wanted.reshape(()), given.shape)
+    flat = wanted.size == given.size and min(wanted.ndim, given.ndim) == 1
+    if wanted.shape != given.shape and not flat:
+        raise GCError(f"{name!r} has the shape {given.shape}, but {wanted.shape} is expected")
+    return wanted.reshape(given.shape)
 
 
 class ShaderJob(Job):
-    """A task is a candidate's parameters and its grid. `expect` has arguments' right contents."""
+    """A task is a candidate's params and its groups or invocations."""
 
     def __init__(
         self,
@@ -142,21 +153,10 @@ class ShaderJob(Job):
             name: value.numpy() if isinstance(value, GCTensor) else value
             for name, value in arguments.items()
         }
-        self._expect = {name: np.asarray(value) for name, value in expect.items()}
-        for name, wanted in self._expect.items():
-            given = self.arguments.get(name)
-            if not isinstance(given, np.ndarray):
-                hint = did_you_mean(name, self.arguments)
-                raise GCError(
-                    f"{name!r} is expected, but is not an array among the arguments.{hint}"
-                )
-            if wanted.ndim and wanted.size != given.size:
-                raise GCError(
-                    f"{name!r} has the shape {given.shape}, but {wanted.shape} is expected"
-                )
-            self._expect[name] = np.broadcast_to(
-                wanted.reshape(given.shape) if wanted.ndim else wanted, given.shape
-            )
+        leaves = dict(_leaves(self.arguments))
+        self._expect = {
+            name: _fitted(name, numeric(value, name), leaves) for name, value in _leaves(expect)
+        }
 
     def fingerprint(self) -> str:
         """Changes with the data, the answer and the tolerance."""
@@ -169,20 +169,26 @@ class ShaderJob(Job):
         return total.hexdigest()
 
     def run(self, device: Device, task: Any, seconds: float) -> Result:
-        params, groups = task
-        kernel, constants = self.code.kernel(device, params)
-        arguments = copy.deepcopy(self.arguments)
-        kernel[groups](**arguments, **constants)
-        verdict = "ok" if self._expect else "unchecked"
-        result = Result(self.code.name, "", "x".join(map(str, groups)), verdict=verdict)
-        for argument, expected in self._expect.items():
-            for name, got, wanted in _fields(argument, arguments[argument], expected):
-                report = compare(got, wanted, self._rule, absolute_fallback=self._fallback)
-                if not report:
-                    return dataclasses.replace(result, verdict="wrong", message=f"{name}: {report}")
+        kernel, constants = self.code.kernel(device, task["params"])
+        arguments = copy.deepcopy(self.arguments) | constants
+        groups = task.get("groups") or _covering(kernel, arguments, task["invocations"])
+        kernel[groups](**arguments)
+        size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations", groups))))
+        result = Result(self.code.name, "", size, verdict="ok" if self._expect else "unchecked")
+        got = dict(_leaves(arguments))
+        for name, wanted in self._expect.items():
+            report = compare(got[name], wanted, self._rule, absolute_fallback=self._fallback)
+            if not report:
+                return dataclasses.replace(result, verdict="wrong", message=f"{name}: {report}")
         commands = _captured(kernel, groups, copy.deepcopy(self.arguments) | constants)
         timing = measure(commands, seconds=seconds)
         return dataclasses.replace(result, bytes=_traffic(commands), timing=timing)
+
+
+def _covering(kernel: Kernel, arguments: Mapping[str, Any], invocations: list[int]) -> list[int]:
+    variant = kernel._variant(arguments)
+    sides = zip(invocations, variant.interface.local_size(variant.constants), strict=True)
+    return [-(-count // side) for count, side in sides]
 
 
 def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any]) -> CommandList:

@@ -11,7 +11,7 @@ from gcrun.bench.products import GemmShape, Product, gemm_shape, gemm_type
 from gcrun.bench.results import Result
 from gcrun.bench.search import Candidate, Search, Settings, TuneResult
 from gcrun.bench.shaders import Code, ShaderJob
-from gcrun.bench.space import Grid, Rule, candidates
+from gcrun.bench.space import Grid, Rule, candidates, launch_size
 from gcrun.bench.trials import Job, Trial, identity
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError
@@ -28,9 +28,10 @@ def tune(
     source: ShaderSource,
     space: Mapping[str, object],
     *,
-    groups: Grid,
     arguments: Mapping[str, Any],
     expect: Mapping[str, Any],
+    groups: Grid | None = None,
+    invocations: Grid | None = None,
     tolerance: Tolerance | None = None,
     absolute_fallback: float = 0.0,
     restrictions: Rule | Iterable[Rule] = (),
@@ -47,8 +48,9 @@ def tune(
     """Find the fastest values in `space` for a shader's defines and specialization constants.
 
     Each candidate is launched on a copy of `arguments`, and is timed only if the arrays named in
-    `expect` then hold those values. `groups` and `restrictions` are expressions, such as "n / WG",
-    or functions of a dictionary; both see the candidate and the scalar arguments.
+    `expect` then hold those values. The launch's size is given in `groups` or in `invocations`.
+    These and `restrictions` may be expressions, such as "n / WG", or functions of a dictionary;
+    both see the candidate and the scalar arguments.
 
     `budget` limits the new candidates and `time_limit` the seconds; `timeout` is for each
     candidate. `device` may be a list of like devices, and `scheduler` a Dask address or client.
@@ -60,7 +62,8 @@ def tune(
         raise GCError(f"{tolerance!r} is not a tolerance; pass one from gcrun.testing")
     code = Code(source, defines, include_dirs)
     job = ShaderJob(code, arguments, expect, tolerance, absolute_fallback)
-    found = candidates(space, restrictions, groups, {**(defines or {}), **job.arguments})
+    sizer = launch_size(groups, invocations)
+    found = candidates(space, restrictions, sizer, {**(defines or {}), **job.arguments})
     for name in space:
         code.is_define(name)
     with open_executor(device, scheduler) as executor:

@@ -113,7 +113,7 @@ def _surroundings(
     from gcrun.testing.checks import check
 
     def around() -> contextlib.AbstractContextManager[object]:
-        return check(profile=profile) if checked else check(only=(), profile=profile)
+        return check(only=None if checked else (), profile=profile)
 
     with around():  # refuses an unknown profile once, not in every case
         return around

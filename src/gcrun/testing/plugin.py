@@ -7,6 +7,7 @@ test asks for them, and it leaves alone the tests of projects that do not use it
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import random
 import zlib
@@ -156,9 +157,14 @@ def gc_rng(request: pytest.FixtureRequest, gc_seed: int) -> np.random.Generator:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not (parent.config.getoption("gc_scripts") or parent.config.getini("gc_scripts")):
         return None
-    from gcrun.testing.script_items import collect
+    from gcrun.testing.script import SUFFIXES
+    from gcrun.testing.script_items import ScriptFile
 
-    return collect(file_path, parent, device_names(parent.config), open_device)
+    if file_path.suffix.lower() not in SUFFIXES:
+        return None
+    config = parent.config
+    devices = {name: functools.partial(open_device, config, name) for name in device_names(config)}
+    return ScriptFile.from_parent(parent, path=file_path, devices=devices)
 
 
 def _uses_gcrun(item: pytest.Item) -> bool:
@@ -209,7 +215,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if (checked or profile) and not item.get_closest_marker("gc_unchecked"):
             from gcrun.testing.checks import check
 
-            stack.enter_context(check(profile=profile))
+            stack.enter_context(check(only=None if checked else (), profile=profile))
         return (yield)
 
 
