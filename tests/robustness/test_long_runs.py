@@ -16,7 +16,7 @@ def nightly(*values):
     ("scenario", "rounds"),
     [
         ("launches", 10_000),
-        ("allocations", 1_000),
+        ("allocations", 2_000),
         nightly("launches", 100_000),
         nightly("allocations", 10_000),
     ],
@@ -24,7 +24,7 @@ def nightly(*values):
 def test_memory_stays_flat(start, finish, scenario, rounds):
     growth = finish(start(scenario, rounds))
     assert growth["bytes"] < 8 << 20
-    assert growth["objects"] < 500
+    assert growth["objects"] < 1500  # caches come and go below this; one a round would not
     assert growth["files"] <= 0
 
 

@@ -9,6 +9,8 @@ import tarfile
 
 import pytest
 
+from gcrun.toolchain import components
+
 GLSLANG_SOURCE = """
 #include <stdio.h>
 int main() { puts("Glslang Version: 11:16.9.0"); }
@@ -59,7 +61,7 @@ def channel(tmp_path_factory, compile_cxx):
     program = compile_cxx(GLSLANG_SOURCE, root / "program").read_bytes()
     icd = json.dumps({"ICD": {"library_path": "/gone/libvulkan_lvp.so"}}).encode()
     (folder := root / "noarch").mkdir()
-    compiler = {"bin/glslang": program, "bin/spirv-val": program, "include/unused.h": b"x"}
+    compiler = dict.fromkeys([*components.GLSLANG.binaries, "include/unused.h"], program)
     driver = {"lib/libvulkan_lvp.so": program, "share/vulkan/icd.d/lvp_icd.any.json": icd}
     packages = _pack(folder, "glslang", "16.9.0", compiler)
     packages |= _pack(folder, "mesa-lavapipe", "26.9.0", driver)

@@ -40,6 +40,15 @@ def test_an_old_system_compiler_serves_when_fetching_fails(bare):
         assert toolchain.glslang().release == (12, 0, 0)
 
 
+def test_spirv_val_is_fetched_where_the_system_has_only_glslang(online, monkeypatch):
+    path = system_glslang(online, "16.0.0")
+    monkeypatch.setenv("GCRUN_OFFLINE", "1")
+    assert toolchain.spirv_val() is None
+    monkeypatch.delenv("GCRUN_OFFLINE")
+    assert toolchain.spirv_val().is_file()
+    assert toolchain.glslang().path == path
+
+
 def test_the_override_is_used_or_refused(bare, monkeypatch):
     system_glslang(bare, "16.0.0")
     monkeypatch.setenv("GCRUN_GLSLANG", str(system_glslang(bare, "11.0.0", "my compiler")))

@@ -44,9 +44,13 @@ def glslang() -> Tool:
 
 
 def spirv_val() -> Path | None:
-    """The SPIR-V validator that came with glslang, else the one on PATH, else None."""
+    """The SPIR-V validator beside glslang, else the one on PATH, else the fetched one or None."""
     found = shutil.which("spirv-val", path=glslang().path.parent) or shutil.which("spirv-val")
-    return Path(found) if found else None
+    if found:
+        return Path(found)
+    with suppress(UnsupportedError):
+        return store.ensure(GLSLANG).folder / "bin/spirv-val"
+    return None
 
 
 @functools.lru_cache(maxsize=8)

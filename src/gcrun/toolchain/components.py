@@ -19,7 +19,7 @@ GLSLANG = Component(
     package="glslang",
     minimum="16",
     title="the GLSL compiler",
-    binaries=("bin/glslang", "bin/spirv-val"),
+    binaries=("bin/glslang", "bin/spirv-val", "bin/spirv-as"),
     tag="gcg",
     system_packages="glslang-tools",
 )

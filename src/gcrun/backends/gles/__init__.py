@@ -32,7 +32,7 @@ def open_device(index: int) -> Backend:
 @functools.cache
 def _devices() -> list[tuple[DeviceInfo, int]]:
     with contextlib.closing(DriverThread()) as thread:
-        found = thread.call(_survey)
+        found = thread.call(_survey, timed=False)
     found.sort(key=lambda device: _PREFERENCE.index(device[0].kind))
     return [
         (dataclasses.replace(info, index=index), display)

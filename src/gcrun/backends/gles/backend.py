@@ -45,7 +45,7 @@ class GlesBackend:
         self._context: egl.Context | None = None
         self._thread = DriverThread()
         try:
-            self._thread.call(lambda: self._open(display))
+            self._thread.call(lambda: self._open(display), timed=False)
         except BaseException:
             self.close()
             raise

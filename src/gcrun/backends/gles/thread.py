@@ -43,12 +43,15 @@ class DriverThread:
         self._thread = threading.Thread(target=self._serve, name="gcrun-gles", daemon=True)
         self._thread.start()
 
-    def call(self, function: Callable[[], T]) -> T:
-        """Run `function` on the thread, after all earlier jobs, and wait for it."""
+    def call(self, function: Callable[[], T], *, timed: bool = True) -> T:
+        """Run `function` on the thread, after all earlier jobs. $GCRUN_TIMEOUT holds if `timed`."""
         job = _Job(function)
         try:
             self._jobs.put(job)
-            wait_until(job.wait)
+            if timed:
+                wait_until(job.wait)
+            else:
+                job.done.acquire()
         except BaseException:
             job.abandoned = True
             raise
