@@ -1,5 +1,7 @@
 #include "resources.hpp"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 namespace gcrun {
@@ -22,8 +24,10 @@ Buffer::Buffer(std::shared_ptr<Context> owner, uint64_t size, uint32_t memoryFla
     const vk::MemoryPropertyFlags flags(memoryFlags);
     allocateBindMemory(mPrimaryBuffer, mPrimaryMemory, flags);
     mFreePrimaryMemory = true;
-    if (flags & vk::MemoryPropertyFlagBits::eHostVisible)
-        mRawData = mDevice->mapMemory(*mPrimaryMemory, 0, VK_WHOLE_SIZE);
+    if (!(flags & vk::MemoryPropertyFlagBits::eHostVisible)) return;
+    mRawData = mDevice->mapMemory(*mPrimaryMemory, 0, VK_WHOLE_SIZE);
+    // When its mmap fails, lavapipe reports success and hands out mmap's answer.
+    if (!mRawData || mRawData == MAP_FAILED) kp::checkResult(vk::Result::eErrorOutOfHostMemory, "mapMemory");
 }
 
 vk::Buffer Buffer::handle() const {

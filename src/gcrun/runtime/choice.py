@@ -7,7 +7,7 @@ import importlib
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
@@ -29,6 +29,7 @@ _FORKED = (
 _lock = threading.RLock()
 _open: dict[str, Device] = {}  # by id, and by each name that has led to it
 _driver_pid: int | None = None
+on_open: list[Callable[[Device], None]] = []  # each is told of every device that opens
 
 
 def device(name: str | None = None) -> Device:
@@ -48,6 +49,8 @@ def device(name: str | None = None) -> Device:
                 if info.id in _open:
                     _open[info.id].close()
                 _open[info.id] = Device(_backend(info.backend).open_device(info.index))
+                for listener in on_open:
+                    listener(_open[info.id])
             _open[name] = _open[info.id]
         return _open[name]
 
@@ -55,6 +58,11 @@ def device(name: str | None = None) -> Device:
 def devices() -> list[DeviceInfo]:
     """Every device of every backend."""
     return list(_listed(BACKENDS, []))
+
+
+def open_devices() -> list[Device]:
+    with _lock:
+        return [opened for opened in dict.fromkeys(_open.values()) if opened._usable]
 
 
 def as_device(value: DeviceLike) -> Device:

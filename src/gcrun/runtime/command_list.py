@@ -47,8 +47,8 @@ class CommandList:
             raise UnsupportedError(f"{self._device.info} has no timer; time run() and sync()")
         with self._device._driver as backend:
             seconds = backend.time(work.commands, repeats)
-        for memory in self._memories.values():
-            memory.fresh = False
+        for tensor in self._tensors:
+            tensor._ran()
         return seconds
 
     @classmethod

@@ -150,8 +150,7 @@ class Device:
         else:
             intercept(self, work, tensors)
         for tensor in tensors:
-            if tensor._memory is not None:
-                tensor._memory.fresh = False
+            tensor._ran()
 
     def _submit(self, work: Work) -> None:
         with self._driver as backend:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import deque
+from pathlib import Path
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Backend, Buffer
@@ -10,6 +13,7 @@ from gcrun.core.errors import OutOfMemoryError
 
 GRANULE = 256  # every buffer is a multiple of this, so shaders may load whole vectors at its end
 _SMALL_POOL_BYTES = 1 << 30
+_CHECKED_HOST_BYTES = 64 << 20
 _MAX_IDLE_BUFFERS = 1024  # drivers need allow only 4096 allocations
 
 
@@ -53,10 +57,10 @@ class Pool:
         self.trim(backend, self._max_idle_bytes)
         if buffer is None:
             try:
-                buffer = backend.allocate(capacity)
+                buffer = _allocate(backend, capacity)
             except OutOfMemoryError:
                 self.trim(backend, 0)
-                buffer = backend.allocate(capacity)
+                buffer = _allocate(backend, capacity)
         return Memory(buffer, capacity, self._returned)
 
     def trim(self, backend: Backend, keep_bytes: int) -> None:
@@ -79,6 +83,25 @@ class Pool:
         del self._by_age[buffer]
         self.idle_bytes -= capacity
         return buffer
+
+
+def _allocate(backend: Backend, size: int) -> Buffer:
+    # A software driver grants any amount, and the process is killed when it touches too much.
+    if size >= _CHECKED_HOST_BYTES and not backend.info.is_gpu and size > (free := _host_bytes()):
+        raise OutOfMemoryError(
+            f"{backend.info.name} is out of memory: {size:,} bytes are needed, and the host has "
+            f"{free:,.0f} left. Free some tensors"
+        )
+    return backend.allocate(size)
+
+
+def _host_bytes() -> float:
+    try:
+        report = Path("/proc/meminfo").read_text()
+    except OSError:
+        return math.inf
+    kilobytes = re.findall(r"(?:MemAvailable|SwapFree):\s+(\d+)", report)
+    return sum(map(int, kilobytes)) * 1024 or math.inf
 
 
 def _size_class(size: int) -> int:

@@ -154,6 +154,11 @@ class GCTensor:
             raise GCError(f"{what} is mapped by a GCAccessor; leave that `with` block first")
         return self._memory
 
+    def _ran(self) -> None:
+        """Told after work that uses the tensor was queued."""
+        if self._memory is not None:
+            self._memory.fresh = False
+
     def _range(self, what: str = "the tensor") -> Range:
         """Exactly the tensor's bytes, padding included."""
         return Range(self._ready(what).buffer, 0, self._info.total_size)

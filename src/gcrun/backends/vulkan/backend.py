@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
 from gcrun.backends.vulkan.transfer import Staging, host_copy, mapped
+from gcrun.backends.vulkan.uniforms import Loan, Uniforms
 from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
@@ -29,12 +30,11 @@ _UPDATE_BYTES = 65536
 _COHERENT = MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_COHERENT
 _CACHED = _COHERENT | MemoryFlag.HOST_CACHED
 
-_Command = tuple[_native.Command, ...]
 
+class _DispatchWithUniforms(_native.Dispatch):
+    """A stream keeps its commands until they have run, and so the loans that they hold."""
 
-class _Program(NamedTuple):
-    pipeline: _native.Program
-    uniforms: dict[tuple[int, int], _native.Buffer]  # by slot and size, for blocks given as bytes
+    loans: list[Loan]
 
 
 def open_device(index: int, *, validation: str | None = None) -> VulkanBackend:
@@ -59,6 +59,9 @@ class VulkanBackend:
             self._staging = Staging(
                 self._stream, lambda size: _native.Buffer(self._context, size, host)
             )
+        near = MemoryFlag.DEVICE_LOCAL | _COHERENT
+        uniform_memory = near if adapter.has_memory(near) else _COHERENT
+        self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, uniform_memory))
 
     def messages(self) -> list[str]:
         """What the validation layer has reported since the last call."""
@@ -95,7 +98,7 @@ class VulkanBackend:
 
     def program(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> _Program:
+    ) -> _native.Program:
         interface = shader.interface
         values = {}
         for name, value in constants.items():
@@ -107,7 +110,7 @@ class VulkanBackend:
             and "computeFullSubgroups" in self.info.features
             and interface.local_size(constants)[0] % subgroup_size == 0
         )
-        pipeline = _native.Program(
+        return _native.Program(
             self._context,
             shader.flat_spirv,
             interface.entry_point,
@@ -117,41 +120,27 @@ class VulkanBackend:
             subgroup_size or 0,
             full_subgroups,
         )
-        return _Program(pipeline, {})
 
     def dispatch(
         self,
-        program: _Program,
+        program: _native.Program,
         bindings: Sequence[Binding],
         push: bytes,
         groups: tuple[int, int, int],
-    ) -> _Command:
-        updates: list[_native.Command] = []
-        ranges = [
-            self._uniform(program, slot, binding, updates)
-            if isinstance(binding, bytes)
-            else binding
-            for slot, binding in enumerate(bindings)
-        ]
-        return (*updates, _native.Dispatch(program.pipeline, ranges, push, groups))
+    ) -> _native.Command:
+        loans = {i: self._uniforms.lend(b) for i, b in enumerate(bindings) if isinstance(b, bytes)}
+        ranges = [loans[i].range if isinstance(b, bytes) else b for i, b in enumerate(bindings)]
+        if not loans:
+            return _native.Dispatch(program, ranges, push, groups)
+        command = _DispatchWithUniforms(program, ranges, push, groups)
+        command.loans = list(loans.values())
+        return command
 
-    def _uniform(
-        self, program: _Program, slot: int, data: bytes, updates: list[_native.Command]
-    ) -> Range:
-        """Launches share the program's own buffer; each refills it just before it runs."""
-        data += bytes(-len(data) % 16)
-        if (slot, len(data)) not in program.uniforms:
-            program.uniforms[slot, len(data)] = self.allocate(len(data))
-        buffer = program.uniforms[slot, len(data)]
-        for start in range(0, len(data), _UPDATE_BYTES):
-            updates.append(_native.Update(buffer, start, data[start : start + _UPDATE_BYTES]))
-        return Range(buffer, 0, len(data))
+    def copy(self, source: Range, target: Range) -> _native.Command:
+        return _native.Copy(source, target)
 
-    def copy(self, source: Range, target: Range) -> _Command:
-        return (_native.Copy(source, target),)
-
-    def commands(self, commands: Sequence[_Command]) -> _native.CommandList:
-        return _native.CommandList([part for command in commands for part in command])
+    def commands(self, commands: Sequence[_native.Command]) -> _native.CommandList:
+        return _native.CommandList(commands)
 
     def submit(self, commands: _native.CommandList) -> None:
         if self._stream.enqueue(commands) > _MAX_RUNNING:
