@@ -17,8 +17,12 @@ from gcrun.runtime.contents import Contents, HostData
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, make_work
 from gcrun.runtime.requirements import check_binding
-from gcrun.runtime.tensor import GCTensor, empty
+from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
+
+
+class Upload(GCTensor):
+    """The copy on the device of arrays that were passed to one launch."""
 
 
 class Repeat(NamedTuple):
@@ -112,6 +116,7 @@ def _upload(device: Device, data: HostData, earlier: list[tuple[HostData, GCTens
             is_same = ours.given is theirs.given and ours[1:3] == theirs[1:3]
             if is_same and isinstance(ours.given, np.ndarray):
                 return tensor
-    tensor = empty(TensorInfo((data.size,), "u8"), device)
+    tensor = Upload(TensorInfo((data.size,), "u8"), device=device)
+    tensor.allocate()
     tensor._write_storage(packing.fill(data.size, data.pieces))
     return tensor

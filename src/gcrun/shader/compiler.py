@@ -123,12 +123,17 @@ def _load(source: ShaderSource) -> tuple[bytes | str, Path | None]:
     return read_limited(Path(source)), Path(source)
 
 
-def _from_spirv(data: bytes, name: str) -> Shader:
+def load_spirv(data: bytes, name: str) -> Shader:
+    """A shader from SPIR-V that was made elsewhere, and so is validated first."""
     if len(data) > MAX_SOURCE_BYTES:
         raise too_large(name)
-    module = Module(data, name)
-    tools.validate(module.assemble(module.instructions), name, module.version)
-    return Shader(module, None)
+
+    def build() -> Shader:
+        module = Module(data, name)
+        tools.validate(module.assemble(module.instructions), name, module.version)
+        return Shader(module, None)
+
+    return _remembered(digest(name, data), build)
 
 
 def compile_source(source: Source, target: str = DEFAULT_TARGET) -> Shader:
@@ -161,8 +166,7 @@ def compile_shader(
     if isinstance(data, bytes) and (is_spirv(data) or (path and path.suffix == ".spv")):
         if defines:
             raise GCError(f"{label} is SPIR-V, so defines cannot apply; pass the GLSL")
-        binary = data
-        return _remembered(digest(label, binary), lambda: _from_spirv(binary, label))
+        return load_spirv(data, label)
     folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
     joined = join(
         decode(data, label),

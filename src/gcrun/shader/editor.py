@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -45,6 +46,7 @@ class Editor:
         self._decorations: list[Instruction] = []
         self._globals: list[Instruction] = []
         self._interface: list[int] = []
+        self._inputs: dict[BuiltIn, int] = {}
         self._types: dict[tuple[int, tuple[int, ...]], int] = {
             (op, args[1:]): args[0] for op, args in module.declared.values() if op in _UNIQUE_TYPES
         }
@@ -97,9 +99,10 @@ class Editor:
                 pointee = self.module.declared[self.module.declared[variable].args[0]].args[2]
                 value = self.emit(Op.Load, pointee, variable)
                 return value if pointee == type_id else self.emit(Op.Bitcast, type_id, value)
-        variable = self.variable(type_id, Storage.Input)
-        self.decorate(variable, Decoration.BuiltIn, which)
-        return self.emit(Op.Load, type_id, variable)
+        if which not in self._inputs:
+            self._inputs[which] = self.variable(type_id, Storage.Input)
+            self.decorate(self._inputs[which], Decoration.BuiltIn, which)
+        return self.emit(Op.Load, type_id, self._inputs[which])
 
     @cached_property
     def free_binding(self) -> int:
@@ -152,17 +155,46 @@ class Editor:
         self.do(Op.Branch, after)
         self.do(Op.Label, after)
 
+    def repeat(self, count: int, body: Callable[[int], object]) -> int:
+        """A loop that gives `body` each index below `count`. Returns how many rounds it made."""
+        before, header, inside, step, after, following = (self.new_id() for _ in range(6))
+        self.do(Op.Branch, before)
+        self.do(Op.Label, before)
+        self.do(Op.Branch, header)
+        self.do(Op.Label, header)
+        index = self.emit(Op.Phi, self.uint, self.constant(0), before, following, step)
+        more = self.emit(Op.ULessThan, self.bool, index, count)
+        self.do(Op.LoopMerge, after, step, 0)
+        self.do(Op.BranchConditional, more, inside, after)
+        self.do(Op.Label, inside)
+        body(index)
+        self.do(Op.Branch, step)
+        self.do(Op.Label, step)
+        self.do(Op.IAdd, self.uint, following, index, self.constant(1))
+        self.do(Op.Branch, header)
+        self.do(Op.Label, after)
+        return index
+
+    @contextlib.contextmanager
+    def function(self, id_: int, *parameter_types: int) -> Iterator[list[int]]:
+        """Define a void function whose body the `with` block emits, given the parameters."""
+        self.do(
+            Op.Function, self.void, id_, 0, self.type(Op.TypeFunction, self.void, *parameter_types)
+        )
+        parameters = [self.emit(Op.FunctionParameter, each) for each in parameter_types]
+        self.do(Op.Label, self.new_id())
+        yield parameters
+        self.do(Op.Return)
+        self.do(Op.FunctionEnd)
+
     def wrap_entry(self, body: Callable[[Callable[[], object]], None]) -> None:
         """Put a new entry function around the one in `code`. `body` is given the call to it."""
         entry, inner = self.shader.interface.entry_id, self.new_id()
         for position, (op, args) in enumerate(self.code):
             if op == Op.Function and args[1] == entry:
                 self.code[position] = Instruction(op, (args[0], inner, *args[2:]))
-        self.do(Op.Function, self.void, entry, 0, self.type(Op.TypeFunction, self.void))
-        self.do(Op.Label, self.new_id())
-        body(lambda: self.emit(Op.FunctionCall, self.void, inner))
-        self.do(Op.Return)
-        self.do(Op.FunctionEnd)
+        with self.function(entry):
+            body(lambda: self.emit(Op.FunctionCall, self.void, inner))
 
     def finish(self, es_text: Callable[[], str] | None = None) -> Shader:
         head = list(map(self._with_interface, self.module.instructions[: self.module.code_start]))

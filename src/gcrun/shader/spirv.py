@@ -120,6 +120,9 @@ class Module:
         """The instructions of all functions."""
         return self.instructions[self.code_start :]
 
+    def is_type(self, id_: int) -> bool:
+        return id_ in self.declared and self.declared[id_].op in _TYPES
+
     def operands(self, op: Op) -> list[tuple[int, ...]]:
         """The operands of each `op` that stands before the code."""
         return [args for found, args in self.instructions[: self.code_start] if found == op]

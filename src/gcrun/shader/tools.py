@@ -6,6 +6,7 @@ import math
 import os
 import re
 import resource
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -162,3 +163,22 @@ def validate(data: bytes, name: str, version: tuple[int, int]) -> None:
         return b""
 
     cached(digest("spirv-val", *flags, data), build)
+
+
+def assemble(text: str, name: str) -> bytes:
+    """SPIR-V from its assembly."""
+    flags = ("--target-env", "vulkan1.1", "-o", "-", "-")
+
+    def build() -> bytes:
+        validator = toolchain.spirv_val()
+        beside = validator and shutil.which("spirv-as", path=validator.parent)
+        tool = beside or shutil.which("spirv-as")
+        if tool is None:
+            raise UnsupportedError(f"{name} has SPIR-V assembly; install the package spirv-tools")
+        result = _run((tool, *flags), text.encode(), name)
+        if result.returncode:
+            log = result.stderr.decode(errors="replace").strip()
+            raise CompileError(f"{name}:{log.removeprefix('error: ')[:400]}")
+        return result.stdout
+
+    return cached(digest("spirv-as", *flags, text), build)

@@ -1,0 +1,60 @@
+"""Reading and writing .npy and .npz files. Pickles are never loaded."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import GCError
+from gcrun.core.files import write_atomically
+
+_NPY, _ZIP = b"\x93NUMPY", b"PK"
+
+
+def load(path: Path) -> Array | dict[str, Array]:
+    """The array of a .npy file, or those of a .npz file by name."""
+    try:
+        with path.open("rb") as file:
+            if not file.peek(len(_NPY)).startswith((_NPY, _ZIP)):
+                raise GCError(f"{path} is not a .npy or .npz file; write it with numpy.save")
+            loaded = np.load(
+                file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False
+            )
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            arrays = dict(loaded)
+    except GCError:
+        raise
+    except Exception as error:  # damage surfaces as errors of zipfile, zlib, tokenize and more
+        if isinstance(error, OSError) and error.filename:
+            raise GCError(f"cannot read {path}: {error.strerror}") from error
+        if "allow_pickle" in str(error):
+            raise GCError(
+                f"{path} holds pickled objects, which are never loaded; save numbers"
+            ) from None
+        raise GCError(f"{path} is damaged or cut short: {error}") from error
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise GCError(f"{path} is damaged: {name!r} is not an array")
+    return arrays
+
+
+def save(path: Path, content: Array | Mapping[str, Array]) -> None:
+    """Write an array as .npy, or several as .npz. A failure leaves an older file as it was."""
+    data = io.BytesIO()
+    if isinstance(content, np.ndarray):
+        np.save(data, content, allow_pickle=False)
+    else:
+        with zipfile.ZipFile(data, "w") as archive:  # np.savez reserves the name "file"
+            for name, array in content.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+    try:
+        write_atomically(path, data.getvalue())
+    except OSError as error:
+        raise GCError(f"cannot write {path}: {error.strerror}") from error

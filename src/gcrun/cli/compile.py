@@ -1,0 +1,134 @@
+"""`gcrun compile`: GLSL to SPIR-V, and what the shader asks of its caller."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gcrun.cli.common import JsonOption, console, write_json
+from gcrun.cli.launching import DefineOption, IncludeOption, parse_defines
+from gcrun.core.errors import GCError
+from gcrun.core.files import write_atomically
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+FORMAT_VERSION = 1
+
+
+def command(
+    shader: Annotated[Path, typer.Argument(metavar="SHADER", help="A GLSL or SPIR-V file.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Default: the shader's name with .spv, in the current folder.",
+        ),
+    ] = None,
+    define: DefineOption = None,
+    include: IncludeOption = None,
+    target: Annotated[
+        str, typer.Option(metavar="ENV", help="From vulkan1.0 to vulkan1.4.")
+    ] = "vulkan1.1",
+    json: JsonOption = None,
+) -> None:
+    """Compile a shader to SPIR-V and print its interface. For SPIR-V, only print it.
+
+    Example: gcrun compile saxpy.comp -D WG=64 -o saxpy.spv
+    """
+    from gcrun.shader.compiler import compile_shader
+
+    compiled = compile_shader(
+        shader, defines=parse_defines(define), include_dirs=include or (), target=target
+    )
+    report = _describe(compiled)
+    if output is None and compiled.source is not None:
+        output = Path(shader.name).with_suffix(".spv")
+    if output is not None:
+        if output.exists() and output.samefile(shader):
+            raise GCError(f"{output} is the shader itself; name another file with -o")
+        try:
+            write_atomically(output, compiled.spirv)
+        except OSError as error:
+            raise GCError(f"cannot write {output}: {error.strerror}") from error
+    if json:
+        write_json(json, report)
+    _print(report)
+    if output is not None:
+        print(f"wrote {output} ({len(compiled.spirv)} bytes)")
+
+
+def _describe(shader: Shader) -> dict[str, Any]:
+    import math
+
+    from gcrun.shader.features import required_features
+    from gcrun.shader.signature import Parameter, Signature
+
+    interface = shader.interface
+    signature = Signature(interface, shader.name)
+    blocks = [(slot, block) for slot in interface.slots for block in slot.blocks]
+    pushed = [(None, interface.push)] if interface.push else []
+    return {
+        "version": FORMAT_VERSION,
+        "shader": shader.name,
+        "spirv_version": ".".join(map(str, shader.module.version)),
+        "entry_point": interface.entry_point,
+        "local_size": interface.local_size(),
+        "shared_bytes": interface.shared_bytes(),
+        "features": [" or ".join(names) for names in required_features(interface.capabilities)],
+        "arguments": [
+            {
+                "name": signature.name_of(block, member),
+                "type": str(member.type),
+                "kind": "push" if slot is None else "loose" if slot.loose else slot.kind,
+                "block": block.name,
+                "set": slot and slot.set,
+                "binding": slot and slot.binding,
+                "offset": member.offset,
+                "stride": getattr(member.type, "stride", None),
+                "used": block.used,
+                "written": Parameter(slot, block, member).is_written,
+            }
+            for slot, block in [*blocks, *pushed]
+            for member in block.type.members
+        ],
+        "constants": [
+            {
+                "name": name,
+                "id": each.id,
+                "dtype": each.dtype.name,
+                "default": each.default if math.isfinite(each.default) else str(each.default),
+            }
+            for name, each in interface.constants.items()
+        ],
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    from rich.table import Table
+
+    from gcrun.shader.types import GLSL_NAMES
+
+    size = " x ".join(map(str, report["local_size"]))
+    print(f"{report['shader']}: SPIR-V {report['spirv_version']}, local size {size}, ", end="")
+    print(f"{report['shared_bytes']} bytes of shared memory")
+    if report["features"]:
+        print("needs", ", ".join(report["features"]))
+    table = Table("argument", "type", "where", "offset", "stride", "note", box=None, pad_edge=False)
+    for each in report["arguments"]:
+        where = {"push": "push constant", "loose": "uniform"}.get(each["kind"]) or (
+            f"{each['kind']} block {each['block']}, set {each['set']}, binding {each['binding']}"
+        )
+        note = "written" if each["written"] else "" if each["used"] else "unused"
+        table.add_row(
+            each["name"], each["type"], where, str(each["offset"]), str(each["stride"] or ""), note
+        )
+    for each in report["constants"]:
+        where, note = f"specialization constant {each['id']}", f"default {each['default']}"
+        table.add_row(each["name"], GLSL_NAMES[each["dtype"]][0], where, "", "", note)
+    if table.row_count:
+        console().print(table)

@@ -1,0 +1,103 @@
+"""`gcrun run`: a shader with arguments from files, or test scripts."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gcrun.cli.common import DeviceOption, JsonOption, write_json
+from gcrun.cli.launching import (
+    DefineOption,
+    GroupsOption,
+    IncludeOption,
+    InvocationsOption,
+    parse_defines,
+)
+from gcrun.core.errors import GCError
+
+FORMAT_VERSION = 1
+_STATUSES = {"error": 2, "fail": 1, "unsupported": 3}  # the gravest first
+
+
+def command(
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SHADER [NAME=VALUE | FILE.npz]... | SCRIPT...",
+            help="A VALUE is a number, 1,2,3, JSON, FILE.npy, FILE.npz:KEY, "
+            "or zeros:N, ones:N, arange:N or random:N.",
+        ),
+    ],
+    groups: GroupsOption = None,
+    invocations: InvocationsOption = None,
+    define: DefineOption = None,
+    include: IncludeOption = None,
+    output: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-o", "--output", metavar="NAME=FILE.npy | FILE.npz", help="Save one output, or all."
+        ),
+    ] = None,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE | FILE.npz", help="Compare outputs with these."),
+    ] = None,
+    rtol: Annotated[float, typer.Option(min=0, help="Error allowed, relative to --expect.")] = 0,
+    atol: Annotated[float, typer.Option(min=0, help="Absolute error that is always allowed.")] = 0,
+    check: Annotated[bool, typer.Option("--check", help="Run the shader checks.")] = False,
+    skip_check: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Hold the device to the minimums of vulkan1.1 or gles3.1."
+        ),
+    ] = None,
+    device: DeviceOption = None,
+    json: JsonOption = None,
+) -> None:
+    """Run a shader once, or run VkRunner scripts (.shader_test, .vk_shader_test, .vkscript).
+
+    In a script, -D replaces a token, as VkRunner's does.
+
+    \b
+    Example: gcrun run saxpy.comp -D WG=64 x=x.npy y=ones:1000 alpha=2 n=1000 -g 16 -o y=y.npy
+    Example: gcrun run tests/*.shader_test --check
+    """
+    from gcrun.cli import run_scripts, run_shader
+    from gcrun.runtime.choice import device as open_device
+    from gcrun.testing import checks
+    from gcrun.testing.script import SUFFIXES
+
+    is_script = [word.lower().endswith(SUFFIXES) for word in words]
+    if is_script[0]:
+        if groups or invocations or include or output or expect or rtol or atol:
+            raise GCError("a script says itself what to launch and expect; drop those options")
+        if not all(is_script):
+            raise GCError(
+                f"{words[is_script.index(False)]!r} is not a script ({', '.join(SUFFIXES)})"
+            )
+    if skip_check and not check:
+        raise GCError("--skip-check needs --check")
+    watch = functools.partial(
+        checks.check, profile=profile, only=None if check else (), skip=skip_check or ()
+    )
+    watch()  # refuses a misspelt name before any work
+    opened, defines = open_device(device), parse_defines(define)
+    if is_script[0]:
+        results = run_scripts.run(words, opened, defines, watch)
+    else:
+        launch = run_shader.Launch(
+            Path(words[0]), words[1:], defines, include or [], groups, invocations
+        )
+        wanted = run_shader.Wanted(output or [], expect or [], rtol, atol)
+        results = [run_shader.run(launch, wanted, opened, watch)]
+    if json:
+        report = [result.as_json() for result in results]
+        write_json(json, {"version": FORMAT_VERSION, "device": str(opened.info), "results": report})
+    verdicts = {result.verdict for result in results}
+    raise typer.Exit(next((status for name, status in _STATUSES.items() if name in verdicts), 0))

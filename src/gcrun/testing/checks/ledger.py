@@ -1,0 +1,157 @@
+"""Remembering, from launch to launch, which bytes of a tensor have never been written."""
+
+from __future__ import annotations
+
+import weakref
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gcrun.backends.protocol import Buffer
+from gcrun.core.dtypes import Array
+from gcrun.runtime.call import Upload
+from gcrun.runtime.tensor import GCTensor
+from gcrun.shader.compiler import Shader
+from gcrun.shader.interface import Slot
+from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.places import (
+    element_at,
+    main_block,
+    number_bytes,
+    only_access,
+    source_line,
+)
+from gcrun.testing.checks.sandbox import Sandbox
+from gcrun.testing.checks.trials import Trials
+
+_POISON = 0xFF
+
+
+@dataclass(eq=False)
+class _Output:
+    """Masks over a tensor's bytes: those that launches should fill, and those that they have."""
+
+    owed: Array
+    written: Array
+    bindings: list[tuple[Shader, Slot, int, int]] = field(default_factory=list)
+
+    def finding(self) -> Finding | None:
+        missing = self.owed & ~self.written
+        if not missing.any():
+            return None
+        first = int(missing.argmax())
+        shader, slot, start, size = next(b for b in self.bindings if b[2] <= first < b[2] + b[3])
+        last = start + size - 1 - int(missing[start : start + size][::-1].argmax())
+        name, path, element = element_at(slot, first - start)
+        final = element_at(slot, last - start)[1]
+        share = f"{np.count_nonzero(missing)} of {np.count_nonzero(self.owed)} bytes"
+        rest = "" if final == path else f"; nor are others up to {final}"
+        line = source_line(shader, only_access(shader, slot, store=True))
+        message = f"{path} is never written{rest} ({share})"
+        return Finding("unwritten", shader.name, message, name, element, **line)
+
+
+@dataclass(eq=False)
+class _Entry:
+    epoch: int
+    undefined: Array | None = None
+    checksum: int = 0  # of the bytes as last seen; another one means that the host wrote them
+    output: _Output | None = None
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._entries: weakref.WeakKeyDictionary[GCTensor, _Entry] = weakref.WeakKeyDictionary()
+        self._open: dict[Buffer, tuple[GCTensor, _Entry]] = {}
+        self._outputs: list[_Output] = []
+
+    def begin(self, tensors: Sequence[GCTensor]) -> None:
+        """Take up the tensors of some work."""
+        self._open = {}
+        for tensor in tensors:
+            memory = tensor._memory
+            if memory is None or memory.buffer in self._open or not tensor.info.total_size:
+                continue
+            entry = self._entries.get(tensor)
+            if entry is None or entry.epoch != tensor._epoch:
+                entry = self._entries[tensor] = _Entry(tensor._epoch)
+            if memory.fresh:
+                entry.undefined = np.ones(tensor.info.total_size, bool)
+                tensor._write_storage(np.full(tensor.info.total_size, _POISON, np.uint8))
+            elif entry.undefined is not None and entry.checksum != _checksum(tensor):
+                entry.undefined = None
+            self._open[memory.buffer] = (tensor, entry)
+
+    def undefined(self) -> dict[Buffer, Array]:
+        """A mask over each tensor's bytes. Whatever a binding holds past them is undefined too."""
+        return {
+            buffer: np.zeros(tensor.info.total_size, bool)
+            if entry.undefined is None
+            else entry.undefined
+            for buffer, (tensor, entry) in self._open.items()
+        }
+
+    def note(self, box: Sandbox, trials: Trials) -> None:
+        """Enter what a launch reads and writes."""
+        for buffer, span in box.spans.items():
+            if buffer not in self._open:
+                continue
+            tensor, entry = self._open[buffer]
+            # Of an intermediate result, what matters is only whether a gap in it is read.
+            is_read = entry.undefined is not None and buffer not in box.write_only
+            if entry.output and is_read:
+                entry.output.owed[...] = False
+            if buffer not in box.outputs:
+                continue
+            part = slice(span.start, min(span.start + span.data.size, tensor.info.total_size))
+            untouched = trials.untouched(buffer)[: part.stop - part.start]
+            if entry.undefined is not None:
+                entry.undefined[part] &= untouched
+            if buffer in box.write_only:
+                self._owe(box, buffer, tensor, entry).written[part] |= ~untouched
+
+    def _owe(self, box: Sandbox, buffer: Buffer, tensor: GCTensor, entry: _Entry) -> _Output:
+        info = tensor.info
+        if entry.output is None:
+            entry.output = _Output(*np.zeros((2, info.total_size), bool))
+        if entry.output not in self._outputs:
+            self._outputs.append(entry.output)
+        valid = np.zeros(info.total_size, np.uint8)
+        shape, strides = (*info.shape, info.element_size), (*info.strides, 1)
+        np.ndarray(shape, np.uint8, valid, info.offset, strides)[info.valid_region.slices] = 1
+        for index in box.spans[buffer].slots:
+            slot, (_, start, size) = box.slots[index], box.ranges[index]
+            block, part = main_block(slot), slice(start, start + size)
+            for member in block.type.members:
+                if member.name in block.written:
+                    numbers = number_bytes(member, size)[: valid[part].size]
+                    entry.output.owed[part] |= numbers & valid[part].view(bool)
+            if slot.writable and (box.shader, slot, start, size) not in entry.output.bindings:
+                entry.output.bindings.append((box.shader, slot, start, size))
+        return entry.output
+
+    def end(self) -> list[Finding]:
+        """Put the work's tensors down. An array that was passed in gets no further launch."""
+        due = []
+        for tensor, entry in self._open.values():
+            if entry.undefined is not None and not entry.undefined.any():
+                entry.undefined = None
+            if entry.undefined is not None:
+                entry.checksum = _checksum(tensor)
+            if entry.output in self._outputs and entry.output is not None:
+                finding = entry.output.finding()
+                if finding is None or isinstance(tensor, Upload):
+                    self._outputs.remove(entry.output)
+                    due += [finding] if finding else []
+        self._open = {}
+        return due
+
+    def unwritten(self) -> Iterator[Finding]:
+        """Gaps in tensors that no launch has filled."""
+        return filter(None, map(_Output.finding, self._outputs))
+
+
+def _checksum(tensor: GCTensor) -> int:
+    return zlib.crc32(tensor._read_storage().data)

@@ -1,0 +1,85 @@
+"""Naming a place in a buffer or in the source."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+import numpy as np
+
+from gcrun.core.dtypes import Array
+from gcrun.shader.compiler import Shader
+from gcrun.shader.interface import Block, Slot
+from gcrun.shader.opcodes import Op
+from gcrun.shader.packing import Grid, leaves
+from gcrun.shader.types import ArrayOf, Member, Struct, Type
+from gcrun.shader.usage import CHAINS, LOADS, STORES
+
+
+class Where(TypedDict, total=False):
+    line: str
+    code: str
+
+
+def source_line(shader: Shader, number: int) -> Where:
+    """The `line` and `code` of a finding, where the shader has source."""
+    if shader.source is None or not number:
+        return {}
+    line = shader.source.line(number)
+    return {"line": str(line), "code": line.text.strip()[:200]}
+
+
+def only_access(shader: Shader, slot: Slot, *, store: bool) -> int:
+    """The line that stores to a slot, or loads from it, if there is just one; else 0."""
+    pointers = {block.variable for block in slot.blocks}
+    lines, line = set(), 0
+    for op, args in shader.module.code:
+        if op == Op.Line:
+            line = args[1]
+        elif op in CHAINS and args[2] in pointers:
+            pointers.add(args[1])
+        elif op in (STORES if store else LOADS) and args[0 if store else 2] in pointers:
+            lines.add(line)
+    return lines.pop() if len(lines) == 1 else 0
+
+
+def main_block(slot: Slot) -> Block:
+    """Of the blocks on a binding, the one that the code writes, or else uses."""
+    return max(slot.blocks, key=lambda block: (bool(block.written), block.used))
+
+
+def path_within(kind: Type, offset: int) -> tuple[str, int | None]:
+    """What follows a variable's name to reach a byte, as in [3].mass, and its first index."""
+    path, first = "", None
+    while isinstance(kind, ArrayOf | Struct):
+        if isinstance(kind, ArrayOf):
+            index, offset = divmod(offset, kind.stride)
+            path, first, kind = f"{path}[{index}]", index if first is None else first, kind.element
+        else:
+            member = _member_at(kind, offset)
+            path, offset, kind = f"{path}.{member.name}", offset - member.offset, member.type
+    return path, first
+
+
+def _member_at(kind: Struct, offset: int) -> Member:
+    before = [member for member in kind.members if member.offset <= offset]
+    return max(before, key=lambda member: member.offset, default=kind.members[0])
+
+
+def element_at(slot: Slot, offset: int) -> tuple[str, str, int | None]:
+    """For a byte of a binding: the member's name, the whole path to it, and the index."""
+    block = main_block(slot)
+    path, index = path_within(block.type, offset)
+    name = f"{block.instance}.{_member_at(block.type, offset).name}".lstrip(".")
+    return name, (block.instance + path).lstrip("."), index
+
+
+def number_bytes(member: Member, size: int) -> Array:
+    """Which of a binding's bytes hold the member's numbers, and are not padding."""
+    mask = np.zeros(size, np.uint8)
+    kind, count = member.type, 0
+    if isinstance(kind, ArrayOf) and kind.length is None:
+        count = max(size - member.offset, 0) // kind.stride
+    if member.offset + kind.size <= size:
+        for _, scalar, grid in leaves(kind, Grid(member.offset), count):
+            grid.nested(scalar.size, 1).view(mask, mask.dtype)[...] = 1
+    return mask.view(bool)

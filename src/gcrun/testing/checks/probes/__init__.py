@@ -1,0 +1,1 @@
+"""Probes that are added to a shader's SPIR-V to watch it from within."""

@@ -1,0 +1,208 @@
+"""Probes on shared memory and on buffers that are written: which accesses enter the shadow."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gcrun.shader.interface import Interface
+from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
+from gcrun.shader.types import Scalar, Type
+from gcrun.testing.checks.places import path_within
+from gcrun.testing.checks.probes.accesses import Access
+from gcrun.testing.checks.probes.barriers import SUBGROUP_SCOPE, WORKGROUP_SCOPE, Barriers
+from gcrun.testing.checks.probes.bounds import as_uint
+from gcrun.testing.checks.probes.pointers import Pointers
+from gcrun.testing.checks.probes.recorder import Alarm, Description, Recorder, invocations
+from gcrun.testing.checks.probes.shadow import ACTOR_BITS, ACTOR_MASK, OTHERS, Shadow
+
+_UNROLLED_CELLS = 2
+_HASH = 0x9E3779B1
+
+
+@dataclass
+class Region:
+    """Memory with a shadow: a slot's buffer, or a shared variable once for each workgroup."""
+
+    slot: int | None
+    settings: int  # the words where the host puts the shadow's start and its number of cells
+    size: int = 0  # of a shared variable
+    granule: int = 0
+    accesses: list[Access] = field(default_factory=list)
+
+    @property
+    def cells(self) -> int:
+        return -(-self.size // self.granule)
+
+
+class Races:
+    def __init__(
+        self,
+        recorder: Recorder,
+        pointers: Pointers,
+        interface: Interface,
+        accesses: Sequence[Access],
+        lanes: int,
+    ) -> None:
+        self._recorder, self._pointers = recorder, pointers
+        module = recorder.editor.module
+        scopes = {pointers.constant(args[0]) for op, args in module.code if op == Op.ControlBarrier}
+        self._has_barriers = WORKGROUP_SCOPE in scopes
+        # Within a subgroup, its own barriers and matrices order accesses in ways not followed here.
+        by_subgroup = SUBGROUP_SCOPE in scopes or any(access.tile for access in accesses)
+        self._lanes = lanes if by_subgroup else 1
+        self._by_root: dict[int, Region] = {}
+        self.regions: list[Region] = []
+        for index, slot in enumerate(interface.slots):
+            if slot.writable and not any(
+                self._is_coherent(block.variable) for block in slot.blocks
+            ):
+                self._add([block.variable for block in slot.blocks], index, accesses)
+        for root in dict.fromkeys(
+            a.pointer.root for a in accesses if a.pointer.storage == Storage.Workgroup
+        ):
+            self._add([root], None, accesses)
+        self.barriers = Barriers(recorder)
+        shared = [
+            access for region in self.regions if region.slot is None for access in region.accesses
+        ]
+        self._shadow = Shadow(recorder, with_atomics=any(a.manner == "atomic" for a in shared))
+        self._actor, self._everywhere = recorder.private(), recorder.private()
+
+    def _is_coherent(self, variable: int) -> bool:
+        """Such a buffer may be ordered by atomics between workgroups."""
+        module = self._recorder.editor.module
+        block = module.declared[self._pointers.types[variable]].args[2]
+        marks = [module.decorations[variable]]
+        marks += [each for (id_, _), each in module.member_decorations.items() if id_ == block]
+        return any(Decoration.Coherent in each or Decoration.Volatile in each for each in marks)
+
+    def _add(self, roots: list[int], slot: int | None, accesses: Sequence[Access]) -> None:
+        mine = [a for a in accesses if a.pointer.root in roots and a.pointer.kind is not None]
+        mine = [access for access in mine if slot is None or access.manner != "atomic"]
+        if not any(access.manner != "read" for access in mine) and (slot is not None or not mine):
+            return
+        kind = self._pointers.known[roots[0]].kind
+        region = Region(slot, self._recorder.reserve(2), kind.size if kind else 0, 0, mine)
+        for access in mine:
+            pointer = access.pointer
+            assert pointer.kind is not None
+            size = access.tile.run_bytes if access.tile else pointer.kind.size
+            strides = (stride for _, stride in pointer.terms)
+            region.granule = math.gcd(region.granule, size, pointer.offset, *strides)
+        self.regions.append(region)
+        self._by_root.update(dict.fromkeys(roots, region))
+
+    def begin(self, local_size: int) -> None:
+        """Work out who the invocation is."""
+        recorder, editor = self._recorder, self._recorder.editor
+        calc, constant = recorder.math, editor.constant
+        self.barriers.begin()
+        group = calc(Op.Load, self.barriers.group)
+        local = editor.built_in(BuiltIn.LocalInvocationIndex, editor.uint)
+        actor = calc(Op.IAdd, calc(Op.UDiv, local, constant(self._lanes)), constant(1))
+        # Barriers may order a workgroup's own accesses to a buffer, so then it is one actor.
+        within = constant(1) if self._has_barriers else actor
+        everywhere = calc(Op.IAdd, calc(Op.IMul, group, constant(local_size)), within)
+        editor.do(Op.Store, self._actor, actor)
+        editor.do(Op.Store, self._everywhere, everywhere)
+
+    def access(self, access: Access) -> None:
+        pointer, region = access.pointer, self._by_root.get(access.pointer.root)
+        if (
+            region is None
+            or pointer.kind is None
+            or (access.manner == "atomic" and region.slot is not None)
+        ):
+            return
+        recorder, calc = self._recorder, self._recorder.math
+        constant, granule = recorder.editor.constant, region.granule
+        cell = constant(pointer.offset // granule)
+        for index, stride in pointer.terms:
+            scaled = calc(
+                Op.IMul, as_uint(recorder, self._pointers, index), constant(stride // granule)
+            )
+            cell = calc(Op.IAdd, cell, scaled)
+        root = self._pointers.known[pointer.root]
+        place = functools.partial(_place, root.name, root.kind, granule)
+        site = recorder.site("races", functools.partial(self._describe, access, region, place))
+        if region.slot is None:
+            blank = recorder.site("blank", place, pointer.root)
+            first = calc(Op.IMul, calc(Op.Load, self.barriers.group), constant(region.cells))
+            interval = calc(
+                Op.ShiftLeftLogical, calc(Op.Load, self.barriers.passed), constant(ACTOR_BITS)
+            )
+            stamp, mask = calc(Op.BitwiseOr, interval, calc(Op.Load, self._actor)), ACTOR_MASK
+        else:
+            blank = first = interval = constant(0)
+            stamp, mask = calc(Op.Load, self._everywhere), 0xFFFFFFFF
+        before = (
+            site,
+            blank,
+            recorder.setting(region.settings),
+            recorder.setting(region.settings + 1),
+            first,
+        )
+        after = (stamp, constant(mask), self._value_stamp(access, interval))
+        cells = -(-pointer.kind.size // granule)
+        if access.tile:
+            runs, run_bytes, stride = access.tile
+            step = constant((pointer.terms[-1][1] if pointer.terms else granule) // granule)
+            apart = calc(Op.IMul, as_uint(recorder, self._pointers, stride), step)
+            grid = (constant(runs), constant(run_bytes // granule), apart)
+            self._shadow.touch_grid(access.manner, *grid, *before, cell, *after)
+        elif cells > _UNROLLED_CELLS:
+            self._shadow.touch_grid(
+                access.manner, constant(1), constant(cells), constant(0), *before, cell, *after
+            )
+        else:
+            for offset in range(cells):
+                self._shadow.touch(
+                    access.manner, *before, calc(Op.IAdd, cell, constant(offset)), *after
+                )
+
+    def _value_stamp(self, access: Access, interval: int) -> int:
+        """A hash of a stored word, so that invocations which all store the same are let pass."""
+        calc, constant = self._recorder.math, self._recorder.editor.constant
+        kind = access.pointer.kind
+        if not access.stored or not isinstance(kind, Scalar) or kind.size != 4:
+            return constant(0)
+        bits = access.stored
+        if kind.dtype.kind == "b":
+            bits = calc(Op.Select, bits, constant(1), constant(0))
+        elif kind.dtype.kind != "u":
+            bits = calc(Op.Bitcast, bits)
+        folded = calc(Op.BitwiseXor, bits, calc(Op.ShiftRightLogical, bits, constant(16)))
+        mixed = calc(
+            Op.ShiftRightLogical, calc(Op.IMul, folded, constant(_HASH)), constant(33 - ACTOR_BITS)
+        )
+        return calc(Op.BitwiseOr, interval, calc(Op.IAdd, mixed, constant(1)))
+
+    def _describe(
+        self, access: Access, region: Region, place: functools.partial[Description], alarm: Alarm
+    ) -> Description:
+        path, name, element = place(alarm)
+        deed = {"read": "reads", "write": "writes", "atomic": "atomically changes"}[access.manner]
+        other, actor = OTHERS[alarm.detail >> ACTOR_BITS], (alarm.detail & ACTOR_MASK) - 1
+        if region.slot is not None:
+            message = f"a race on a buffer: one invocation {deed} {path} and another {other} it"
+        else:
+            rival = f"invocation {actor}" if self._lanes == 1 else f"subgroup {actor}"
+            message = (
+                f"a race on shared memory: invocation {alarm.local_index} {deed} {path} and "
+                f"{rival} {other} it, with no barrier() between"
+            )
+        return Description(f"{message} ({invocations(alarm)})", name, element)
+
+    def define_functions(self) -> None:
+        self._shadow.define_functions()
+        self.barriers.define_functions()
+
+
+def _place(name: str, kind: Type | None, granule: int, alarm: Alarm) -> Description:
+    """The path to an alarm's cell, as the message."""
+    path, element = path_within(kind, alarm.value * granule) if kind else ("", None)
+    full = (name + path).lstrip(".")
+    return Description(full, full.partition("[")[0], element)

@@ -1,0 +1,128 @@
+"""How probes report. Each invocation keeps its first alarm of each kind in private variables,
+without a branch, and writes them to the probes' buffer when it ends.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gcrun.core.dtypes import Array
+from gcrun.shader.editor import Editor
+from gcrun.shader.opcodes import BuiltIn, Op, Storage
+
+_RECORD_WORDS = 6
+_ALL = 0xFFFFFFFF
+
+
+class Alarm(NamedTuple):
+    """What the invocations that tripped one probe say. `details` are those of one of them."""
+
+    invocations: int
+    lowest: int
+    highest: int
+    value: int
+    detail: int
+    local_index: int
+
+
+class Description(NamedTuple):
+    message: str
+    buffer: str | None = None
+    element: int | None = None
+
+
+class Site(NamedTuple):
+    check: str
+    line: int
+    describe: Callable[[Alarm], Description]
+    at: int  # the first word of its record
+    variable: int = 0
+
+
+class Recorder:
+    """Also shortens the writing of uint arithmetic, where operands are ids."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        self.buffer = editor.word_buffer("gc_probes")
+        self.sites: list[Site] = []
+        self.words = 1  # 0 is no record's place
+        self.line = 0
+        self._kept: dict[str, tuple[int, int, int]] = {}
+
+    def reserve(self, count: int = 1) -> int:
+        self.words += count
+        return self.words - count
+
+    def math(self, op: Op, *operands: int) -> int:
+        return self.editor.emit(op, self.editor.uint, *operands)
+
+    def test(self, op: Op, *operands: int) -> int:
+        return self.editor.emit(op, self.editor.bool, *operands)
+
+    def all(self, *conditions: int) -> int:
+        return functools.reduce(functools.partial(self.test, Op.LogicalAnd), conditions)
+
+    def any(self, *conditions: int) -> int:
+        return functools.reduce(functools.partial(self.test, Op.LogicalOr), conditions)
+
+    def setting(self, word: int) -> int:
+        """Load a word that the host has set."""
+        return self.math(Op.Load, self.editor.word(self.buffer, self.editor.constant(word)))
+
+    def atomic(self, op: Op, base: int, offset: int, *value: int) -> int:
+        editor = self.editor
+        word = editor.word(self.buffer, self.math(Op.IAdd, base, editor.constant(offset)))
+        return self.math(op, word, editor.atomic_scope, editor.constant(0), *value)
+
+    def private(self) -> int:
+        return self.editor.variable(self.editor.uint, Storage.Private, self.editor.constant(0))
+
+    def site(self, check: str, describe: Callable[[Alarm], Description], variable: int = 0) -> int:
+        """A probe on the current line."""
+        self.sites.append(Site(check, self.line, describe, self.reserve(_RECORD_WORDS), variable))
+        return self.editor.constant(self.sites[-1].at)
+
+    def alarm(self, kind: str, condition: int, site: int, value: int, detail: int) -> None:
+        if kind not in self._kept:
+            self._kept[kind] = (self.private(), self.private(), self.private())
+        kept = [self.math(Op.Load, variable) for variable in self._kept[kind]]
+        first = self.all(condition, self.test(Op.IEqual, kept[0], self.editor.constant(0)))
+        for variable, old, new in zip(self._kept[kind], kept, (site, value, detail), strict=True):
+            self.editor.do(Op.Store, variable, self.math(Op.Select, first, new, old))
+
+    def flush(self) -> None:
+        for variables in self._kept.values():
+            at, value, detail = (self.math(Op.Load, variable) for variable in variables)
+            tripped = self.test(Op.INotEqual, at, self.editor.constant(0))
+            self.editor.when(tripped, functools.partial(self._write, at, value, detail))
+
+    def _write(self, at: int, value: int, detail: int) -> None:
+        editor = self.editor
+        earlier = self.atomic(Op.AtomicIAdd, at, 0, editor.constant(1))
+        self.atomic(Op.AtomicUMax, at, 1, self.math(Op.Not, value))
+        self.atomic(Op.AtomicUMax, at, 2, value)
+
+        def write_details() -> None:
+            local = editor.built_in(BuiltIn.LocalInvocationIndex, editor.uint)
+            for offset, word in enumerate((value, detail, local), 3):
+                self.atomic(Op.AtomicExchange, at, offset, word)
+
+        editor.when(self.test(Op.IEqual, earlier, editor.constant(0)), write_details)
+
+
+def alarms(sites: list[Site], words: Array) -> Iterator[tuple[Site, Alarm]]:
+    for site in sites:
+        count, not_lowest, *rest = words[site.at : site.at + _RECORD_WORDS].tolist()
+        if count:
+            yield site, Alarm(count, not_lowest ^ _ALL, *rest)
+
+
+def signed(word: int) -> int:
+    return word - (1 << 32) if word >> 31 else word
+
+
+def invocations(alarm: Alarm) -> str:
+    return f"{alarm.invocations} invocation{'s' * (alarm.invocations > 1)}"

@@ -1,0 +1,130 @@
+"""The checks that run a copy of the shader with probes in its SPIR-V.
+
+That takes a Vulkan device. A launch on GLES is probed on the default Vulkan device, if it fits.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gcrun.backends.protocol import Program
+from gcrun.core.errors import UnsupportedError
+from gcrun.runtime import choice, requirements
+from gcrun.runtime.canary import cap_notice
+from gcrun.runtime.device import Device
+from gcrun.runtime.launch import Dispatch
+from gcrun.shader.canary import CLEAR, with_canary
+from gcrun.shader.compiler import Shader
+from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.places import element_at, source_line
+from gcrun.testing.checks.probes.build import PROBED_CHECKS, Probed, probed
+from gcrun.testing.checks.sandbox import Sandbox, Trial
+
+
+def program_for(device: Device, shader: Shader, like: Dispatch) -> Program:
+    """A program for another shader, with the constants of a dispatch."""
+    key = ("checks", shader, repr(like.constants), like.subgroup_size)
+    if key not in device._cache:
+        with device._driver as backend:
+            device._cache[key] = backend.program(shader, like.constants, like.subgroup_size)
+    return device._cache[key]
+
+
+class Probing:
+    """`give_up(check, why)` hears of each check that cannot see the whole launch."""
+
+    def __init__(
+        self, box: Sandbox, chosen: frozenset[str], give_up: Callable[[str, str], None]
+    ) -> None:
+        self._box = box
+        self._give_up = give_up
+        self._probed: Probed | None = None
+        self._first: Trial | None = None
+        wanted = chosen & PROBED_CHECKS
+        if not wanted:
+            return
+        try:
+            self._prepare(wanted)
+            self._first = self._run()
+        except UnsupportedError as error:
+            why = f"{box.shader.name} must be probed on a Vulkan device, but {error}"
+            for name in sorted(wanted):
+                give_up(name, why)
+
+    def _prepare(self, wanted: frozenset[str]) -> None:
+        box, dispatch = self._box, self._box.dispatch
+        self._device = device = (
+            box.device if box.device.info.backend == "vulkan" else choice.device("vulkan")
+        )
+        info = device._backend.info
+        lanes = dispatch.subgroup_size or max((info.subgroup_size, *info.subgroup_sizes))
+        self._probed = probed(box.shader, tuple(dispatch.constants.items()), wanted, lanes)
+        for name, why in self._probed.blind_spots.items():
+            self._give_up(name, f"{box.shader.name} {why}")
+        shader = self._probed.shader
+        self._is_capped = shader.interface.has_loops and device._loop_cap is not None
+        shader = with_canary(shader) if self._is_capped else shader
+        requirements.check_program(shader, dispatch.constants, dispatch.subgroup_size, info)
+        requirements.check_grid(shader, dispatch.groups, info)
+        for index, each in box.ranges.items():
+            requirements.check_binding(box.slots[index], each.size, info)
+        self._program = program_for(device, shader, dispatch)
+
+    def _run(self, poisoned: range = range(0)) -> Trial:
+        assert self._probed is not None
+        box = self._box
+        sizes = {index: each.size for index, each in box.ranges.items()}
+        extra = [self._probed.scratch(box.dispatch.groups, sizes, poisoned)]
+        if self._is_capped:
+            extra.append(np.array(CLEAR, np.uint32))
+        reads = [self._probed.result_words, len(CLEAR)]
+        trial = box.run(self._program, device=self._device, extra=extra, read=reads)
+        if self._is_capped and trial.extra[1][1]:
+            raise UnsupportedError(cap_notice(self._device))
+        return trial
+
+    def findings(self, check: str) -> Iterator[Finding]:
+        if self._probed and self._first:
+            yield from self._probed.findings(self._first.extra[0], check)
+
+    def uninitialized(self) -> Iterator[Finding]:
+        """Variables whose starting contents change the results, found by halving the set."""
+        if not (self._probed and self._first and self._probed.variables):
+            return
+        box, first = self._box, self._first
+
+        @functools.cache
+        def changed(suspects: range) -> str | None:
+            for buffer, mask in box.differences(first, self._run(suspects)).items():
+                slot, offset = box.locate(buffer, int(mask.argmax()))
+                return element_at(box.slots[slot], offset)[1]
+            return None
+
+        suspects = range(len(self._probed.variables))
+        if not changed(suspects):
+            return
+        if changed(range(0)):
+            self._give_up("uninitialized", f"the results of {box.shader.name} vary by themselves")
+            return
+        # A result may need several variables poisoned, so look for the shortest run from the start.
+        low, high = 0, len(suspects)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if changed(range(middle)) else (middle, high)
+        variable = self._probed.variables[high - 1]
+        name, element, line = self._probed.first_read(first.extra[0], variable)
+        message = (
+            f"{changed(range(high))} depends on {name}, which is read before anything is written "
+            "to it"
+        )
+        yield Finding(
+            "uninitialized",
+            box.shader.name,
+            message,
+            variable.name,
+            element,
+            **source_line(box.shader, line),
+        )

@@ -1,0 +1,159 @@
+"""The `check` block: it takes over every launch, examines it, and only then lets it run."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gcrun.core.errors import GCError, GCWarning, did_you_mean
+from gcrun.runtime.canary import cap_notice
+from gcrun.runtime.device import Device
+from gcrun.runtime.launch import Dispatch, Work, hook
+from gcrun.runtime.tensor import GCTensor
+from gcrun.shader.canary import CLEAR, NAME, with_canary
+from gcrun.shader.compiler import Shader
+from gcrun.shader.opcodes import Op
+from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
+from gcrun.testing.checks.ledger import Ledger
+from gcrun.testing.checks.places import source_line
+from gcrun.testing.checks.probing import Probing, program_for
+from gcrun.testing.checks.profiles import held_to, profile_name
+from gcrun.testing.checks.sandbox import Sandbox
+from gcrun.testing.checks.trials import Trials
+
+
+def check(
+    *,
+    profile: str | None = None,
+    only: str | Iterable[str] | None = None,
+    skip: str | Iterable[str] = (),
+) -> contextlib.AbstractContextManager[CheckReport]:
+    """Check the launches and operators of a `with` block. A finding raises an AssertionError.
+
+    `only` and `skip` name checks: bounds, unwritten, uninitialized, races, repeatable, loops and
+    mediump. `profile`, "vulkan1.1" or "gles3.1", holds every device to that API's minimum limits.
+    A check that cannot run gives a GCWarning, and is listed in the report's `not_run`.
+    """
+    chosen = (set(CHECKS) if only is None else _names(only)) - _names(skip)
+    return _checking(frozenset(chosen), None if profile is None else profile_name(profile))
+
+
+def _names(given: str | Iterable[str]) -> set[str]:
+    names = {given} if isinstance(given, str) else set(given)
+    for name in names - set(CHECKS):
+        hint = did_you_mean(str(name), CHECKS)
+        raise GCError(f"{name!r} is not a check; choose from {', '.join(CHECKS)}.{hint}")
+    return names
+
+
+@contextlib.contextmanager
+def _checking(chosen: frozenset[str], profile: str | None) -> Iterator[CheckReport]:
+    __tracebackhide__ = True
+    session = _Session(chosen)
+    with held_to(profile) if profile else contextlib.nullcontext():
+        token = hook.set(session.intercept if chosen else None)
+        try:
+            yield session.report
+        except AssertionError as error:
+            for finding in session.gaps():  # likely the reason why a comparison failed
+                error.add_note(str(finding))
+            raise
+        finally:
+            hook.reset(token)
+    session.fail_on(session.gaps())
+
+
+class _Session:
+    def __init__(self, chosen: frozenset[str]) -> None:
+        self.report = CheckReport()
+        self._chosen = chosen
+        self._ledger = Ledger()
+
+    def gaps(self) -> list[Finding]:
+        return list(self._ledger.unwritten()) if "unwritten" in self._chosen else []
+
+    def fail_on(self, findings: Iterable[Finding]) -> None:
+        __tracebackhide__ = True
+        found = [
+            each for each in findings if each.check in self._chosen or each.check not in CHECKS
+        ]
+        if found:
+            self.report.findings += found
+            raise CheckError(found)
+
+    def _could_not_run(self, name: str, why: str) -> None:
+        if name in self._chosen and name not in self.report.not_run:
+            self.report.not_run[name] = why
+            warnings.warn(f"the {name} check could not run in full: {why}", GCWarning, stacklevel=2)
+
+    def intercept(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
+        __tracebackhide__ = True
+        self._ledger.begin(tensors)
+        try:
+            for launch in work.launches:
+                self.report.launches += 1
+                self._examine(Sandbox(device, launch, self._ledger.undefined()))
+                with device._driver as backend:
+                    device._submit(Work((launch,), backend.commands([launch.command])))
+                self.fail_on(_layer_messages(device, launch.dispatch))
+        finally:
+            gaps = self._ledger.end() if device._usable else []
+        self.fail_on(gaps)
+
+    def _examine(self, box: Sandbox) -> None:
+        """Causes come before their effects, and a stray access before any unguarded run."""
+        __tracebackhide__ = True
+        chosen, trials = self._chosen, Trials(box)
+        probing = Probing(box, chosen, self._could_not_run)
+        self.fail_on(probing.findings("bounds"))
+        if "loops" in chosen:
+            self.fail_on(self._loops(box))
+        if "bounds" in chosen:
+            self.fail_on([*trials.stray_writes(), *trials.stray_reads()])
+        self.fail_on(probing.findings("races"))
+        if "uninitialized" in chosen:
+            self.fail_on([*probing.uninitialized(), *trials.uninitialized()])
+            if trials.is_unreadable and any(span.undefined.any() for span in box.spans.values()):
+                self._could_not_run(
+                    "uninitialized", f"the results of {box.shader.name} vary by themselves"
+                )
+        if "repeatable" in chosen:
+            self.fail_on(trials.repeatable())
+        self.fail_on(probing.findings("mediump"))
+        if chosen & {"unwritten", "uninitialized"}:
+            self._ledger.note(box, trials)
+
+    def _loops(self, box: Sandbox) -> Iterator[Finding]:
+        shader, device = box.shader, box.device
+        if not shader.interface.has_loops or device._loop_cap is None:
+            return
+        if box.slots and box.slots[-1].name == NAME:
+            return  # recorded outside the block, with a canary of its own
+        taken = sum(slot.kind == "storage" for slot in box.slots)
+        if taken >= device._backend.info.limits.max_storage_bindings:
+            self._could_not_run("loops", f"{shader.name} leaves no binding free")
+            return
+        program = program_for(device, with_canary(shader), box.dispatch)
+        if box.run(program, extra=[np.array(CLEAR, np.uint32)], read=[2]).extra[0][1]:
+            message = f"its loops were cut short: {cap_notice(device)}"
+            yield Finding("loops", shader.name, message, **source_line(shader, _first_loop(shader)))
+
+
+def _first_loop(shader: Shader) -> int:
+    line = 0
+    for op, args in shader.module.code:
+        line = args[1] if op == Op.Line else line
+        if op == Op.LoopMerge:
+            break
+    return line
+
+
+def _layer_messages(device: Device, dispatch: Dispatch) -> list[Finding]:
+    """What the Khronos validation layer has said, on a device that was opened under it."""
+    with device._driver as backend:
+        backend.sync()
+        messages: list[str] = getattr(backend, "messages", list)()
+    return [Finding("validation", dispatch.shader.name, message) for message in messages]

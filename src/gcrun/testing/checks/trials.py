@@ -1,0 +1,133 @@
+"""The checks that need only the device itself: they run a launch several times and compare.
+
+Bytes that should not matter, the guards around each buffer and memory that nobody has written,
+hold zeros in one run and ones in another. All ones is a NaN in every float type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from gcrun.backends.protocol import Buffer
+from gcrun.core.dtypes import Array
+from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.places import element_at, only_access, source_line
+from gcrun.testing.checks.sandbox import Sandbox, Trial
+
+_REPEATS = 2
+
+
+class Trials:
+    def __init__(self, box: Sandbox) -> None:
+        self._box = box
+
+    @cached_property
+    def _zeros(self) -> Trial:
+        return self._box.run(guarded=())
+
+    @cached_property
+    def _ones(self) -> Trial:
+        return self._box.run(poisoned=self._box.spans, guarded=self._box.spans)
+
+    @cached_property
+    def _unsteady(self) -> dict[Buffer, Array]:
+        """Bytes that differ between identical runs."""
+        for _ in range(_REPEATS):
+            if changed := self._box.differences(self._zeros, self._box.run(guarded=())):
+                return changed
+        return {}
+
+    def untouched(self, buffer: Buffer) -> Array:
+        """The unknown bytes of an output's span that the launch leaves as they were."""
+        return self._kept(self._ones, buffer)
+
+    def _kept(self, poisoned: Trial, buffer: Buffer) -> Array:
+        kept = (self._zeros.spans[buffer] == 0) & (poisoned.spans[buffer] == 0xFF)
+        result: Array = kept & self._box.unknown(buffer)
+        return result
+
+    def _changed(self, trial: Trial, poisoned: Collection[Buffer]) -> tuple[Buffer, int] | None:
+        """The first result that differs from the run with zeros."""
+        for buffer, mask in self._box.differences(self._zeros, trial).items():
+            if buffer in poisoned:
+                mask &= ~self._kept(trial, buffer)
+            if mask.any():
+                return buffer, int(mask.argmax())
+        return None
+
+    def _result(self, buffer: Buffer, at: int) -> tuple[str, str, int | None]:
+        slot, offset = self._box.locate(buffer, at)
+        return element_at(self._box.slots[slot], offset)
+
+    def _finding(
+        self, check: str, message: str, index: int, offset: int, *, store: bool
+    ) -> Finding:
+        """`message` has a {} for the element at `offset` of a slot."""
+        shader, slot = self._box.shader, self._box.slots[index]
+        name, path, element = element_at(slot, offset)
+        line = source_line(shader, only_access(shader, slot, store=store))
+        return Finding(check, shader.name, message.replace("{}", path), name, element, **line)
+
+    def stray_writes(self) -> Iterator[Finding]:
+        for buffer in self._box.outputs:
+            (low0, high0), (low1, high1) = self._zeros.guards[buffer], self._ones.guards[buffer]
+            low, high = (low0 != 0) | (low1 != 0xFF), (high0 != 0) | (high1 != 0xFF)
+            size = self._box.spans[buffer].data.size
+            for at in (np.flatnonzero(low)[-1:] - low.size, np.flatnonzero(high)[:1] + size):
+                if at.size:
+                    index, offset = self._box.locate(buffer, int(at[0]))
+                    message = (
+                        f"writes {{}} out of bounds: the buffer has {self._box.ranges[index].size} "
+                        "bytes"
+                    )
+                    yield self._finding("bounds", message, index, offset, store=True)
+
+    def _is_disturbed(self) -> bool:
+        return self._changed(self._ones, self._box.spans) is not None and not self._unsteady
+
+    def stray_reads(self) -> Iterator[Finding]:
+        box = self._box
+        for buffer, span in box.spans.items() if self._is_disturbed() else ():
+            readers = [i for i in span.slots if box.slots[i].readable]
+            if readers and (changed := self._changed(box.run(guarded=[buffer]), ())):
+                slot, shader = box.slots[readers[0]], box.shader
+                name = element_at(slot, span.data.size)[0]
+                message = (
+                    f"reads {name} out of bounds: {self._result(*changed)[1]} depends on what lies "
+                    "beside that buffer"
+                )
+                line = source_line(shader, only_access(shader, slot, store=False))
+                yield Finding("bounds", shader.name, message, name, **line)
+
+    def uninitialized(self) -> Iterator[Finding]:
+        box = self._box
+        for buffer, span in box.spans.items():
+            if buffer in box.write_only or not span.undefined.any() or not self._is_disturbed():
+                continue
+            if changed := self._changed(box.run(poisoned=[buffer], guarded=()), [buffer]):
+                is_own = changed[0] == buffer and span.undefined[changed[1]]
+                index, offset = box.locate(
+                    buffer, changed[1] if is_own else int(span.undefined.argmax())
+                )
+                message = (
+                    f"{self._result(*changed)[1]} depends on memory that nobody initialized, from "
+                    f"{{}} on"
+                )
+                yield self._finding("uninitialized", message, index, offset, store=False)
+
+    def repeatable(self) -> Iterator[Finding]:
+        for buffer, mask in self._unsteady.items():
+            index, offset = self._box.locate(buffer, int(mask.argmax()))
+            message = (
+                f"{{}} differs between runs on the same input, as do {np.count_nonzero(mask)} "
+                "bytes in all"
+            )
+            yield self._finding("repeatable", message, index, offset, store=True)
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether results changed with the poison, but also change by themselves."""
+        return self._changed(self._ones, self._box.spans) is not None and bool(self._unsteady)
