@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from gcrun.core.dtypes import DataType
+from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.plan import Plan, Step, bind_steps, cached
@@ -19,6 +20,7 @@ from gcrun.runtime.launch import Work
 from gcrun.runtime.tensor import GCTensor, as_array, empty, tensor
 
 TensorLike: TypeAlias = GCTensor | npt.ArrayLike
+Output: TypeAlias = GCTensor | Array | None
 
 _NARROWER = {DataType.F64: "float32", DataType.S64: "int32", DataType.U64: "uint32"}
 
@@ -53,6 +55,31 @@ class Traced(abc.ABC):
     def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any: ...
 
 
+# While set, every operation is handed to this instead of being run, even one on real tensors.
+tracer: ContextVar[Callable[[Operation, Sequence[Any], Any], Any] | None] = ContextVar(
+    "gcrun tracer", default=None
+)
+
+
+def trace_of(inputs: Sequence[Any]) -> Callable[[Operation, Sequence[Any], Any], GCTensor] | None:
+    """What to hand an operation on `inputs` to, if it is not to be run."""
+    for value in inputs:
+        if not isinstance(value, GCTensor) and isinstance(value, Traced):
+            return value._trace
+    return tracer.get()
+
+
+def check_data_type(name: str, data_type: DataType) -> None:
+    """Refuse the types that only users' own shaders take."""
+    if data_type in _NARROWER:
+        raise GCError(
+            f"{name} does not take {data_type.dtype}; "
+            f"pass {_NARROWER[data_type]}, as with .astype(np.{_NARROWER[data_type]})"
+        )
+    if data_type is DataType.STRUCT:
+        raise GCError(f"{name} does not take structured tensors")
+
+
 def result_info(
     operation: Operation, inputs: Sequence[TensorInfo], output: TensorInfo | None = None
 ) -> TensorInfo:
@@ -60,13 +87,7 @@ def result_info(
     for info in (*inputs, *([] if output is None else [output])):
         if not isinstance(info, TensorInfo):
             raise GCError(f"{operation.name} needs a TensorInfo here, not {type(info).__name__}")
-        if info.data_type in _NARROWER:
-            raise GCError(
-                f"{operation.name} does not take {info.dtype}; "
-                f"pass {_NARROWER[info.data_type]}, as with .astype(np.{_NARROWER[info.data_type]})"
-            )
-        if info.data_type is DataType.STRUCT:
-            raise GCError(f"{operation.name} does not take structured tensors")
+        check_data_type(operation.name, info.data_type)
     if any(info.is_blank for info in inputs):
         raise GCError(f"an input of {operation.name} is blank: it has no shape yet")
     if output is not None and output.is_blank:
@@ -84,15 +105,14 @@ def result_info(
 
 def call(operation: Operation, inputs: Sequence[Any], out: Any = None) -> GCTensor:
     """The function form: upload arrays, make the output unless it is given, and run."""
-    for value in inputs:
-        if not isinstance(value, GCTensor) and isinstance(value, Traced):
-            traced: GCTensor = value._trace(operation, inputs, out)
-            return traced
+    if (trace := trace_of(inputs)) is not None:
+        return trace(operation, inputs, out)
     if out is not None and not isinstance(out, GCTensor):
         return _call_into_array(operation, inputs, out)
     device = device_of(operation.name, [*inputs, out])
     operands = [v if isinstance(v, GCTensor) else tensor(v, device=device) for v in inputs]
-    info, plan = _planned(device, operation, [t._info for t in operands], out and out._info)
+    given = None if out is None else out._info
+    info, plan = _planned(device, operation, [t._info for t in operands], given)
     if out is None:
         out = empty(info, device)
     elif out._info.is_blank:
@@ -161,7 +181,7 @@ def _buffers(
 ) -> tuple[Any, ...]:
     """The operands' buffers, once all are allocated and no input would be spoiled."""
     out = operands[inputs]
-    buffers = []
+    buffers: list[Any] = []
     for index, operand in enumerate(operands):
         if index in unused:
             buffers.append(None)
@@ -192,6 +212,8 @@ class Operator:
 
     _operation: Operation | None = None
     _work: Work | None = None
+    _plan: Plan | None = None
+    _consumed: set[int] | None = None  # inputs that only the one-time steps read
 
     def prepare(self) -> None:
         """Build everything that `run` needs. The first run does this by itself."""
@@ -246,10 +268,8 @@ class Operator:
         if dst.info.is_blank:
             dst.info._fill_from(info)
         self._operation, self._device, self._tensors = operation, device, [*inputs, dst]
-        self._work = None
-        self._plan: Plan | None = None
-        self._consumed: set[int] | None = None  # inputs that only the one-time steps read
+        self._work = self._plan = self._consumed = None
 
 
 def _operands(steps: Sequence[Step]) -> set[int]:
-    return {window.operand for step in steps for window in step.windows}
+    return {operand for step in steps for operand in step.operands}

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gcrun.runtime.kernel import Kernel
-from gcrun.shader.compiler import compile_shader
-
-from gcrun.backends.protocol import Buffer, Range
+from gcrun.backends.protocol import Binding, Buffer, Range
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.device import Device
+from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.launch import Dispatch, Work, make_work
 from gcrun.runtime.tensor import GCTensor, empty
+from gcrun.shader.compiler import compile_shader
 
 T = TypeVar("T")
 
 VECTOR_BYTES = 16
 _MAX_CACHED = 2048
 _MAX_BOUND = 8
+_STREAMING_THREADS = 256
 
 
 class Window(NamedTuple):
@@ -33,10 +33,14 @@ class Window(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A dispatch with a window for each of its shader's slots."""
+    """A dispatch with a window, or the bytes of a uniform block, for each of its shader's slots."""
 
     dispatch: Dispatch
-    windows: tuple[Window, ...]
+    windows: tuple[Window | bytes, ...]
+
+    @property
+    def operands(self) -> set[int]:
+        return {each.operand for each in self.windows if isinstance(each, Window)}
 
 
 @dataclass(eq=False)
@@ -79,13 +83,12 @@ class Epilogue:
 
 
 def bind_steps(device: Device, steps: Sequence[Step], buffers: Sequence[Buffer]) -> Work:
-    return make_work(
-        device,
-        [
-            (step.dispatch, [Range(buffers[w.operand], w.offset, w.size) for w in step.windows])
-            for step in steps
-        ],
-    )
+    def bound(each: Window | bytes) -> Binding:
+        if isinstance(each, bytes):
+            return each
+        return Range(buffers[each.operand], each.offset, each.size)
+
+    return make_work(device, [(step.dispatch, [*map(bound, step.windows)]) for step in steps])
 
 
 def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
@@ -107,6 +110,7 @@ def builtin(
     *,
     defines: Mapping[str, int | str] | None = None,
     includes: Mapping[str, str] | None = None,
+    include_dirs: Sequence[Path] = (),
     name: str | None = None,
     subgroup_size: int | None = None,
     portable: bool = True,
@@ -118,6 +122,7 @@ def builtin(
             source,
             defines=defines or {},
             includes=includes or {},
+            include_dirs=include_dirs,
             name=name,
             target="vulkan1.1" if portable else device.info.spirv_target,
         )
@@ -125,6 +130,14 @@ def builtin(
 
     options = (tuple((defines or {}).items()), tuple((includes or {}).items()), subgroup_size)
     return cached(device, (source, options), make)
+
+
+def streaming_constants(device: Device) -> dict[str, int]:
+    """The workgroup size and unrolling (ops/unroll.glsl) for a shader that memory bounds."""
+    limits = device.info.limits
+    widest = min(limits.max_workgroup_invocations, limits.max_workgroup_size[0])
+    threads = min(_STREAMING_THREADS, 1 << (widest.bit_length() - 1))
+    return {"THREADS": threads, "UNROLL": device.info.is_gpu}
 
 
 def window(device: Device, operand: int, start: int, stop: int) -> Window:

@@ -1,0 +1,54 @@
+// The activation functions. NaN stays NaN, and an infinity gives the function's limit.
+#ifndef GC_OPS_ACT
+#define GC_OPS_ACT
+
+#include "ops/power.glsl"
+
+// y, unless x is NaN, which min, max and clamp may have dropped on the way.
+float act_of(float x, float y) { return real_is_nan(x) ? x : y; }
+
+// x * gate, where a closed gate also stops an infinity.
+float act_gated(float x, float gate) { return real_size_bits(gate) == 0u ? 0.0 : real_mul(x, gate); }
+
+float act_relu(float x) { return act_of(x, max(x, 0.0)); }
+
+float act_bounded(float x, float upper, float lower) { return act_of(x, min(upper, max(lower, x))); }
+
+// max(x, 0) + ln(1 + e^-|x|), which cannot overflow.
+float act_soft_relu(float x) {
+    return act_of(x, real_add(max(x, 0.0), power_log1p(power_exp(-abs(x), 0.0))));
+}
+
+float act_elu(float x, float a) { return act_of(x, x > 0.0 ? x : real_mul(a, power_expm1(x))); }
+
+float act_logistic(float x) { return act_of(x, real_div(1.0, real_add(1.0, power_exp(-x, 0.0)))); }
+
+// t / (t + 2) with t = e^2|x| - 1, in whichever form loses less.
+float act_tanh(float x) {
+    float t = power_expm1(2.0 * abs(x));
+    float share = 1.0 / real_add(t, 2.0);
+    return act_of(x, real_signed(real_rounded(t > 2.0 ? 1.0 - 2.0 * share : t * share), x));
+}
+
+// `shifted` is x + 3, rounded to the tensor's type.
+float act_hard_swish(float x, float shifted) {
+    return act_of(x, act_gated(x, real_mul(clamp(shifted, 0.0, 6.0), 1.0 / 6.0)));
+}
+
+float act_swish(float x, float a) { return act_gated(x, act_logistic(real_mul(a, x))); }
+
+// The normal distribution's tail past z is e^(-z^2 / 2) t P(t - 1/2) with t = 1 / (1 + z / 4).
+// P is a least-squares fit for z up to 15, with a relative error below 3e-8.
+float act_gelu(float x) {
+    float z = min(abs(x), 15.0);
+    float t = 1.0 / (1.0 + 0.25 * z), u = real_sub(t, 0.5);
+    float p = -0.0561147779 + u * (-0.0501915403 + u * (0.0109073026 + u * 0.0174867567));
+    p = 0.37304759 + u * (0.241611063 + u * (0.0601871088 + u * p));
+    p = 0.188821286 + u * (0.303948283 + u * (0.387136966 + u * p));
+    float head = power_head(z);
+    float bell = power_exp(-0.5 * head * head, -0.5 * real_sub(z, head) * (z + head));
+    float tail = real_mul(bell, real_mul(t, p));
+    return act_of(x, act_gated(x, x > 0.0 ? real_sub(1.0, tail) : tail));
+}
+
+#endif

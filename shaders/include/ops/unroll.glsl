@@ -1,0 +1,19 @@
+// Include this first. On a GPU, `UNROLLED for (...; k < trips(FULL, needed); ...)` is straight
+// code. A software driver takes seconds to compile that, so there it stays a loop.
+#ifndef GC_OPS_UNROLL
+#define GC_OPS_UNROLL
+
+#ifdef VULKAN
+#extension GL_EXT_control_flow_attributes : require
+#define UNROLLED [[unroll]]
+#else
+#define UNROLLED
+#endif
+
+#include "prelude.glsl"
+
+CONSTANT(1, bool, UNROLL, true);
+
+#define trips(full, needed) (UNROLL ? (full) : (needed))
+
+#endif

@@ -1,0 +1,33 @@
+"""The operators as functions.
+
+Each takes GCTensors or arrays and returns a GCTensor: `out`, if that is one. An array given as
+`out` receives a copy. The work is queued, and reading the result waits for it.
+"""
+
+from gcrun.ops.activations import activation
+from gcrun.ops.arithmetic import add, div, maximum, minimum, mul, pow, prelu, squared_diff, sub
+from gcrun.ops.casting import cast
+from gcrun.ops.layout import interleave4x4, interleave_blocked, transpose, transpose1xw
+from gcrun.ops.matmul import gemm, gemmlowp
+from gcrun.ops.reshaping import reshape
+
+__all__ = [
+    "activation",
+    "add",
+    "cast",
+    "div",
+    "gemm",
+    "gemmlowp",
+    "interleave4x4",
+    "interleave_blocked",
+    "maximum",
+    "minimum",
+    "mul",
+    "pow",
+    "prelu",
+    "reshape",
+    "squared_diff",
+    "sub",
+    "transpose",
+    "transpose1xw",
+]

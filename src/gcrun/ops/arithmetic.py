@@ -1,0 +1,146 @@
+"""Arithmetic on two tensors, as functions.
+
+The operands have one type and broadcast as in NumPy. Either may be a plain number, which takes
+the other's type; beside a quantized tensor it is a real value. `out` may be one of the inputs.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+from gcrun.core.arguments import as_enum, as_float32
+from gcrun.core.dtypes import QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy, as_activation
+from gcrun.ops.elementwise import binary
+from gcrun.ops.elementwise.base import checked_qinfo
+from gcrun.ops.operator import Output, TensorLike, call
+from gcrun.runtime.tensor import GCTensor
+
+
+def add(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+    activation: ActivationLike | None = None,
+    out_qinfo: QuantizationInfo | None = None,
+    out: Output = None,
+) -> GCTensor:
+    """a + b. `policy` is for plain integers: floats overflow to infinity, quantized types clamp."""
+    return _apply(binary.Add, a, b, out_qinfo, out, **sum_options(policy, activation))
+
+
+def sub(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+    activation: ActivationLike | None = None,
+    out_qinfo: QuantizationInfo | None = None,
+    out: Output = None,
+) -> GCTensor:
+    """a - b. `policy` is for plain integers: floats overflow to infinity, quantized types clamp."""
+    return _apply(binary.Sub, a, b, out_qinfo, out, **sum_options(policy, activation))
+
+
+def mul(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    scale: float = 1.0,
+    policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+    rounding: RoundingPolicy | str = RoundingPolicy.TO_ZERO,
+    activation: ActivationLike | None = None,
+    out_qinfo: QuantizationInfo | None = None,
+    out: Output = None,
+) -> GCTensor:
+    """a * b * scale. For plain integers the product is exact, and is then rounded once."""
+    options = product_options(scale, policy, rounding, activation)
+    return _apply(binary.Mul, a, b, out_qinfo, out, **options)
+
+
+def div(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """a / b. Plain integers round down, and give 0 where b is 0."""
+    return _apply(binary.Div, a, b, out_qinfo, out)
+
+
+def minimum(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """The smaller of a and b, or NaN if either is."""
+    return _apply(binary.Minimum, a, b, out_qinfo, out)
+
+
+def maximum(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """The larger of a and b, or NaN if either is."""
+    return _apply(binary.Maximum, a, b, out_qinfo, out)
+
+
+def squared_diff(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """(a - b)^2. Plain integers wrap."""
+    return _apply(binary.SquaredDiff, a, b, out_qinfo, out)
+
+
+def pow(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """a to the power b, with the special cases of C's `pow`. Not for plain integers."""
+    return _apply(binary.Pow, a, b, out_qinfo, out)
+
+
+def prelu(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """a where it is positive, else a times the slope b. Plain integers wrap."""
+    return _apply(binary.PRelu, a, b, out_qinfo, out)
+
+
+def sum_options(policy: ConvertPolicy | str, activation: ActivationLike | None) -> dict[str, Any]:
+    return {
+        "policy": as_enum(ConvertPolicy, policy, "policy"),
+        "activation": None if activation is None else as_activation(activation),
+    }
+
+
+def product_options(
+    scale: float,
+    policy: ConvertPolicy | str,
+    rounding: RoundingPolicy | str,
+    activation: ActivationLike | None,
+) -> dict[str, Any]:
+    factor = as_float32(scale, "the scale of mul")
+    if not 0 <= factor < math.inf:
+        raise GCError(f"the scale of mul must be finite and not negative, not {scale!r}")
+    mode = as_enum(RoundingPolicy, rounding, "rounding")
+    return {"scale": abs(factor), "rounding": mode, **sum_options(policy, activation)}
+
+
+def _apply(
+    kind: type[binary.Binary], a: Any, b: Any, out_qinfo: object, out: Output, **options: Any
+) -> GCTensor:
+    inputs, number = [a, b], None
+    for position in (1, 0):
+        value = inputs[position]
+        if not isinstance(value, GCTensor) and isinstance(value, numbers.Real):
+            if number is not None:
+                raise GCError(f"{kind.name} needs a tensor or an array, not two plain numbers")
+            number = _as_number(position, inputs.pop(position))
+    return call(kind(number, checked_qinfo(out_qinfo), **options), inputs, out)
+
+
+def _as_number(position: int, value: Any) -> binary.Number:
+    try:
+        real = float(value)
+    except OverflowError:
+        real = math.inf if value > 0 else -math.inf
+    # math.nan is one object, so that plans for it are found again.
+    return binary.Number(position, math.nan if math.isnan(real) else real, math.copysign(1, real))

@@ -1,0 +1,89 @@
+"""The activation functions as an operation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gcrun.core.dtypes import QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.options import Activation, ActivationFunction
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.base import Pointwise, result_qinfo
+from gcrun.ops.elementwise.scalars import Scope
+
+_FORMULAS = {
+    ActivationFunction.IDENTITY: "{x}",
+    ActivationFunction.LINEAR: "real_add(real_mul({a}, {x}), {b})",
+    ActivationFunction.ABS: "abs({x})",
+    ActivationFunction.SQUARE: "real_square({x})",
+    ActivationFunction.SQRT: "real_sqrt({x})",
+    ActivationFunction.RELU: "act_relu({x})",
+    ActivationFunction.BOUNDED_RELU: "act_bounded({x}, {a}, 0.0)",
+    ActivationFunction.LU_BOUNDED_RELU: "act_bounded({x}, {a}, {b})",
+    ActivationFunction.LEAKY_RELU: "real_prelu({x}, {a})",
+    ActivationFunction.SOFT_RELU: "act_soft_relu({x})",
+    ActivationFunction.ELU: "act_elu({x}, {a})",
+    ActivationFunction.LOGISTIC: "act_logistic({x})",
+    ActivationFunction.TANH: "real_mul({a}, act_tanh(real_mul({b}, {x})))",
+    ActivationFunction.HARD_SWISH: "act_hard_swish({x}, {shifted})",
+    ActivationFunction.SWISH: "act_swish({x}, {a})",
+    ActivationFunction.GELU: "act_gelu({x})",
+}
+
+
+@dataclass(frozen=True)
+class Activate(Pointwise):
+    activation: Activation
+    out_qinfo: QuantizationInfo | None = None
+
+    @property
+    def name(self) -> str:
+        return self.activation.function.value
+
+    def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
+        (source,) = inputs
+        if _is_plain_integer(source):
+            self._integer_bounds(source)
+        qinfo = result_qinfo(self.name, self.out_qinfo, source, output)
+        return TensorInfo(source.shape, source.data_type, qinfo=qinfo)
+
+    def glsl(
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
+    ) -> str:
+        (value,), (source,) = values, inputs
+        if _is_plain_integer(source):
+            lower, upper = (scope.integer(bound, source) for bound in self._integer_bounds(source))
+            return f"min({upper}, max({lower}, {value}))"
+        formula = _FORMULAS[self.activation.function]
+        x = scope.to_real(value, source)
+        terms = {"x": x, "shifted": scope.in_precision(f"real_add({x}, 3.0)", source)}
+        for name, parameter in (("a", self.activation.a), ("b", self.activation.b)):
+            if f"{{{name}}}" in formula:
+                terms[name] = scope.real(parameter, source)
+        return scope.from_real(formula.format(**terms), output)
+
+    def _integer_bounds(self, source: TensorInfo) -> list[int]:
+        """Plain integers take only the functions that clamp, which are exact."""
+        a, b = self.activation.a, self.activation.b
+        bounds = {
+            ActivationFunction.IDENTITY: (-math.inf, math.inf),
+            ActivationFunction.RELU: (0, math.inf),
+            ActivationFunction.BOUNDED_RELU: (0, a),
+            ActivationFunction.LU_BOUNDED_RELU: (b, a),
+        }.get(self.activation.function)
+        if bounds is None or any(bound != np.floor(bound) for bound in bounds):
+            raise GCError(
+                f"{self.name} needs a float or quantized tensor, not {source.data_type}: plain "
+                "integers take only identity and the relus that clamp to whole numbers. Convert "
+                "it with ops.cast, or give it a qinfo"
+            )
+        limits = np.iinfo(source.dtype)
+        return [int(min(max(bound, limits.min), limits.max)) for bound in bounds]
+
+
+def _is_plain_integer(info: TensorInfo) -> bool:
+    return not (info.data_type.is_float or info.data_type.is_quantized)

@@ -1,0 +1,55 @@
+"""Operations that compute each element from the same element of their (broadcast) inputs."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+
+from gcrun.core.dtypes import QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.launching import program_steps
+from gcrun.ops.elementwise.program import Node, Program, Stored
+from gcrun.ops.elementwise.scalars import Scope
+from gcrun.ops.operator import Operation
+from gcrun.ops.plan import Plan
+from gcrun.runtime.device import Device
+
+
+class Pointwise(Operation):
+    """Needs only `infer` and `glsl` to run alone, fused with others, or after a GEMM."""
+
+    @abc.abstractmethod
+    def glsl(
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
+    ) -> str:
+        """An expression for the result, rounded to its type, from the variables `values`."""
+
+    def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
+        stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
+        result = Node(output, self, tuple(stored))
+        program = Program([(result, Stored(len(inputs), output))], stored, device.info.limits)
+        return Plan(program_steps(device, program, self.name))
+
+    def may_overwrite(self, index: int) -> bool:
+        return True
+
+
+def checked_qinfo(value: object) -> QuantizationInfo | None:
+    if value is None or isinstance(value, QuantizationInfo):
+        return value
+    raise GCError(f"out_qinfo must be a gcrun.QuantizationInfo, not {value!r}")
+
+
+def result_qinfo(
+    name: str, asked: QuantizationInfo | None, source: TensorInfo, output: TensorInfo | None
+) -> QuantizationInfo | None:
+    """For a result of the type of `source`: the one asked for, else the output's, else its own."""
+    if source.qinfo is None:
+        if asked is not None:
+            raise GCError(
+                f"out_qinfo is for quantized tensors, and the input of {name} is "
+                f"{source.data_type}; to quantize, use ops.cast"
+            )
+        return None
+    return asked or (output.qinfo if output else None) or source.qinfo

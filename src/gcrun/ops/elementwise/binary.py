@@ -1,0 +1,206 @@
+"""The operations on two tensors, or on a tensor and a number."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from gcrun.core.dtypes import DataType, QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.activating import Activate
+from gcrun.ops.elementwise.base import Pointwise, result_qinfo
+from gcrun.ops.elementwise.scalars import Scope, narrowed
+
+_SCALE_FRACTION_BITS = 64  # of int_mul's fixed-point scale
+
+
+class Number(NamedTuple):
+    """An operand that is a plain number."""
+
+    position: int
+    value: float
+    sign: float  # tells 0.0 from -0.0, which are equal as keys
+
+
+@dataclass(frozen=True)
+class Binary(Pointwise):
+    """Quantized operands are dequantized, and the result is quantized again."""
+
+    name: ClassVar[str]
+    function: ClassVar[str]  # the GLSL function for real operands
+
+    number: Number | None = None
+    out_qinfo: QuantizationInfo | None = None
+    policy: ConvertPolicy = ConvertPolicy.WRAP
+    activation: Activation | None = None
+
+    def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
+        data_type = self._result_type(inputs, output)
+        if not (data_type.is_float or data_type.is_quantized):
+            self._check_integers(data_type)
+        qinfo = result_qinfo(self.name, self.out_qinfo, inputs[0], output)
+        result = TensorInfo(self._broadcast(inputs), data_type, qinfo=qinfo)
+        return Activate(self.activation).infer([result], None) if self.activation else result
+
+    def glsl(
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
+    ) -> str:
+        if output.data_type.is_float or output.data_type.is_quantized:
+            operands = list(map(scope.to_real, values, inputs))
+            if self.number:
+                operands.insert(self.number.position, scope.real(self.number.value, output))
+            result = scope.from_real(self._real(scope, operands[0], operands[1], output), output)
+        else:
+            operands = list(values)
+            if self.number:
+                operands.insert(self.number.position, scope.integer(int(self.number.value), output))
+            whole = self._integer(scope, operands[0], operands[1], output)
+            result = narrowed(whole, output, self.policy)
+        if self.activation is None:
+            return result
+        return Activate(self.activation).glsl(scope, [scope.let(output, result)], [output], output)
+
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"{self.function}({a}, {b})"
+
+    @abc.abstractmethod
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        """The result in 32 bits, which is then narrowed by the policy."""
+
+    def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
+        first, last = inputs[0].data_type, inputs[-1].data_type
+        if first is not last:
+            raise GCError(
+                f"the inputs of {self.name} must have one type, not {first} and {last}; "
+                "convert one with ops.cast"
+            )
+        return first
+
+    def _check_integers(self, data_type: DataType) -> None:
+        if self.number is None:
+            return
+        value, limits = self.number.value, np.iinfo(data_type.dtype)
+        if not (limits.min <= value <= limits.max and value == math.floor(value)):
+            raise GCError(
+                f"the number in {self.name} takes the tensor's type, and {data_type} cannot hold "
+                f"{value:.10g}; convert the tensor with ops.cast first"
+            )
+
+    def _broadcast(self, inputs: Sequence[TensorInfo]) -> tuple[int, ...]:
+        first, last = inputs[0].shape, inputs[-1].shape
+        try:
+            return np.broadcast_shapes(first, last)
+        except ValueError:
+            raise GCError(
+                f"the shapes {first} and {last} of {self.name} do not broadcast: counted from the "
+                "last, each pair of extents must be equal or have a 1"
+            ) from None
+
+    def _saturates_32_bits(self, output: TensorInfo) -> bool:
+        return self.policy is ConvertPolicy.SATURATE and output.element_size == 4
+
+
+class Add(Binary):
+    name, function = "add", "real_add"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"int_add_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} + {b}"
+
+
+class Sub(Binary):
+    name, function = "sub", "real_sub"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"int_sub_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} - {b}"
+
+
+@dataclass(frozen=True)
+class Mul(Binary):
+    name, function = "mul", "real_mul"
+
+    scale: float = 1.0
+    rounding: RoundingPolicy = RoundingPolicy.TO_ZERO
+
+    def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
+        widens = all(info.data_type in (DataType.U8, DataType.S16) for info in inputs)
+        if widens and output is not None and output.data_type is DataType.S16:
+            return DataType.S16
+        return super()._result_type(inputs, output)
+
+    def _check_integers(self, data_type: DataType) -> None:
+        super()._check_integers(data_type)
+        if self.scale and not 2.0**-40 <= self.scale < 2.0**32:
+            raise GCError(
+                f"for integers, the scale of mul must be 0 or from 2^-40 to below 2^32, "
+                f"not {self.scale:g}"
+            )
+
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        product = super()._real(scope, a, b, output)
+        return product if self.scale == 1 else f"real_mul({product}, {scope.real(self.scale)})"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        saturate = self.policy is ConvertPolicy.SATURATE
+        fits_int = output.element_size == 1 or output.data_type is DataType.S16
+        if self.scale == 1 and (fits_int or not saturate):
+            return f"{a} * {b}"
+        fixed = int(math.ldexp(self.scale, _SCALE_FRACTION_BITS))
+        scale = ", ".join(scope.word(fixed >> shift) for shift in (0, 32, 64))
+        rounding = f"INT_{self.rounding.name}"
+        return f"int_mul({a}, {b}, uvec3({scale}), {rounding}, {str(saturate).lower()})"
+
+
+class Div(Binary):
+    name, function = "div", "real_div"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"int_div({a}, {b})"
+
+
+class Minimum(Binary):
+    name, function = "minimum", "real_min"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"min({a}, {b})"
+
+
+class Maximum(Binary):
+    name, function = "maximum", "real_max"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"max({a}, {b})"
+
+
+class SquaredDiff(Binary):
+    name = "squared_diff"
+
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        difference = scope.in_precision(f"real_sub({a}, {b})", output)
+        return f"real_square({difference})"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"({a} - {b}) * ({a} - {b})"
+
+
+class Pow(Binary):
+    name, function = "pow", "power_pow"
+
+    def _check_integers(self, data_type: DataType) -> None:
+        raise GCError(f"pow takes float and quantized types, not {data_type}; use ops.cast first")
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        raise AssertionError("infer refuses integers")
+
+
+class PRelu(Binary):
+    name, function = "prelu", "real_prelu"
+
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"({a} > {scope.integer(0, output)} ? {a} : {a} * {b})"

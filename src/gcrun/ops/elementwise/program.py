@@ -1,0 +1,136 @@
+"""Graphs of elementwise operations, flattened into what one shader loads, computes and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from gcrun.backends.info import Limits
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise import scalars
+from gcrun.ops.elementwise.indexing import IndexMap
+from gcrun.ops.operator import Operation
+from gcrun.ops.plan import VECTOR_BYTES, round_up
+
+if TYPE_CHECKING:
+    from gcrun.ops.elementwise.base import Pointwise
+
+# Past these a graph is split: compile time grows faster than the code, and the table must fit the
+# 16 kB that a uniform block is sure to hold.
+MAX_OPERATIONS = 200
+MAX_ACCESSES = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A value in a graph. One without an operation comes from outside."""
+
+    info: TensorInfo
+    operation: Operation | None = None
+    operands: tuple[Node, ...] = ()
+
+
+class Stored(NamedTuple):
+    """Where a value is in memory: a plan's operand, and the layout to read it by."""
+
+    operand: int
+    info: TensorInfo
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """The load or store of a run of one tensor."""
+
+    number: int
+    tensor: Stored
+    index_map: IndexMap
+    binding: int
+    is_store: bool
+
+
+@dataclass
+class Part:
+    """The outputs with one number of elements, which are computed together."""
+
+    size: int
+    scope: scalars.Scope
+    loads: list[Access] = field(default_factory=list)
+    stores: list[tuple[Access, str]] = field(default_factory=list)
+    values: dict[tuple[Node, IndexMap], str] = field(default_factory=dict)
+
+
+class TooLargeError(Exception):
+    """The graph needs more than one shader can have."""
+
+
+class Program:
+    """What computes `outputs` from the nodes that are `stored`. The rest must be Pointwise."""
+
+    def __init__(
+        self, outputs: Sequence[tuple[Node, Stored]], stored: Mapping[Node, Stored], limits: Limits
+    ) -> None:
+        self.limits = limits
+        self.constants: list[int] = []
+        self.accesses: list[Access] = []
+        self.parts: dict[int, Part] = {}
+        self._stored = stored
+        self._bindings: dict[Hashable, int] = {}
+        self._operations = 0
+        for node, target in outputs:
+            size = node.info.size
+            part = self.parts.setdefault(size, Part(size, scalars.Scope(self._constant)))
+            value = self._value(part, node, IndexMap())
+            part.stores.append((self._access(target, IndexMap(), is_store=True), value))
+
+    @property
+    def run(self) -> int:
+        """The elements that one invocation computes."""
+        return VECTOR_BYTES // max(access.tensor.info.element_size for access in self.accesses)
+
+    def fits_one_binding(self, info: TensorInfo) -> bool:
+        return round_up(info.total_size, VECTOR_BYTES) <= self.limits.max_storage_bytes
+
+    def _constant(self, bits: int) -> str:
+        vector, component = divmod(len(self.constants), 4)
+        self.constants.append(bits)
+        return f"constants[{vector}].{'xyzw'[component]}"
+
+    def _value(self, part: Part, node: Node, index_map: IndexMap) -> str:
+        """The variable for the element of `node` that `index_map` picks."""
+        if (node, index_map) not in part.values:
+            if node in self._stored:
+                value = self._load(part, self._stored[node], index_map)
+            else:
+                value = self._compute(part, node, index_map)
+            part.values[node, index_map] = part.scope.let(node.info, value)
+        return part.values[node, index_map]
+
+    def _load(self, part: Part, tensor: Stored, index_map: IndexMap) -> str:
+        access = self._access(tensor, index_map, is_store=False)
+        part.loads.append(access)
+        word = f"in{access.number}[k / {4 // tensor.info.element_size}u]"
+        return f"{scalars.unpacker(tensor.info)}({word}, k)"
+
+    def _compute(self, part: Part, node: Node, index_map: IndexMap) -> str:
+        self._operations += 1
+        if self._operations > MAX_OPERATIONS:
+            raise TooLargeError
+        arguments = [
+            self._value(part, operand, index_map.broadcast_from(operand.info, node.info.shape))
+            for operand in node.operands
+        ]
+        infos = [operand.info for operand in node.operands]
+        return cast("Pointwise", node.operation).glsl(part.scope, arguments, infos, node.info)
+
+    def _access(self, tensor: Stored, index_map: IndexMap, *, is_store: bool) -> Access:
+        # The accesses to a tensor that is larger than a binding may be far apart at any one time.
+        number = len(self.accesses)
+        shared = not is_store and self.fits_one_binding(tensor.info)
+        key = (tensor.operand, None if shared else number)
+        binding = self._bindings.setdefault(key, len(self._bindings))
+        if binding >= self.limits.max_storage_bindings or number >= MAX_ACCESSES:
+            raise TooLargeError
+        access = Access(number, tensor, index_map.stored_as(tensor.info), binding, is_store)
+        self.accesses.append(access)
+        return access
