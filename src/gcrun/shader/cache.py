@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections.abc import Callable
+from pathlib import Path
 
 from gcrun import toolchain
 from gcrun.core.files import write_atomically
@@ -21,9 +22,13 @@ def digest(*parts: str | bytes) -> str:
     return total.hexdigest()
 
 
+def _folder() -> Path:
+    return toolchain.cache_dir() / "shaders" / _FORMAT
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The bytes stored under a digest. An entry that is missing or damaged is built and stored."""
-    path = toolchain.cache_dir() / "shaders" / _FORMAT / key[:2] / key[2:]
+    path = _folder() / key[:2] / key[2:]
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
         if entry[:_SUM_BYTES] == _checksum(key, entry[_SUM_BYTES:]):

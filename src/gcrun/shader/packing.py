@@ -99,10 +99,16 @@ def convert(value: object, dtype: np.dtype[Any], what: str) -> Array:
         raise GCError(f"{what} must be numbers in a regular shape") from None
     if array.dtype == dtype:
         return array
-    if dtype.kind in "iu" and array.dtype.kind in "fO" and not isinstance(value, np.ndarray):
-        exact = np.array(value, object)  # NumPy makes floats of 64-bit integers of mixed size
+    # NumPy makes objects of huge integers, and floats of 64-bit ones of mixed size.
+    if array.dtype.kind in ("O" if dtype.kind == "f" else "fO") and not isinstance(
+        value, np.ndarray
+    ):
+        exact = np.array(value, object)
         if all(isinstance(each, int | np.integer) for each in exact.flat):
-            return _fit(exact, dtype, what)
+            if dtype.kind != "f":
+                return _fit(exact, dtype, what)
+            with contextlib.suppress(OverflowError):
+                array = exact.astype(np.float64)
     name = Scalar(dtype)
     if array.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
         given = f"an array of {array.dtype}" if array.ndim else repr(value)[:80]

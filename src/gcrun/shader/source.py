@@ -22,7 +22,7 @@ from gcrun.core.resources import SHADERS
 from gcrun.shader.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
 
 MAX_INCLUDE_DEPTH = 64
-MAX_INCLUDES = 10_000
+MAX_INCLUDES = 4096
 
 _COMMENT = re.compile(
     r'//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|^[ \t]*#[ \t]*include[ \t]*"[^"\n]*"', re.S | re.M

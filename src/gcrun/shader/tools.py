@@ -29,6 +29,7 @@ _INPUT = ("--stdin", "-S", "comp")
 # -R and --amb accept GLES habits: uniforms outside a block, and blocks with no binding.
 _COMPILE = (*_INPUT, "-V", "-R", "--amb", "-g")
 _ERROR = re.compile(r"^ERROR: (?:(?:stdin|\d+):(\d+): )?(.*)$", re.M)
+_PRAGMA = re.compile(r"^[ \t]*#[ \t]*pragma\b.*", re.M)
 _NOISE = re.compile(r"compilation terminated|compilation errors?\.|missing #endif")
 
 Result = subprocess.CompletedProcess[bytes]
@@ -115,7 +116,10 @@ def preprocess(source: Source, *, vulkan: bool = False) -> str:
     """The text with macros and conditionals resolved. Lines keep their numbers."""
     flags = (*_INPUT, "-E", *(["-DVULKAN=100"] if vulkan else []))
     output = cached(_key(source, flags), lambda: _glslang(source, source.text, flags))
-    return output.decode(errors="replace")
+    # glslang drops the spaces within a pragma, and drivers need them.
+    written = {"".join(line.split()): line for line in _PRAGMA.findall(source.text)}
+    text = output.decode(errors="replace")
+    return _PRAGMA.sub(lambda line: written.get("".join(line[0].split()), line[0]), text)
 
 
 def to_spirv(source: Source, target: str) -> bytes:

@@ -82,6 +82,8 @@ class Ledger:
                 tensor._write_storage(np.full(tensor.info.total_size, _POISON, np.uint8))
             elif entry.undefined is not None and entry.checksum != _checksum(tensor):
                 entry.undefined = None
+                if entry.output:
+                    entry.output.written[...] = True
             self._open[memory.buffer] = (tensor, entry)
 
     def undefined(self) -> dict[Buffer, Array]:

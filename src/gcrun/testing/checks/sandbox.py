@@ -70,6 +70,10 @@ class Sandbox:
         span = self.spans[buffer]
         return np.ones(span.data.size, bool) if buffer in self.write_only else span.undefined
 
+    def filling(self, buffer: Buffer, poisoned: bool) -> int:
+        """Pure outputs get the opposite, so that poison copied into one shows as a write."""
+        return 0xFF * (poisoned != (buffer in self.write_only))
+
     def locate(self, buffer: Buffer, at: int) -> tuple[int, int]:
         """The slot that a byte of a span belongs to, a written one first, and the offset in it."""
         span = self.spans[buffer]
@@ -102,7 +106,7 @@ class Sandbox:
             image = np.full(size, 0xFF * (buffer in (guarded or ())), np.uint8)
             inner = image[GUARD_BYTES : GUARD_BYTES + span.data.size]
             inner[...] = span.data
-            inner[self.unknown(buffer)] = 0xFF * (buffer in poisoned)
+            inner[self.unknown(buffer)] = self.filling(buffer, buffer in poisoned)
             images[buffer] = image
         added = [each.view(np.uint8) for each in extra]
         memories = [device._allocate(each.size) for each in (*images.values(), *added)]

@@ -45,7 +45,8 @@ class Trials:
         return self._kept(self._ones, buffer)
 
     def _kept(self, poisoned: Trial, buffer: Buffer) -> Array:
-        kept = (self._zeros.spans[buffer] == 0) & (poisoned.spans[buffer] == 0xFF)
+        clean, dirty = self._box.filling(buffer, False), self._box.filling(buffer, True)
+        kept = (self._zeros.spans[buffer] == clean) & (poisoned.spans[buffer] == dirty)
         result: Array = kept & self._box.unknown(buffer)
         return result
 

@@ -1,0 +1,100 @@
+"""gcrun's own shaders pass the checks, and give right answers under each profile."""
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import ops, reference
+from gcrun.ops.matmul.variants import FAMILIES
+from gcrun.testing import check
+from gcrun.testing.checks import PROFILES
+
+nightly = pytest.mark.nightly
+
+
+def small(rng, shape, dtype):
+    return rng.integers(1, 6, shape).astype(dtype)
+
+
+@gcrun.fuse
+def gate(a, b):
+    return ops.activation(ops.mul(ops.add(a, b), a), "relu")
+
+
+# name: the operator and what it should give, on a of (3, 5, 7) and b of (7,)
+OPERATORS = {
+    "add": (ops.add, np.add),
+    "mul": (ops.mul, np.multiply),
+    "maximum": (ops.maximum, np.maximum),
+    "cast": (lambda a, _: ops.cast(a, "s32"), lambda a, _: a),
+    "transpose": (lambda a, _: ops.transpose(a), lambda a, _: reference.transpose(a)),
+    "interleave": (lambda a, _: ops.interleave4x4(a), lambda a, _: reference.interleave4x4(a)),
+    "transpose1xw": (lambda a, _: ops.transpose1xw(a), lambda a, _: reference.transpose1xw(a)),
+    "reshape": (lambda a, _: ops.reshape(a, (15, 7), copy=True), lambda a, _: a.reshape(15, 7)),
+    "fused": (gate, lambda a, b: (a + b) * a),
+}
+QUICK = {("add", "f2"), ("transpose", "u1"), ("fused", "f4")}
+REFUSED = {("fused", "u1"), ("maximum", "u1")}
+
+
+def padded(array, device):
+    tensor = gcrun.GCTensor(gcrun.TensorInfo(array.shape, array.dtype, padding=1), device=device)
+    tensor.allocate()
+    tensor.write(array)
+    return tensor
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        pytest.param(name, dtype, marks=() if (name, dtype) in QUICK else nightly)
+        for name in OPERATORS
+        for dtype in ("f4", "f2", "u1")
+        if (name, dtype) not in REFUSED
+    ],
+)
+def test_operators_pass(gc_device, gc_rng, name, dtype):
+    operator, model = OPERATORS[name]
+    a, b = small(gc_rng, (3, 5, 7), dtype), small(gc_rng, 7, dtype)
+    with check() as report:
+        for first in (a, padded(a, gc_device)):
+            np.testing.assert_array_equal(operator(first, b).numpy(), model(a, b))
+    assert report.passed
+    assert report.launches >= 2
+
+
+@pytest.mark.parametrize(
+    "variant", [pytest.param(name, marks=() if name == "gemv" else nightly) for name in FAMILIES]
+)
+@pytest.mark.parametrize(
+    "kind", ["f32", pytest.param("f16", marks=nightly), pytest.param("u8", marks=nightly)]
+)
+def test_gemm_variants_pass(gc_device, gc_rng, variant, kind):
+    is_lowp = kind == "u8"
+    offered = (
+        gcrun.GCGEMMLowp.variants(gc_device) if is_lowp else gcrun.GCGEMM.variants(gc_device, kind)
+    )
+    if variant not in offered:
+        pytest.skip(f"the device has no {variant} for {kind}")
+    dtype = gcrun.DataType(kind).dtype
+    a, b, c = (small(gc_rng, shape, dtype) for shape in ((37, 45), (45, 19), (37, 19)))
+    product = a.astype(np.float32) @ b
+    with check() as report:
+        if is_lowp:
+            result, expected = ops.gemmlowp(a, b, a_offset=1, variant=variant), product + b.sum(0)
+        else:
+            result, expected = ops.gemm(a, b, c, variant=variant), product + c
+        np.testing.assert_array_equal(result.numpy(), expected)
+    assert report.passed
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_operators_are_right_under_a_profile(gc_device, gc_rng, profile):
+    with check(profile=profile, only=()):
+        for dtype in ("f4", "f2"):
+            a, b, c = (small(gc_rng, shape, dtype) for shape in ((65, 17), (17, 33), (33,)))
+            np.testing.assert_array_equal(ops.gemm(a, b, c).numpy(), a @ b + c)
+            np.testing.assert_array_equal(gate(b, c).numpy(), (b + c) * b)
+            np.testing.assert_array_equal(ops.transpose(a).numpy(), a.T)
+        a, b = small(gc_rng, (9, 17), "u1"), small(gc_rng, (17, 5), "u1")
+        np.testing.assert_array_equal(ops.gemmlowp(a, b).numpy(), a.astype(np.int32) @ b)

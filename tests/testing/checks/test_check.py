@@ -1,0 +1,196 @@
+"""The `check` block: what it follows across launches, and what it says when it cannot see."""
+
+import dataclasses
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import GCError, GCWarning, UnsupportedError
+from gcrun.shader.compiler import compile_shader
+from gcrun.shader.tools import validate
+from gcrun.testing import check
+from gcrun.testing.checks import CheckError, probing
+from gcrun.testing.checks.probes.build import PROBED_CHECKS, probed
+
+GALLERY = Path(__file__).parent / "gallery"
+COPY = """#version 310 es
+layout(local_size_x = 1) in;
+layout(binding = 0) readonly buffer X { float x[]; };
+layout(binding = 1) writeonly buffer Y { float y[]; };
+uniform uint start;
+void main() { y[start + gl_WorkGroupID.x] = x[start + gl_WorkGroupID.x]; }"""
+ONES = np.ones(4, np.float32)
+
+
+@pytest.fixture
+def copy(gc_device):
+    return gcrun.Kernel(COPY, device=gc_device)
+
+
+def blank(device, size=4):
+    tensor = gcrun.GCTensor(gcrun.TensorInfo(size), device=device)
+    tensor.allocate()
+    return tensor
+
+
+def test_several_launches_may_fill_a_tensor(copy, gc_device):
+    y = blank(gc_device)
+    with check():
+        copy[2](x=ONES, y=y, start=0)
+        copy[2](x=ONES, y=y, start=2)
+        copy[1](x=2 * ONES, y=y, start=1)
+    assert y.numpy().tolist() == [1, 2, 1, 1]
+    with (
+        pytest.raises(CheckError, match=r"y\[1\] is never written; nor are others up to y\[2\]"),
+        check(),
+    ):
+        copy[1](x=ONES, y=y, start=0)
+        copy[1](x=ONES, y=y, start=3)
+
+
+def test_a_gap_is_followed_into_the_next_launch(copy, gc_device):
+    x, middle, y = gcrun.tensor(ONES, device=gc_device), blank(gc_device), blank(gc_device)
+    with gc_device.record() as commands:
+        copy[3](x=x, y=middle, start=0)
+        copy[4](x=middle, y=y, start=0)
+    with (
+        pytest.raises(CheckError, match=r"y\[3\] depends on .*nobody initialized, from x\[3\]"),
+        check(),
+    ):
+        commands.run()
+
+
+def test_the_host_may_fill_a_gap(copy, gc_device):
+    middle, y = blank(gc_device), np.zeros(4, np.float32)
+    with check():
+        copy[3](x=ONES, y=middle, start=0)
+        middle.write(2 * ONES)
+        copy[4](x=middle, y=y, start=0)
+    assert y.tolist() == [2, 2, 2, 2]
+
+
+def test_a_failed_comparison_is_told_of_the_gap(copy, gc_device):
+    y = blank(gc_device)
+    with pytest.raises(AssertionError, match=r"y\[3\] is never written"), check():
+        copy[3](x=ONES, y=y, start=0)
+        np.testing.assert_array_equal(y.numpy(), 1)
+
+
+def test_a_faulty_launch_spoils_nothing(copy, gc_device):
+    y = gcrun.tensor(np.zeros(3, np.float32), device=gc_device)
+    with check() as report, pytest.raises(CheckError) as caught:
+        copy[4](x=ONES, y=y, start=0)
+    assert y.numpy().tolist() == [0, 0, 0]
+    assert not report.passed
+    assert pickle.loads(pickle.dumps(caught.value)).findings == report.findings
+
+
+def test_checks_can_be_chosen(copy):
+    with check(skip="unwritten"), check(only=["bounds", "races"]):
+        copy[3](x=ONES, y=ONES.copy(), start=0)
+    with pytest.raises(GCError, match="Did you mean 'uninitialized'"):
+        check(skip=["uninitialised"])
+
+
+def test_guards_stand_in_when_probes_cannot_run(copy, monkeypatch):
+    def no_vulkan(*_):
+        raise UnsupportedError("there is no device 'vulkan'")
+
+    monkeypatch.setattr(probing.Probing, "_prepare", no_vulkan)
+    with pytest.warns(GCWarning, match="check could not run in full.*no device 'vulkan'"):
+        with check() as report:
+            copy[4](x=ONES, y=ONES.copy(), start=0)
+        assert not report.passed
+        assert report.not_run.keys() == PROBED_CHECKS
+        with pytest.raises(CheckError, match=r":6: writes y\[3\] out of bounds"), check():
+            copy[4](x=ONES, y=ONES[:3].copy(), start=0)
+        with pytest.raises(CheckError, match=r":6: reads x out of bounds: y\[3\] depends"), check():
+            copy[4](x=ONES[:3], y=ONES.copy(), start=0)
+
+
+def test_padding_in_place_work_and_equal_stores_are_not_faults(gc_device):
+    kernel = gcrun.Kernel(
+        """#version 310 es
+        layout(local_size_x = 4) in;
+        struct Item { vec3 at; mat2 turn; };
+        layout(binding = 0) writeonly buffer Items { Item items[]; };
+        layout(binding = 1) readonly buffer X { float x[]; };
+        layout(binding = 2) writeonly buffer Y { float y[]; };
+        layout(binding = 3) buffer Flag { uint found; };
+        shared Item staged[4];
+        void fill(out Item item) { item.at = vec3(1); item.turn = mat2(2); }
+        void main() {
+            uint i = gl_LocalInvocationIndex;
+            fill(staged[i]);
+            barrier();
+            items[i] = staged[3u - i];
+            if (i < 2u) y[i] = x[i] + 1.0;
+            found = 1u;
+        }""",
+        device=gc_device,
+    )
+    x, items = gcrun.tensor(ONES, device=gc_device), np.zeros(4, kernel.dtype("items"))
+    with check() as report:
+        kernel[1](items=items, x=x, y=x, found=0)
+    assert report.passed
+    assert x.numpy().tolist() == [2, 2, 1, 1]
+    assert (items["at"] == 1).all()
+
+
+@pytest.mark.parametrize("profile", ["vulkan1.1", "gles3.1"])
+def test_a_profile_refuses_what_a_phone_would(copy, gc_device, profile):
+    real = gc_device.info
+    wide = gcrun.Kernel(COPY.replace("size_x = 1", "size_x = 256"), device=gc_device)
+    with check(profile=profile, only=()):
+        assert dataclasses.astuple(gc_device.info.limits)[2:5] == (128, 16384, 4)
+        assert "shaderFloat16" not in gc_device.info.features
+        copy[1](x=ONES, y=ONES.copy(), start=0)
+        with pytest.raises(UnsupportedError, match=f"256 in x, over the limit of 128.*{profile}"):
+            wide[1](x=ONES, y=ONES.copy(), start=0)
+    assert gc_device.info is real
+
+
+@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.3"])
+def test_probed_shaders_are_valid_spirv(target):
+    for name in ("histogram_read_early", "mediump_square", "shared_not_cleared"):
+        shader = compile_shader(GALLERY / f"{name}.comp", defines={"BUG": "true"}, target=target)
+        watched = probed(shader, (), PROBED_CHECKS, 8).shader
+        validate(watched.flat_spirv, name, watched.module.version)
+        assert watched.interface.slots[-1].name == "gc_probes"
+
+
+@pytest.mark.gc_requires("cooperativeMatrix")
+def test_cooperative_matrices_are_followed(gc_device):
+    tile = next(each for each in gc_device.info.matrix_tiles if each.result is gcrun.DataType.F32)
+    size, lanes = tile.m * tile.n, gc_device.info.subgroup_size
+    kernel = gcrun.Kernel(
+        """#version 450
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_KHR_memory_scope_semantics : require
+        layout(local_size_x = 2 * LANES) in;
+        layout(binding = 0) writeonly buffer Y { float y[]; };
+        uniform bool wait;
+        shared float staged[M * N];
+        void main() {
+            uint lane = gl_LocalInvocationIndex;
+            if (lane >= LANES) for (uint i = lane - LANES; i < M * N; i += LANES) staged[i] = i;
+            if (wait) barrier();
+            if (lane >= LANES) return;
+            coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator> tile;
+            coopMatLoad(tile, staged, 0, N, gl_CooperativeMatrixLayoutRowMajor);
+            coopMatStore(tile, y, 0, N, gl_CooperativeMatrixLayoutRowMajor);
+        }""",
+        defines={"M": tile.m, "N": tile.n, "LANES": lanes},
+        device=gc_device,
+    )
+    y = np.zeros(size, np.float32)
+    with check():
+        kernel[1](y=y, wait=True)
+        np.testing.assert_array_equal(y, np.arange(size))
+        with pytest.raises(CheckError, match=r"race on shared memory.*staged\["):
+            kernel[1](y=y, wait=False)
+        with pytest.raises(CheckError, match=rf"writes y\[{size - 1}\] out of bounds"):
+            kernel[1](y=y[:-1], wait=True)
