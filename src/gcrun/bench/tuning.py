@@ -15,6 +15,7 @@ from gcrun.bench.space import Grid, Rule, candidates, launch_size
 from gcrun.bench.trials import Job, Trial, identity
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError
+from gcrun.ops.matmul import selection, variants
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
@@ -95,9 +96,7 @@ class _GemmJob(Job):
         self._shape, self._data_type = shape, data_type
 
     def survey(self, device: Device) -> tuple[str, list[dict[str, Any]]]:
-        from gcrun.ops.matmul import variants
-
-        offered = variants.candidates(device, as_data_type(self._data_type), *self._shape[:3])
+        offered = selection.candidates(device, as_data_type(self._data_type), *self._shape[:3])
         tasks = [{"variant": variant.name, **variant.params} for variant in offered]
         return variants.shader_hash(), list({identity(task): task for task in tasks}.values())
 

@@ -1,3 +1,6 @@
+from .checks import CheckError as CheckError
+from .checks import CheckReport as CheckReport
+from .checks import Finding as Finding
 from .checks import check as check
 from .dataset import Dataset as Dataset
 from .dataset import combine as combine
@@ -14,6 +17,7 @@ from .layout import validate_padding as validate_padding
 from .layout import validate_valid_region as validate_valid_region
 from .report import Report as Report
 from .report import ValidationError as ValidationError
+from .script import run_script as run_script
 from .tolerances import AbsoluteTolerance as AbsoluteTolerance
 from .tolerances import BoundTolerance as BoundTolerance
 from .tolerances import RelativeTolerance as RelativeTolerance
