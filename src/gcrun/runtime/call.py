@@ -11,18 +11,14 @@ import numpy as np
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Binding, Range
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.command_list import recording
 from gcrun.runtime.contents import Contents, HostData
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, make_work
 from gcrun.runtime.requirements import check_binding
+from gcrun.runtime.temporaries import Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
-
-
-class Upload(GCTensor):
-    """The copy on the device of arrays that were passed to one launch."""
 
 
 class Repeat(NamedTuple):
@@ -116,7 +112,6 @@ def _upload(device: Device, data: HostData, earlier: list[tuple[HostData, GCTens
             is_same = ours.given is theirs.given and ours[1:3] == theirs[1:3]
             if is_same and isinstance(ours.given, np.ndarray):
                 return tensor
-    tensor = Upload(TensorInfo((data.size,), "u8"), device=device)
-    tensor.allocate()
+    tensor = Upload(data.size, device)
     tensor._write_storage(packing.fill(data.size, data.pieces))
     return tensor

@@ -88,6 +88,19 @@ def test_gemm_variants_pass(gc_device, gc_rng, variant, kind):
     assert report.passed
 
 
+@nightly
+def test_a_constant_b_that_was_packed_once_passes(gc_device, gc_rng):
+    a, b = (gcrun.tensor(small(gc_rng, shape, "f2")) for shape in ((37, 45), (45, 19)))
+    for variant in gcrun.GCGEMM.variants(gc_device, "f16"):
+        result, gemm = gcrun.GCTensor(), gcrun.GCGEMM()
+        gemm.configure(a, b, None, result, constant_b=True, variant=variant)
+        result.allocate()
+        with check():
+            gemm.run()
+            gemm.run()
+        np.testing.assert_array_equal(result.numpy(), a.numpy() @ b.numpy())
+
+
 @pytest.mark.parametrize("profile", PROFILES)
 def test_operators_are_right_under_a_profile(gc_device, gc_rng, profile):
     with check(profile=profile, only=()):

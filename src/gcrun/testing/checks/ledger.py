@@ -11,12 +11,13 @@ import numpy as np
 
 from gcrun.backends.protocol import Buffer
 from gcrun.core.dtypes import Array
-from gcrun.runtime.call import Upload
+from gcrun.runtime.temporaries import Scratch, Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
 from gcrun.shader.interface import Slot
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import (
+    access_lines,
     element_at,
     main_block,
     number_bytes,
@@ -95,6 +96,9 @@ class Ledger:
             for buffer, (tensor, entry) in self._open.items()
         }
 
+    def scratch(self) -> set[Buffer]:
+        return {buffer for buffer, (each, _) in self._open.items() if isinstance(each, Scratch)}
+
     def note(self, box: Sandbox, trials: Trials) -> None:
         """Enter what a launch reads and writes."""
         for buffer, span in box.spans.items():
@@ -102,17 +106,26 @@ class Ledger:
                 continue
             tensor, entry = self._open[buffer]
             # Of an intermediate result, what matters is only whether a gap in it is read.
-            is_read = entry.undefined is not None and buffer not in box.write_only
-            if entry.output and is_read:
+            is_loaded = any(access_lines(box.shader, box.slots[i], store=False) for i in span.slots)
+            if entry.output and entry.undefined is not None and is_loaded:
                 entry.output.owed[...] = False
             if buffer not in box.outputs:
                 continue
-            part = slice(span.start, min(span.start + span.data.size, tensor.info.total_size))
+            size = tensor.info.total_size
+            part = slice(span.start, min(span.start + span.data.size, size))
             untouched = trials.untouched(buffer)[: part.stop - part.start]
+            if isinstance(tensor, Scratch):
+                entry.undefined = (
+                    np.zeros(size, bool) if entry.undefined is None else entry.undefined
+                )
+                tainted = trials.tainted(buffer)[: untouched.size]
+                entry.undefined[part] = entry.undefined[part] & untouched | tainted
+                continue
+            # Narrow values are stored with atomics, which makes their buffer a read one.
+            if buffer in box.write_only or (entry.undefined is not None and not is_loaded):
+                self._owe(box, buffer, tensor, entry).written[part] |= ~untouched
             if entry.undefined is not None:
                 entry.undefined[part] &= untouched
-            if buffer in box.write_only:
-                self._owe(box, buffer, tensor, entry).written[part] |= ~untouched
 
     def _owe(self, box: Sandbox, buffer: Buffer, tensor: GCTensor, entry: _Entry) -> _Output:
         info = tensor.info

@@ -28,8 +28,8 @@ def source_line(shader: Shader, number: int) -> Where:
     return {"line": str(line), "code": line.text.strip()[:200]}
 
 
-def only_access(shader: Shader, slot: Slot, *, store: bool) -> int:
-    """The line that stores to a slot, or loads from it, if there is just one; else 0."""
+def access_lines(shader: Shader, slot: Slot, *, store: bool) -> set[int]:
+    """The lines that store to a slot, or load from it. Atomic changes count as neither."""
     pointers = {block.variable for block in slot.blocks}
     lines, line = set(), 0
     for op, args in shader.module.code:
@@ -39,6 +39,12 @@ def only_access(shader: Shader, slot: Slot, *, store: bool) -> int:
             pointers.add(args[1])
         elif op in (STORES if store else LOADS) and args[0 if store else 2] in pointers:
             lines.add(line)
+    return lines
+
+
+def only_access(shader: Shader, slot: Slot, *, store: bool) -> int:
+    """The line of `access_lines` if there is just one; else 0."""
+    lines = access_lines(shader, slot, store=store)
     return lines.pop() if len(lines) == 1 else 0
 
 

@@ -106,7 +106,7 @@ class _Session:
     def _examine(self, box: Sandbox) -> None:
         """Causes come before their effects, and a stray access before any unguarded run."""
         __tracebackhide__ = True
-        chosen, trials = self._chosen, Trials(box)
+        chosen, trials = self._chosen, Trials(box, self._ledger.scratch())
         probing = Probing(box, chosen, self._could_not_run)
         self.fail_on(probing.findings("bounds"))
         if "loops" in chosen:

@@ -21,8 +21,11 @@ _REPEATS = 2
 
 
 class Trials:
-    def __init__(self, box: Sandbox) -> None:
+    """What lands in a `scratch` buffer is no result: it is judged when it is read again."""
+
+    def __init__(self, box: Sandbox, scratch: Collection[Buffer]) -> None:
         self._box = box
+        self._scratch = scratch
 
     @cached_property
     def _zeros(self) -> Trial:
@@ -44,6 +47,11 @@ class Trials:
         """The unknown bytes of an output's span that the launch leaves as they were."""
         return self._kept(self._ones, buffer)
 
+    def tainted(self, buffer: Buffer) -> Array:
+        """The bytes of an output's span that the launch computes from unknown ones."""
+        result: Array = self._zeros.spans[buffer] != self._ones.spans[buffer]
+        return result & ~self.untouched(buffer)
+
     def _kept(self, poisoned: Trial, buffer: Buffer) -> Array:
         clean, dirty = self._box.filling(buffer, False), self._box.filling(buffer, True)
         kept = (self._zeros.spans[buffer] == clean) & (poisoned.spans[buffer] == dirty)
@@ -55,7 +63,7 @@ class Trials:
         for buffer, mask in self._box.differences(self._zeros, trial).items():
             if buffer in poisoned:
                 mask &= ~self._kept(trial, buffer)
-            if mask.any():
+            if mask.any() and buffer not in self._scratch:
                 return buffer, int(mask.argmax())
         return None
 
@@ -80,10 +88,8 @@ class Trials:
             for at in (np.flatnonzero(low)[-1:] - low.size, np.flatnonzero(high)[:1] + size):
                 if at.size:
                     index, offset = self._box.locate(buffer, int(at[0]))
-                    message = (
-                        f"writes {{}} out of bounds: the buffer has {self._box.ranges[index].size} "
-                        "bytes"
-                    )
+                    bound = self._box.ranges[index].size
+                    message = f"writes {{}} out of bounds: the buffer has {bound} bytes"
                     yield self._finding("bounds", message, index, offset, store=True)
 
     def _is_disturbed(self) -> bool:
@@ -113,19 +119,15 @@ class Trials:
                 index, offset = box.locate(
                     buffer, changed[1] if is_own else int(span.undefined.argmax())
                 )
-                message = (
-                    f"{self._result(*changed)[1]} depends on memory that nobody initialized, from "
-                    f"{{}} on"
-                )
+                result = self._result(*changed)[1]
+                message = f"{result} depends on memory that nobody initialized, from {{}} on"
                 yield self._finding("uninitialized", message, index, offset, store=False)
 
     def repeatable(self) -> Iterator[Finding]:
         for buffer, mask in self._unsteady.items():
             index, offset = self._box.locate(buffer, int(mask.argmax()))
-            message = (
-                f"{{}} differs between runs on the same input, as do {np.count_nonzero(mask)} "
-                "bytes in all"
-            )
+            count = np.count_nonzero(mask)
+            message = f"{{}} differs between runs on the same input ({count} bytes differ)"
             yield self._finding("repeatable", message, index, offset, store=True)
 
     @property

@@ -28,6 +28,7 @@ from gcrun.testing.checks.probes.shadow import CELL_WORDS
 
 PROBED_CHECKS = frozenset({"bounds", "races", "uninitialized", "mediump"})
 MAX_SHADOW_CELLS = 1 << 20  # of all regions together; the rest of a large launch goes unwatched
+_DONT_UNROLL = 2
 _PREAMBLE = (Op.Function, Op.FunctionParameter, Op.Label, Op.Variable, Op.Line, Op.NoLine)
 _CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
 
@@ -112,6 +113,8 @@ class Probed:
                 for variable in declared:
                     self._poisoner.fill_local(variable, self._first_use[variable])
                 declared.clear()
+            if op == Op.LoopMerge:  # with probes in it, unrolled code takes minutes to compile
+                args = (*args[:2], _DONT_UNROLL)
             if op in _CHAINS and args[1] in self._pointers.known:
                 args = self._bounds.chain(args)
             if access := self._accesses.get(position):

@@ -1,0 +1,21 @@
+"""Tensors that gcrun makes for itself. The shader checks judge them by what they are for."""
+
+from __future__ import annotations
+
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.device import Device
+from gcrun.runtime.tensor import GCTensor
+
+
+class _Bytes(GCTensor):
+    def __init__(self, size: int, device: Device) -> None:
+        super().__init__(TensorInfo((size,), "u8"), device=device)
+        self.allocate()
+
+
+class Upload(_Bytes):
+    """The copy on the device of arrays that were passed to one launch."""
+
+
+class Scratch(_Bytes):
+    """An operator's intermediate result. Parts that reach no output may hold anything."""
