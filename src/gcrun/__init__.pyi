@@ -30,6 +30,9 @@ from .ops.arithmetic_layers import GCElementwiseSquaredDiff as GCElementwiseSqua
 from .ops.arithmetic_layers import GCPixelWiseMultiplication as GCPixelWiseMultiplication
 from .ops.arithmetic_layers import GCPReluLayer as GCPReluLayer
 from .ops.casting import GCCast as GCCast
+from .ops.fusion import Sketch as Sketch
+from .ops.fusion import Workload as Workload
+from .ops.fusion import fuse as fuse
 from .ops.layout import GCGEMMInterleave4x4 as GCGEMMInterleave4x4
 from .ops.layout import GCGEMMInterleaveBlocked as GCGEMMInterleaveBlocked
 from .ops.layout import GCGEMMTranspose1xW as GCGEMMTranspose1xW

@@ -23,11 +23,14 @@ float act_elu(float x, float a) { return act_of(x, x > 0.0 ? x : real_mul(a, pow
 
 float act_logistic(float x) { return act_of(x, real_div(1.0, real_add(1.0, power_exp(-x, 0.0)))); }
 
-// t / (t + 2) with t = e^2|x| - 1, in whichever form loses less.
+// Below 1, an odd least-squares polynomial with a relative error under 3e-8. Above it,
+// 1 - 2 / (e^2x + 1), where the quotient is too small for its error to show.
 float act_tanh(float x) {
-    float t = power_expm1(2.0 * abs(x));
-    float share = 1.0 / real_add(t, 2.0);
-    return act_of(x, real_signed(real_rounded(t > 2.0 ? 1.0 - 2.0 * share : t * share), x));
+    float size = abs(x), z = x * x;
+    float p = 0.0214916933 + z * (-0.00795282517 + z * (0.00230585737 - z * 0.000359643658));
+    p = -0.333332986 + z * (0.133323804 + z * (-0.0538817607 + z * p));
+    float far = 1.0 - 2.0 / real_add(power_expm1(2.0 * size), 2.0);
+    return act_of(x, real_signed(real_rounded(size < 1.0 ? size + size * (z * p) : far), x));
 }
 
 // `shifted` is x + 3, rounded to the tensor's type.

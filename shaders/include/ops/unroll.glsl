@@ -1,5 +1,5 @@
 // Include this first. On a GPU, `UNROLLED for (...; k < trips(FULL, needed); ...)` is straight
-// code. A software driver takes seconds to compile that, so there it stays a loop.
+// code. A software driver is slow to compile many copies of a long body, so there it stays a loop.
 #ifndef GC_OPS_UNROLL
 #define GC_OPS_UNROLL
 
@@ -7,6 +7,7 @@
 #extension GL_EXT_control_flow_attributes : require
 #define UNROLLED [[unroll]]
 #else
+#pragma optionNV(unroll all)
 #define UNROLLED
 #endif
 

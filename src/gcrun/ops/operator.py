@@ -94,13 +94,18 @@ def result_info(
         output = None
     result = operation.infer(inputs, output)
     if output is not None:
-        for what in ("shape", "data_type", "qinfo"):
-            if getattr(output, what) != getattr(result, what):
-                raise GCError(
-                    f"the output of {operation.name} must have {what.replace('_', ' ')} "
-                    f"{getattr(result, what)}, not {getattr(output, what)}"
-                )
+        check_matches(f"the output of {operation.name}", output, result)
     return result
+
+
+def check_matches(what: str, given: TensorInfo, wanted: TensorInfo) -> None:
+    """Refuse `given` unless it differs from `wanted` in padding at most."""
+    for field in ("shape", "data_type", "qinfo"):
+        if getattr(given, field) != getattr(wanted, field):
+            raise GCError(
+                f"{what} must have {field.replace('_', ' ')} {getattr(wanted, field)}, "
+                f"not {getattr(given, field)}"
+            )
 
 
 def call(operation: Operation, inputs: Sequence[Any], out: Any = None) -> GCTensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -90,6 +90,16 @@ class Program:
 
     def fits_one_binding(self, info: TensorInfo) -> bool:
         return round_up(info.total_size, VECTOR_BYTES) <= self.limits.max_storage_bytes
+
+    def in_place_pairs(self) -> Iterator[tuple[int, int]]:
+        """The (input, output) operands where each invocation reads only what it then replaces."""
+        loads = [access for access in self.accesses if not access.is_store]
+        for part in self.parts.values():
+            for store, _ in part.stores:
+                alike = [load for load in part.loads if load.index_map == store.index_map]
+                unsafe = {load.tensor.operand for load in loads if load not in alike}
+                for operand in {load.tensor.operand for load in alike} - unsafe:
+                    yield operand, store.tensor.operand
 
     def _constant(self, bits: int) -> str:
         vector, component = divmod(len(self.constants), 4)

@@ -1,0 +1,147 @@
+"""Elementwise operators, re-layouts and fusion beside PyTorch, in one run.
+
+    python benchmarks/elementwise.py [DEVICE] [MEGABYTES]
+
+Each tensor has 256 MB by default. GB/s counts the bytes that the operator must read and write.
+With a GPU that PyTorch sees too, exits with 1 if a result is below its target.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+import gcrun
+from gcrun import ops, reference
+from gcrun.bench import measure
+from gcrun.testing import ULPTolerance, validate
+
+try:
+    import torch
+except ImportError:
+    torch = None
+
+COLUMNS = 8192
+SECONDS = 0.5
+CHECKED_ROWS = 8
+
+
+class Case(NamedTuple):
+    name: str
+    arrays: list[np.ndarray]
+    ours: Callable[..., Any]  # takes `ops` or `reference`, then the operands
+    theirs: Callable[..., Any] | None
+    target: float | None = None  # our speed over PyTorch's
+    fused: bool = False
+    qinfo: gcrun.QuantizationInfo | None = None
+
+
+def add(module: Any, a: Any, b: Any) -> Any:
+    return module.add(a, b)
+
+
+def gate(module: Any, a: Any, b: Any, c: Any) -> Any:
+    return module.activation(module.mul(module.add(a, b), c), "tanh")
+
+
+def torch_gate(a: Any, b: Any, c: Any) -> Any:
+    return torch.tanh((a + b) * c)
+
+
+def cases(megabytes: int) -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    for label, dtype in (("F32", np.float32), ("F16", np.float16), ("U8", np.uint8)):
+        shape = ((megabytes << 20) // np.dtype(dtype).itemsize // COLUMNS, COLUMNS)
+        if dtype is np.uint8:
+            a, b, c = rng.integers(0, 256, (3, *shape), dtype)
+        else:
+            a, b, c = ((4 * rng.random(shape, np.float32) - 2).astype(dtype) for _ in range(3))
+        odd = np.ascontiguousarray(a[:, 1:])
+        for name, arrays, target in (
+            ("add", [a, b], 0.95),
+            ("add a row", [a, b[0]], 0.95),
+            ("add a row of odd length", [odd, b[0, 1:]], None),
+            ("add a column", [a, b[:, :1]], None),
+        ):
+            yield Case(f"{name}, {label}", arrays, add, lambda x, y: x + y, target)
+        yield Case(
+            f"transpose, {label}", [a], lambda m, x: m.transpose(x), lambda x: x.T.contiguous()
+        )
+        yield Case(f"interleave4x4, {label}", [a], lambda m, x: m.interleave4x4(x), None)
+        if dtype is np.uint8:
+            yield Case("add, QASYMM8", [a, b], add, None, qinfo=gcrun.QuantizationInfo(0.1, 128))
+            continue
+        yield Case(f"div, {label}", [a, b], lambda m, x, y: m.div(x, y), lambda x, y: x / y)
+        yield Case(f"pow, {label}", [abs(a), b], lambda m, x, y: m.pow(x, y), lambda x, y: x**y)
+        for ours, theirs in (("relu", "relu"), ("logistic", "sigmoid"), ("gelu", "gelu")):
+            yield Case(
+                f"{ours}, {label}",
+                [a],
+                lambda m, x, name=ours: m.activation(x, name),
+                lambda x, name=theirs: getattr(torch.nn.functional, name)(x),
+            )
+        target = 1.8 if dtype is np.float32 else None
+        yield Case(f"tanh((a + b) * c), {label}", [a, b, c], gate, torch_gate, target, fused=True)
+
+
+def time_gcrun(case: Case, device: gcrun.Device) -> tuple[float, int]:
+    """Seconds for a run, and the bytes that it moves. The result is checked first."""
+
+    def run(*operands: Any) -> gcrun.GCTensor:
+        return case.ours(ops, *operands)
+
+    function = gcrun.fuse(run) if case.fused else run
+    tensors = [gcrun.tensor(array, qinfo=case.qinfo, device=device) for array in case.arrays]
+    result = function(*tensors).numpy()
+    tails = [array[-CHECKED_ROWS:] if array.ndim == 2 else array for array in case.arrays]
+    expected = case.ours(
+        reference, *(gcrun.tensor(tail, qinfo=case.qinfo, device=device) for tail in tails)
+    )
+    corner = result[-expected.shape[0] :, -expected.shape[1] :]
+    validate(corner, expected, ULPTolerance(8 if result.dtype.kind == "f" else 0))
+    seconds = measure(lambda: function(*tensors), device=device, seconds=SECONDS).median
+    return seconds, result.nbytes + sum(array.nbytes for array in case.arrays)
+
+
+def time_torch(case: Case) -> float | None:
+    if case.theirs is None or torch is None or not torch.cuda.is_available():
+        return None
+    tensors = [torch.from_numpy(np.ascontiguousarray(array)).cuda() for array in case.arrays]
+    samples, repeats, end = [], 100, time.perf_counter() + 2 * SECONDS
+    while len(samples) < 4 or time.perf_counter() < end:
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        for _ in range(repeats):
+            case.theirs(*tensors)
+        stop.record()
+        stop.synchronize()
+        samples.append(start.elapsed_time(stop) / 1e3 / repeats)
+    return statistics.median(samples[len(samples) // 2 :])  # the first half is the warm-up
+
+
+def main() -> int:
+    device = gcrun.device(*sys.argv[1:2])
+    megabytes = int(sys.argv[2]) if len(sys.argv) > 2 else 256
+    table = Table("operator", "gcrun GB/s", "PyTorch GB/s", "ratio", "target", box=None)
+    missed = []
+    for case in cases(megabytes):
+        ours, moved = time_gcrun(case, device)
+        theirs = time_torch(case) if device.info.is_gpu else None
+        beside = [f"{moved / theirs / 1e9:.0f}", f"{theirs / ours:.2f}"] if theirs else ["", ""]
+        table.add_row(case.name, f"{moved / ours / 1e9:.1f}", *beside, str(case.target or ""))
+        if theirs and case.target and theirs / ours < case.target:
+            missed.append(case.name)
+    print(f"{device.info}, {megabytes} MB tensors")
+    Console().print(table)
+    if missed:
+        print("below target:", "; ".join(missed))
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

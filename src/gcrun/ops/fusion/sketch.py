@@ -1,0 +1,155 @@
+"""Building a graph, operator by operator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gcrun import ops
+from gcrun.core.dtypes import DataType, QuantizationInfo
+from gcrun.core.errors import GCError, Status, status_of
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.program import Node
+from gcrun.ops.fusion.workload import Captured, Workload
+from gcrun.ops.operator import (
+    Operation,
+    Traced,
+    check_data_type,
+    check_matches,
+    info_of,
+    result_info,
+    tracer,
+)
+from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.runtime.tensor import GCTensor
+
+
+def _method(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: VirtualTensor, other: Any) -> Any:
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+class VirtualTensor(Traced):
+    """A value of a Sketch. It has an info but no memory, and operators on it join the sketch."""
+
+    __array_priority__ = GCTensor.__array_priority__
+
+    def __init__(self, sketch: Sketch, node: Node) -> None:
+        self._sketch, self._node = sketch, node
+        self.info = node.info.copy()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.info.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.info.dtype
+
+    @property
+    def data_type(self) -> DataType:
+        return self.info.data_type
+
+    @property
+    def qinfo(self) -> QuantizationInfo | None:
+        return self.info.qinfo
+
+    def numpy(self, *_: object, **__: object) -> NoReturn:
+        raise GCError(
+            "a tensor of a graph has no values while the graph is being built, so neither NumPy "
+            "nor an `if` can use it; apply only gcrun.ops to it, and make it an output to read it"
+        )
+
+    __array__ = __bool__ = __float__ = numpy
+    __add__, __radd__ = _method(ops.add), _method(ops.add, reflected=True)
+    __sub__, __rsub__ = _method(ops.sub), _method(ops.sub, reflected=True)
+    __mul__, __rmul__ = _method(ops.mul), _method(ops.mul, reflected=True)
+    __truediv__, __rtruediv__ = _method(ops.div), _method(ops.div, reflected=True)
+    __matmul__, __rmatmul__ = _method(ops.gemm), _method(ops.gemm, reflected=True)
+
+    def __repr__(self) -> str:
+        return f"<virtual {self.info!r}>"
+
+    def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
+        return self._sketch._trace(operation, inputs, out)
+
+
+class Sketch:
+    """Collects operators into a graph. Only what an output depends on is computed."""
+
+    def __init__(self, device: DeviceLike = None) -> None:
+        self._device = as_device(device)
+        self._inputs: list[Node] = []
+        self._outputs: list[tuple[Node, TensorInfo]] = []
+
+    def input(self, info: TensorInfo) -> VirtualTensor:
+        """Declare the next input."""
+        if not isinstance(info, TensorInfo) or info.is_blank:
+            raise GCError(f"an input of a Sketch needs a TensorInfo with a shape, not {info!r}")
+        check_data_type("a Sketch", info.data_type)
+        self._inputs.append(Node(info.copy()))
+        return VirtualTensor(self, self._inputs[-1])
+
+    def validate_op(self, op: Callable[..., Any], /, *args: Any, **options: Any) -> Status:
+        """Whether `create_op` would accept the same arguments. Changes nothing."""
+        return status_of(lambda: self.create_op(op, *args, **options))
+
+    def create_op(self, op: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """The virtual result of `op`: a function of `gcrun.ops`, or one that calls them.
+
+        A real tensor among the arguments is read by every run. An array is copied now.
+        """
+        if not callable(op) or isinstance(op, type):
+            raise GCError(f"a Sketch takes functions of gcrun.ops, such as ops.add, not {op!r}")
+        try:
+            inspect.signature(op).bind(*args, **options)
+        except (TypeError, ValueError) as error:
+            raise GCError(f"bad arguments for {getattr(op, '__name__', op)}: {error}") from None
+        token = tracer.set(self._trace)
+        try:
+            return op(*args, **options)
+        finally:
+            tracer.reset(token)
+
+    def output(self, value: VirtualTensor, info: TensorInfo | None = None) -> TensorInfo:
+        """Declare the next output, and return an info for its tensor. `info` can add padding."""
+        if not isinstance(value, VirtualTensor | GCTensor):
+            raise GCError(f"an output must be the result of an operator, not {value!r}")
+        if info is not None and not isinstance(info, TensorInfo):
+            raise GCError(f"the info of an output must be a TensorInfo, not {type(info).__name__}")
+        node = self._node(value)
+        declared = TensorInfo() if info is None else info.copy()
+        if declared.is_blank:
+            declared._fill_from(node.info)
+        check_matches("the output", declared, node.info)
+        self._outputs.append((node, declared))
+        return declared.copy()
+
+    def configure(self) -> Workload:
+        """Generate and compile the shaders. Later changes to the sketch do not affect them."""
+        if not self._outputs:
+            raise GCError("the Sketch has no output; declare one with output()")
+        return Workload(self._device, self._inputs, self._outputs)
+
+    def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
+        if out is not None:
+            raise GCError(
+                f"{operation.name} takes no out= within a graph; make its result an output, and "
+                "pass the tensor when the graph runs"
+            )
+        operands = tuple(map(self._node, inputs))
+        info = result_info(operation, [operand.info for operand in operands])
+        return VirtualTensor(self, Node(info, operation, operands))
+
+    def _node(self, value: Any) -> Node:
+        if isinstance(value, VirtualTensor):
+            if value._sketch is not self:
+                raise GCError("this tensor belongs to another Sketch, or to an earlier trace")
+            return value._node
+        info = info_of(value).copy()
+        return Captured(info, value=value if isinstance(value, GCTensor) else np.array(value))

@@ -1,0 +1,155 @@
+"""A finished graph, ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.program import Node, Stored
+from gcrun.ops.fusion.graph import in_order
+from gcrun.ops.fusion.schedule import Schedule, schedule
+from gcrun.ops.operator import TensorLike, check_matches, trace_of
+from gcrun.ops.reshaping import reshape
+from gcrun.runtime.device import Device
+from gcrun.runtime.tensor import GCTensor, empty, tensor
+
+_MAX_SCHEDULES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Captured(Node):
+    """A real tensor or an array that an operator of the graph was given."""
+
+    value: Any = None
+
+
+class Workload:
+    """What `Sketch.configure` makes. It runs on any tensors of the declared shapes and types."""
+
+    def __init__(
+        self, device: Device, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
+    ) -> None:
+        self._device = device
+        self._inputs = list(inputs)
+        self._results = [node for node, _ in outputs]
+        self._output_infos = [info for _, info in outputs]
+        self._captured: list[GCTensor] = []
+        self._captured_operands: dict[Node, int] = {}
+        self._schedules: dict[Hashable, Schedule] = {}
+        for node in in_order(self._results):
+            if isinstance(node, Captured):
+                held = self._on_device(node.value, "a tensor that the graph uses")
+                if held not in self._captured:
+                    self._captured.append(held)
+                self._captured_operands[node] = len(inputs) + self._captured.index(held)
+        self._declared()
+
+    @property
+    def dispatch_count(self) -> int:
+        """The dispatches of one run."""
+        return len(self._declared().plan.steps)
+
+    @property
+    def glsl(self) -> list[str]:
+        """The complete source of each dispatch's shader, in order."""
+        sources = [step.dispatch.shader.source for step in self._declared().plan.steps]
+        return [source.text for source in sources if source is not None]
+
+    def run(self, *tensors: TensorLike) -> None:
+        """Queue the work on the inputs and then the outputs, each in the order declared."""
+        count = len(self._inputs)
+        if len(tensors) != count + len(self._results):
+            raise GCError(
+                f"the workload takes {count} inputs and then {len(self._results)} outputs, "
+                f"but got {len(tensors)} tensors"
+            )
+        self._run(tensors[:count], tensors[count:])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Workload of {len(self._inputs)} inputs, {len(self._results)} outputs and "
+            f"{self.dispatch_count} dispatches on {self._device.info.id}>"
+        )
+
+    def _run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[GCTensor]:
+        """An output of None is allocated here."""
+        if trace_of(inputs) is not None:
+            raise GCError("a Workload cannot be part of another graph; use its operators there")
+        sources = [
+            self._checked(value, node.info, f"input {number} of the workload")
+            for number, (value, node) in enumerate(zip(inputs, self._inputs, strict=True), 1)
+        ]
+        sources += self._captured
+        targets = [self._target(value, index) for index, value in enumerate(outputs)]
+        memories = [source._ready("an input of the workload") for source in sources]
+        written = [target._ready("an output of the workload") for target in targets]
+        if len(set(written)) < len(written):
+            raise GCError("two outputs of the workload share memory; give each its own tensor")
+        plan, in_place = self._schedule([t._info for t in (*sources, *targets)])
+
+        # An output that would spoil an input goes through a tensor of its own.
+        direct = list(targets)
+        for source, memory in enumerate(memories):
+            if memory in written:
+                index = written.index(memory)
+                if (source, len(sources) + index) not in in_place:
+                    direct[index] = empty(targets[index].info, self._device)
+        operands = [*sources, *direct, *plan.allocate_scratch(self._device)]
+        buffers = tuple(operand._ready().buffer for operand in operands)
+        self._device._run(plan.bind(self._device, buffers), operands)
+        for result, target in zip(direct, targets, strict=True):
+            if result is not target:
+                reshape(result, target.shape, out=target)
+        return targets
+
+    def _target(self, value: Any, index: int) -> GCTensor:
+        info = self._output_infos[index]
+        if value is None:
+            return empty(info, self._device)
+        what = f"output {index + 1} of the workload"
+        if not isinstance(value, GCTensor):
+            raise GCError(f"{what} must be a GCTensor, not {type(value).__name__}")
+        if self._on_device(value, what).info.is_blank:
+            value.info._fill_from(info)
+            value.allocate()
+        return self._checked(value, info, what)
+
+    def _checked(self, value: Any, declared: TensorInfo, what: str) -> GCTensor:
+        held = self._on_device(value, what)
+        if held._info._key != declared._key:
+            check_matches(what, held.info, declared)
+        return held
+
+    def _on_device(self, value: Any, what: str) -> GCTensor:
+        if not isinstance(value, GCTensor):
+            return tensor(value, device=self._device)
+        if value._device is not self._device:
+            self._device.sync()  # a device that was closed and opened again says so here
+            raise GCError(
+                f"{what} is on {value.device.info.id}, but the workload is on "
+                f"{self._device.info.id}; move it with gcrun.tensor(t, device=...)"
+            )
+        return value
+
+    def _declared(self) -> Schedule:
+        sources = [node.info for node in self._inputs] + [held.info for held in self._captured]
+        return self._schedule([*sources, *self._output_infos])
+
+    def _schedule(self, infos: Sequence[TensorInfo]) -> Schedule:
+        """The schedule for operands with these paddings."""
+        key = (self._device._info, *(info._key for info in infos))
+        found = self._schedules.get(key)
+        if found is None:
+            placed = [Stored(operand, info.copy()) for operand, info in enumerate(infos)]
+            inputs = list(zip(self._inputs, placed, strict=False))
+            for node, operand in self._captured_operands.items():
+                check_matches("a tensor that the graph uses", infos[operand], node.info)
+                inputs.append((node, placed[operand]))
+            outputs = list(zip(self._results, placed[-len(self._results) :], strict=True))
+            if len(self._schedules) >= _MAX_SCHEDULES:
+                self._schedules.clear()
+            found = self._schedules[key] = schedule(self._device, inputs, outputs)
+        return found
