@@ -1,0 +1,45 @@
+# The CI image: gcrun, pytest, glslang, lavapipe, GLES and the validation layer. It needs no
+# network at run time. See docs/docker.md.
+#
+#   docker build -t gcrun .
+#   docker run --rm -v "$PWD:/project" gcrun pytest
+
+# Debian 12, Ubuntu 24.04, or anything newer that has apt.
+ARG BASE=debian:trixie-slim
+
+FROM ${BASE} AS system
+# libxext6 is for NVIDIA's Vulkan driver, which the container toolkit mounts without it.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      ca-certificates python3 libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri libxext6 \
+ && apt-get clean \
+ && rm -rf /var/lib/apt/lists/*
+ENV PATH=/opt/gcrun/venv/bin:${PATH} \
+    GCRUN_CACHE_DIR=/opt/gcrun/cache
+
+FROM system AS build
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      g++ make python3-dev python3-venv
+COPY . /source
+# Any user may add shaders to the cache, so that `docker run --user` works; only root may change
+# the tools. Mesa's own cache is left out, since it suits only the CPU that made it.
+RUN python3 -m venv /opt/gcrun/venv \
+ && pip install --no-cache-dir /source pytest pytest-xdist \
+ && gcrun setup --all \
+ && gcrun validate --device vulkan \
+ && gcrun validate --device gles \
+ && gcrun bench \
+ && chmod -R a+rwX "$GCRUN_CACHE_DIR/shaders" \
+ && chmod 1777 "$GCRUN_CACHE_DIR"
+
+FROM system
+COPY --from=build /opt/gcrun /opt/gcrun
+RUN useradd --create-home --non-unique --uid 1000 gcrun \
+ && install -d -o gcrun /project
+ENV GCRUN_OFFLINE=1 \
+    MESA_SHADER_CACHE_DIR=/opt/gcrun/cache/mesa \
+    NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
+USER 1000
+WORKDIR /project
+CMD ["gcrun", "devices"]
