@@ -146,6 +146,7 @@ def test_an_error_shows_file_line_and_source(main):
         ({"main.comp": "#version 450\n"}, "entry point"),
         ({"main.comp": MAIN.encode("utf-16")[:-1]}, "damaged UTF-16"),
         ({"main.comp": b" " * (MAX_SOURCE_BYTES + 1)}, "limit of 16 MiB"),
+        ({"main.comp": "\n" * 600_000}, "limit of 500000 lines"),
         (
             {"width.glsl": '#include "0"'} | {f"{i}": f'#include "{i + 1}"' for i in range(99)},
             f"limit of {MAX_INCLUDE_DEPTH}",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gcrun import GCError, UnsupportedError, toolchain
 from gcrun.shader.compiler import Shader, compile_shader
+from gcrun.shader.features import required_features
 from gcrun.shader.opcodes import Op
 from gcrun.shader.signature import Signature
 from gcrun.shader.spirv import Instruction, Module
@@ -82,6 +83,24 @@ def test_cooperative_matrices_count_as_reads_and_writes():
         (True, False),
         (False, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("block", "needs"),
+    [
+        ("layout(std140) uniform B { vec3 v[2]; };", []),
+        ("layout(scalar) buffer B { vec3 v[2]; };", [("scalarBlockLayout",)]),
+        (
+            "layout(std430) uniform B { vec2 v[2]; };",
+            [("uniformBufferStandardLayout", "scalarBlockLayout")],
+        ),
+        ("buffer B { dvec2 v[2]; };", [("shaderFloat64",)]),
+    ],
+)
+def test_required_features(block, needs):
+    head = "#version 450\n#extension GL_EXT_scalar_block_layout : require\n"
+    shader = compile_shader(f"{head}{block}\nvoid main() {{ v[0].x; }}")
+    assert required_features(shader.interface) == needs
 
 
 def test_an_array_of_blocks_is_refused():

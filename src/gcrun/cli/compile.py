@@ -79,7 +79,7 @@ def _describe(shader: Shader) -> dict[str, Any]:
         "entry_point": interface.entry_point,
         "local_size": interface.local_size(),
         "shared_bytes": interface.shared_bytes(),
-        "features": [" or ".join(names) for names in required_features(interface.capabilities)],
+        "features": [" or ".join(names) for names in required_features(interface)],
         "arguments": [
             {
                 "name": signature.name_of(block, member),

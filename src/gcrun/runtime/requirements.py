@@ -28,7 +28,7 @@ def check_features(shader: Shader, info: DeviceInfo) -> None:
         raise UnsupportedError(f"{shader.name} uses {foreign}, which gcrun does not support")
     missing = [
         " or ".join(names)
-        for names in required_features(shader.interface.capabilities)
+        for names in required_features(shader.interface)
         if info.features.isdisjoint(names)
     ]
     if missing:

@@ -30,6 +30,7 @@ _BEFORE_NAMES = frozenset(
     }
 )
 _BEFORE_DECORATIONS = _BEFORE_NAMES | {Op.Name, Op.MemberName, Op.ModuleProcessed}
+_DECORATION_AT: dict[int, int] = {Op.Decorate: 1, Op.MemberDecorate: 2}
 _VULKAN_MEMORY_MODEL = 3
 _DEVICE_SCOPE, _QUEUE_FAMILY_SCOPE = 1, 5
 
@@ -46,6 +47,7 @@ class Editor:
         self._decorations: list[Instruction] = []
         self._globals: list[Instruction] = []
         self._interface: list[int] = []
+        self._removed: set[int] = set()
         self._inputs: dict[BuiltIn, int] = {}
         self._types: dict[tuple[int, tuple[int, ...]], int] = {
             (op, args[1:]): args[0] for op, args in module.declared.values() if op in _UNIQUE_TYPES
@@ -90,6 +92,10 @@ class Editor:
 
     def decorate(self, target: int, decoration: Decoration, *operands: int) -> None:
         self._decorations.append(Instruction(Op.Decorate, (target, decoration, *operands)))
+
+    def undecorate(self, decoration: Decoration) -> None:
+        """Take a decoration off everything in the module."""
+        self._removed.add(decoration)
 
     def built_in(self, which: BuiltIn, type_id: int) -> int:
         """Load an input of the given type, declaring it unless the module does."""
@@ -197,7 +203,12 @@ class Editor:
             body(lambda: self.emit(Op.FunctionCall, self.void, inner))
 
     def finish(self, es_text: Callable[[], str] | None = None) -> Shader:
-        head = list(map(self._with_interface, self.module.instructions[: self.module.code_start]))
+        head = [
+            self._with_interface(each)
+            for each in self.module.instructions[: self.module.code_start]
+            if each.op not in _DECORATION_AT
+            or each.args[_DECORATION_AT[each.op]] not in self._removed
+        ]
         names_at, decorations_at = (
             next(i for i, (op, _) in enumerate(head) if op not in before)
             for before in (_BEFORE_NAMES, _BEFORE_DECORATIONS)

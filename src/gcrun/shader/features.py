@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterator
 
+from gcrun.shader.interface import Interface
 from gcrun.shader.opcodes import Op
 from gcrun.shader.spirv import Module, text_of
+from gcrun.shader.types import ArrayOf, Matrix, Struct, Type, alignment
 
 # SPIR-V capability -> Vulkan features or extensions, any one of which provides it.
 _FEATURES = {
@@ -80,9 +82,28 @@ _BUFFER_ADDRESSES = 5347
 _FOREIGN = ("ray_tracing", "ray_query", "descriptor_heap", "ARM_tensors")
 
 
-def required_features(capabilities: Collection[int]) -> list[tuple[str, ...]]:
+def required_features(interface: Interface) -> list[tuple[str, ...]]:
     """For each need of the shader, the names of which a device must have one."""
-    return sorted({tuple(_FEATURES[each].split()) for each in capabilities if each in _FEATURES})
+    needs = {_FEATURES[each] for each in interface.capabilities if each in _FEATURES}
+    for slot in interface.slots:
+        for stride, element in (each for block in slot.blocks for each in _strides(block.type)):
+            if stride % alignment(element):
+                needs.add("scalarBlockLayout")
+            elif slot.kind == "uniform" and stride % 16:
+                needs.add("uniformBufferStandardLayout scalarBlockLayout")
+    return sorted(tuple(names.split()) for names in needs)
+
+
+def _strides(kind: Type) -> Iterator[tuple[int, Type]]:
+    """The stride of each array and matrix within a type. No capability tells of tight layouts."""
+    if isinstance(kind, Struct):
+        for member in kind.members:
+            yield from _strides(member.type)
+    elif isinstance(kind, ArrayOf):
+        yield kind.stride, kind.element
+        yield from _strides(kind.element)
+    elif isinstance(kind, Matrix):
+        yield kind.stride, kind
 
 
 def never_supported(module: Module) -> str | None:

@@ -23,6 +23,7 @@ from gcrun.shader.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
 
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 4096
+MAX_LINES = 500_000
 
 _COMMENT = re.compile(
     r'//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|^[ \t]*#[ \t]*include[ \t]*"[^"\n]*"', re.S | re.M
@@ -105,6 +106,8 @@ class _Joiner:
             raise too_large(f"{name}, with all that is included,")
         if self._files > MAX_INCLUDES:
             raise GCError(f"{name}: over the limit of {MAX_INCLUDES} includes")
+        if len(self.rows) + text.count("\n") > MAX_LINES:
+            raise GCError(f"{name}: over the limit of {MAX_LINES} lines, with all that is included")
         self._open.append(os.path.realpath(path) if path else name)
         code = _COMMENT.sub(_blank, text)
         once = re.search(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", code, re.M)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import gcrun
-from gcrun import GCError, GCWarning, UnsupportedError
+from gcrun import GCError, GCWarning, UnsupportedError, toolchain
+from gcrun.core.resources import SHADERS
 from gcrun.shader.compiler import compile_shader
 from gcrun.shader.tools import validate
 from gcrun.testing import check
@@ -160,6 +161,18 @@ def test_probed_shaders_are_valid_spirv(target):
         watched = probed(shader, (), PROBED_CHECKS, 8).shader
         validate(watched.flat_spirv, name, watched.module.version)
         assert watched.interface.slots[-1].name == "gc_probes"
+
+
+@pytest.mark.nightly
+def test_a_shader_with_tensor_addressing_can_be_probed():
+    if toolchain.glslang().release < (15, 1):
+        pytest.skip("this glslang has no NV cooperative matrix 2")
+    shader = compile_shader(
+        SHADERS / "gemm" / "coopmat2.comp", defines={"F16": 1}, target="vulkan1.3"
+    )
+    result = probed(shader, (), PROBED_CHECKS, 32)
+    validate(result.shader.flat_spirv, "coopmat2", result.shader.module.version)
+    assert not result.blind_spots
 
 
 @pytest.mark.gc_requires("cooperativeMatrix")

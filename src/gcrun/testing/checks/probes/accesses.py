@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from gcrun.shader.opcodes import Op
 from gcrun.shader.spirv import Module
+from gcrun.testing.checks.probes.barriers import WORKGROUP_SCOPE
 from gcrun.testing.checks.probes.pointers import Pointer, Pointers
 
 Manner = Literal["read", "write", "atomic"]
@@ -18,6 +19,7 @@ class Tile(NamedTuple):
     runs: int
     run_bytes: int
     stride: int  # an id
+    scope: int
 
 
 class Access(NamedTuple):
@@ -26,6 +28,11 @@ class Access(NamedTuple):
     manner: Manner
     stored: int = 0  # the id of the value, for a plain store
     tile: Tile | None = None
+
+    @property
+    def is_by_workgroup(self) -> bool:
+        """Whether all invocations make it together, and the driver shares it out."""
+        return self.tile is not None and self.tile.scope == WORKGROUP_SCOPE
 
 
 def access_of(op: int, args: tuple[int, ...], pointers: Pointers, module: Module) -> Access | None:
@@ -49,4 +56,6 @@ def access_of(op: int, args: tuple[int, ...], pointers: Pointers, module: Module
     rows, columns = (int(pointers.values.value(side)) for side in matrix[3:5])
     runs, length = (columns, rows) if pointers.constant(layout) else (rows, columns)
     size = pointers.values.scalar(matrix[1]).size
-    return access._replace(tile=Tile(runs, length * size, stride))
+    return access._replace(
+        tile=Tile(runs, length * size, stride, int(pointers.values.value(matrix[2])))
+    )

@@ -70,7 +70,7 @@ class Bounds:
             return
         recorder, editor = self._recorder, self._recorder.editor
         index, length, step = self._lengths[access.pointer_id]
-        runs, run_bytes, stride = access.tile
+        runs, run_bytes, stride, _ = access.tile
         down = recorder.math(
             Op.IMul, as_uint(recorder, self._pointers, stride), editor.constant(runs - 1)
         )

@@ -19,7 +19,7 @@ from gcrun.testing.checks.places import source_line
 from gcrun.testing.checks.probes.accesses import Access, access_of
 from gcrun.testing.checks.probes.barriers import WORKGROUP_SCOPE, synchronize
 from gcrun.testing.checks.probes.bounds import Bounds
-from gcrun.testing.checks.probes.pointers import Pointers
+from gcrun.testing.checks.probes.pointers import Pointer, Pointers
 from gcrun.testing.checks.probes.poison import Poisoner, Variable
 from gcrun.testing.checks.probes.precision import probe_precision
 from gcrun.testing.checks.probes.races import Races
@@ -55,6 +55,8 @@ class Probed:
         self._races = Races(
             recorder, pointers, shader.interface, accesses if "races" in checks else [], lanes
         )
+        # A driver that honoured mediump would overflow before a probe saw the value.
+        editor.undecorate(Decoration.RelaxedPrecision)
         self._rewrite()
         self._races.define_functions()
         self._poisoner.define_functions()
@@ -71,29 +73,23 @@ class Probed:
             access = access_of(op, args, pointers, module)
             if access:
                 self._accesses[position] = access
+                if access.is_by_workgroup:
+                    self._lose_sight_of(access.pointer)
                 if access.manner != "write":
                     self._first_use.setdefault(access.pointer.root, line)
             elif op in LOADS or op in STORES or op == Op.FunctionCall:
                 operands = args[3:] if op == Op.FunctionCall else [args[2 if op in LOADS else 0]]
                 for pointer in filter(None, map(pointers.known.get, operands)):
                     self._first_use.setdefault(pointer.root, line)
-                    if pointer.storage == Storage.Workgroup:
-                        self.blind_spots["races"] = (
-                            f"reaches {pointer.name} in a way that is not followed"
-                        )
-        shared = [
-            p
-            for p in pointers.known.values()
-            if p.storage == Storage.Workgroup and p.root in module.declared
-        ]
-        blocks = {
-            p.root
-            for p in shared
-            if Decoration.Block
-            in module.decorations[module.declared[pointers.types[p.root]].args[2]]
-        }
-        if len(blocks) > 1:
+                    self._lose_sight_of(pointer)
+        shared = [args for args in module.operands(Op.Variable) if args[2] == Storage.Workgroup]
+        pointees = [module.declared[args[0]].args[2] for args in shared]
+        if sum(Decoration.Block in module.decorations[each] for each in pointees) > 1:
             self.blind_spots["races"] = "has shared blocks that overlap"
+
+    def _lose_sight_of(self, pointer: Pointer) -> None:
+        if pointer.storage == Storage.Workgroup:
+            self.blind_spots["races"] = f"reaches {pointer.name} in a way that is not followed"
 
     def _needs_poison(self, args: tuple[int, ...]) -> bool:
         """Whether a variable is read, and starts with no value."""

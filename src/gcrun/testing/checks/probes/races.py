@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gcrun.shader.interface import Interface
 from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
@@ -30,7 +30,6 @@ class Region:
     settings: int  # the words where the host puts the shadow's start and its number of cells
     size: int = 0  # of a shared variable
     granule: int = 0
-    accesses: list[Access] = field(default_factory=list)
 
     @property
     def cells(self) -> int:
@@ -60,14 +59,10 @@ class Races:
                 self._is_coherent(block.variable) for block in slot.blocks
             ):
                 self._add([block.variable for block in slot.blocks], index, accesses)
-        for root in dict.fromkeys(
-            a.pointer.root for a in accesses if a.pointer.storage == Storage.Workgroup
-        ):
+        shared = [access for access in accesses if access.pointer.storage == Storage.Workgroup]
+        for root in dict.fromkeys(access.pointer.root for access in shared):
             self._add([root], None, accesses)
         self.barriers = Barriers(recorder)
-        shared = [
-            access for region in self.regions if region.slot is None for access in region.accesses
-        ]
         self._shadow = Shadow(recorder, with_atomics=any(a.manner == "atomic" for a in shared))
         self._actor, self._everywhere = recorder.private(), recorder.private()
 
@@ -80,12 +75,11 @@ class Races:
         return any(Decoration.Coherent in each or Decoration.Volatile in each for each in marks)
 
     def _add(self, roots: list[int], slot: int | None, accesses: Sequence[Access]) -> None:
-        mine = [a for a in accesses if a.pointer.root in roots and a.pointer.kind is not None]
-        mine = [access for access in mine if slot is None or access.manner != "atomic"]
-        if not any(access.manner != "read" for access in mine) and (slot is not None or not mine):
+        mine = [each for each in accesses if each.pointer.root in roots and _is_followed(each)]
+        if not any(slot is None or access.manner == "write" for access in mine):
             return
         kind = self._pointers.known[roots[0]].kind
-        region = Region(slot, self._recorder.reserve(2), kind.size if kind else 0, 0, mine)
+        region = Region(slot, self._recorder.reserve(2), kind.size if kind else 0)
         for access in mine:
             pointer = access.pointer
             assert pointer.kind is not None
@@ -111,11 +105,7 @@ class Races:
 
     def access(self, access: Access) -> None:
         pointer, region = access.pointer, self._by_root.get(access.pointer.root)
-        if (
-            region is None
-            or pointer.kind is None
-            or (access.manner == "atomic" and region.slot is not None)
-        ):
+        if region is None or pointer.kind is None or not _is_followed(access):
             return
         recorder, calc = self._recorder, self._recorder.math
         constant, granule = recorder.editor.constant, region.granule
@@ -148,7 +138,7 @@ class Races:
         after = (stamp, constant(mask), self._value_stamp(access, interval))
         cells = -(-pointer.kind.size // granule)
         if access.tile:
-            runs, run_bytes, stride = access.tile
+            runs, run_bytes, stride, _ = access.tile
             step = constant((pointer.terms[-1][1] if pointer.terms else granule) // granule)
             apart = calc(Op.IMul, as_uint(recorder, self._pointers, stride), step)
             grid = (constant(runs), constant(run_bytes // granule), apart)
@@ -199,6 +189,13 @@ class Races:
     def define_functions(self) -> None:
         self._shadow.define_functions()
         self.barriers.define_functions()
+
+
+def _is_followed(access: Access) -> bool:
+    """Atomics on a buffer are left out: narrow values are stored with them, beside other ones."""
+    is_on_buffer = access.pointer.storage != Storage.Workgroup
+    is_left_out = access.is_by_workgroup or (is_on_buffer and access.manner == "atomic")
+    return access.pointer.kind is not None and not is_left_out
 
 
 def _place(name: str, kind: Type | None, granule: int, alarm: Alarm) -> Description:
