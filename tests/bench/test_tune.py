@@ -3,7 +3,7 @@ import pytest
 
 import gcrun
 from gcrun import GCError
-from gcrun.bench import tune, tuned
+from gcrun.bench import executors, tune, tuned
 from gcrun.bench.executors import open_executor
 from gcrun.bench.expressions import Expression
 from gcrun.bench.search import Candidate, Search, Settings
@@ -170,5 +170,6 @@ def test_on_a_dask_cluster(shader):
         result = tune(
             shader, {"WG": [16, 32, 2**16]}, **PROBLEM, scheduler=cluster.scheduler_address
         )
+    assert not executors._residents
     assert statuses(result, "WG") == {16: "wrong", 32: "ok", 2**16: "refused"}
     assert tuned(shader, arguments=PROBLEM["arguments"]) == {"WG": 32}

@@ -73,8 +73,10 @@ def test_modes(project, arguments, expected):
 DEVICE_TESTS = """
     import gcrun
 
-    def test_default(gc_device):
+    @pytest.mark.parametrize("again", [0, 1])
+    def test_default(gc_device, again):
         assert gcrun.device() is gc_device
+        gc_device.close()
 
     @pytest.mark.gc_requires("noSuchFeature")
     def test_feature(gc_device):
@@ -85,8 +87,8 @@ DEVICE_TESTS = """
 def test_a_device_from_the_settings_may_be_missing(project):
     info = gcrun.devices()[-1]
     output = project(DEVICE_TESTS, ini=f"gc_devices = {info.id} vulkan:99")
-    assert passed(output) == [f"test_default[{info.id}]"]
-    assert "1 passed, 3 skipped" in output
+    assert passed(output) == [f"test_default[{info.id}-{again}]" for again in (0, 1)]
+    assert "2 passed, 4 skipped" in output
     assert "lacks noSuchFeature" in output
     assert "there is no device 'vulkan:99'" in output
     assert output.index(f"gcrun: {info}") < output.index("test_it.py")
@@ -94,7 +96,7 @@ def test_a_device_from_the_settings_may_be_missing(project):
 
 def test_a_device_from_the_command_line_must_be_there(project):
     output = project(DEVICE_TESTS, "--gc-device=vulkan:99", ini="gc_devices = vulkan:99")
-    assert "2 errors" in output
+    assert "3 errors" in output
     assert "The devices are" in output
 
 

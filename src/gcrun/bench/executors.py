@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import abc
-import atexit
 import concurrent.futures
 import contextlib
-import functools
 import queue
+import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -60,18 +59,20 @@ class _Local(Executor):
         self._threads.shutdown(cancel_futures=True)
 
 
-@functools.cache
-def _resident(address: str, device: str | None) -> Worker:
-    """The process that the Dask worker at `address` keeps for its device."""
-    worker = Worker(device)
-    atexit.register(worker.close)
-    return worker
+# In a Dask worker: the process that it keeps, by the search's name and its own address.
+_residents: dict[tuple[str, str], Worker] = {}
 
 
-def _on_dask_worker(device: str | None, method: str, job: Job, *arguments: Any) -> Any:
+def _on_dask_worker(search: str, device: str | None, method: str, *arguments: Any) -> Any:
     from distributed import get_worker
 
-    return getattr(_resident(get_worker().address, device), method)(job, *arguments)
+    worker = _residents.setdefault((search, get_worker().address), Worker(device))
+    return getattr(worker, method)(*arguments)
+
+
+def _dismiss(search: str, dask_worker: Any) -> None:
+    if worker := _residents.pop((search, dask_worker.address), None):
+        worker.close()
 
 
 class _Dask(Executor):
@@ -83,7 +84,7 @@ class _Dask(Executor):
         except ImportError:
             raise UnsupportedError("a scheduler needs Dask: pip install 'gcrun[dask]'") from None
         self._device, self._own = device, not isinstance(scheduler, distributed.Client)
-        self._client = scheduler
+        self._client, self._name = scheduler, uuid.uuid4().hex
         try:
             if self._own:
                 options = {"timeout": _CONNECT_SECONDS, "set_as_default": False}
@@ -109,13 +110,15 @@ class _Dask(Executor):
             workers=[address], allow_other_workers=True, pure=False
         )
         future: concurrent.futures.Future[Any] = executor.submit(
-            _on_dask_worker, self._device, method, self._shipped[job.token], *arguments
+            _on_dask_worker, self._name, self._device, method, self._shipped[job.token], *arguments
         )
         future.add_done_callback(lambda _: self._idle.put(address))
         return future
 
     def close(self) -> None:
         self._shipped.clear()
+        with contextlib.suppress(OSError):  # a cluster that is gone took the processes with it
+            self._client.run(_dismiss, self._name, on_error="ignore")
         self._disconnect()
 
     def _disconnect(self) -> None:

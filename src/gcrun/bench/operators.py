@@ -104,9 +104,10 @@ def run(op: str, device: Device, shape: Shape, data_type: str, seconds: float) -
     operations = 2 * math.prod(shape) if op == "gemmlowp" else 0
     result = Result(op, kind.value, label, operations, moved)
     commands.run()
+    expected = family.apply(reference, *inputs)
     rule = ULPTolerance(family.ulps if data_type == "f32" else min(family.ulps, 1))
     try:
-        validate(out, family.apply(reference, *inputs), rule, 0, 1e-7 if family.ulps else 0)
+        validate(out, expected, rule, absolute_fallback=1e-7 if family.ulps else 0)
     except AssertionError as error:
         return dataclasses.replace(result, verdict="wrong", message=str(error))
     return dataclasses.replace(result, timing=measure(commands, seconds=seconds))

@@ -117,14 +117,21 @@ def _matrix(operand: DataType, total: DataType, device: Device, seconds: float) 
 
 
 def _bandwidth(device: Device, seconds: float) -> float:
-    info = device.info
-    pieces = 4 if info.is_gpu else 64
+    """The best of a few workgroup shapes, since drivers differ in which they like."""
+    info, limits = device.info, device.info.limits
     wanted = min(2**28 if info.is_gpu else 2**25, info.memory_bytes // 8 or 2**26)
-    group_bytes = 16 * _THREADS * pieces
-    groups = min(wanted, info.limits.max_storage_bytes) // group_bytes
-    data = np.arange(groups * group_bytes // 4, dtype=np.uint32)
+    size = min(wanted, limits.max_storage_bytes) // 2**14 * 2**14
+    data = np.arange(size // 4, dtype=np.uint32)
     data *= np.uint32(2654435761)  # scrambled, or a GPU might compress it
-    source, target = tensor(data, device=device), tensor(np.zeros_like(data), device=device)
+    source, target = tensor(data, device=device), tensor(data, device=device)
     kernel = Kernel(_FOLDER / "copy.comp", device=device)
-    launch = functools.partial(kernel[groups], source=source, target=target, PIECES=pieces)
-    return 2 * data.nbytes / _best_time(launch, target, data, seconds)
+    widest = min(limits.max_workgroup_invocations, limits.max_workgroup_size[0])
+    times = []
+    for threads, pieces in ((_THREADS, 4), (256, 1), (1024, 1)):
+        groups = size // (16 * threads * pieces)
+        if threads <= widest and groups <= limits.max_workgroup_count[0]:
+            target.write(np.zeros_like(data))
+            shape = {"THREADS": threads, "PIECES": pieces}
+            launch = functools.partial(kernel[groups], source=source, target=target, **shape)
+            times.append(_best_time(launch, target, data, seconds / 2))
+    return 2 * size / min(times)

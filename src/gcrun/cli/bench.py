@@ -62,8 +62,9 @@ def command(
         str | None, typer.Option(metavar="N", help="The shader's operations, such as '2 * n'.")
     ] = None,
     seconds: Annotated[
-        float, typer.Option(min=0, metavar="S", help="How long to time each benchmark.")
-    ] = 0.15,
+        float | None,
+        typer.Option(min=0, metavar="S", help="Time each for this long: 0.25 on a GPU, else 0.1."),
+    ] = None,
     ceilings: Annotated[bool, typer.Option(help="Measure the device's ceilings first.")] = True,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw a chart: .png, .svg or .pdf.")
@@ -88,11 +89,13 @@ def command(
     gemm = {"variant": variant, "precision": precision, "constant_b": constant_b}
     launch = {"groups": groups, "invocations": invocations, "define": define, "include": include}
     launch |= {"expect": expect, "flops": flops}
-    if not math.isfinite(seconds):
-        raise GCError("--seconds must be finite")
     image_format = plotting.format_for(plot) if plot else ""
     check_writable(json, plot)
     opened = choice.device(device)
+    if seconds is None:
+        seconds = 0.25 if opened.info.is_gpu else 0.1
+    if not math.isfinite(seconds):
+        raise GCError("--seconds must be finite")
     if words:
         problem.refuse("a shader", op=op, shape=shape, dataset=dataset, dtype=dtype, **gemm)
         benchmarks = [_shader(opened, words, rtol, atol, **launch)]

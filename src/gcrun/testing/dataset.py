@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import enum
 import functools
 import itertools
@@ -55,6 +56,8 @@ def describe(value: object) -> str:
     if isinstance(value, tuple | list):
         joint = "x" if all(isinstance(item, int) for item in value) else ","
         return joint.join(map(describe, value)) or "()"
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return f"({','.join(f'{key}={describe(item)}' for key, item in value.items())})"
     if isinstance(value, float):

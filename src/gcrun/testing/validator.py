@@ -75,9 +75,9 @@ def validate(
     target: object,
     reference: object,
     tolerance: Tolerance | None = None,
+    *,
     tolerance_number: float = 0.0,
     absolute_fallback: float = 0.0,
-    *,
     valid_region: tuple[Sequence[int], Sequence[int]] | None = None,
     mask: object = None,
     save: str | os.PathLike[str] | None = None,
@@ -110,12 +110,16 @@ def validate(
 
 
 def validate_wrap(
-    target: object, reference: object, tolerance: float = 0, *, tolerance_number: float = 0.0
+    target: object,
+    reference: object,
+    tolerance: float | AbsoluteTolerance = 0,
+    *,
+    tolerance_number: float = 0.0,
 ) -> Report:
     """`validate` for integers that may have wrapped around: 255 is 1 away from 0."""
     __tracebackhide__ = True
     value = tolerance.value or 0 if isinstance(tolerance, AbsoluteTolerance) else tolerance
-    return validate(target, reference, WrapTolerance(value), tolerance_number)
+    return validate(target, reference, WrapTolerance(value), tolerance_number=tolerance_number)
 
 
 def _shaped_like(target: Array, value: object, what: str) -> Array:

@@ -50,9 +50,9 @@ def cases() -> Iterator[Case]:
 
     scales = Dataset(("scale", "rounding"), [(1.0, "to_zero"), (1 / 255, "to_nearest_up")])
     yield from for_each("mul", _FLOATS * pairs, functools.partial(_binary, "mul"))
-    yield from for_each(
-        "mul", integers * _POLICIES * scales * rare, functools.partial(_binary, "mul")
-    )
+    small = pairs.select("precommit").with_mode("nightly")
+    scaled = integers * _POLICIES * scales * small
+    yield from for_each("mul", scaled, functools.partial(_binary, "mul"))
     for op in ("div", "minimum", "maximum", "squared_diff", "pow", "prelu"):
         types = _FLOATS if op == "pow" else _FLOATS + make("type", "s32")
         yield from for_each(op, types * rare, functools.partial(_binary, op))
