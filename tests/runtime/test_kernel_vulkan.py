@@ -1,5 +1,6 @@
 """Users' shaders in Vulkan's dialect."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import gcrun
 from gcrun import GCError, Kernel, UnsupportedError
+from gcrun.backends.vulkan.backend import open_device
 from gcrun.shader.canary import with_canary
 from gcrun.shader.compiler import compile_shader
 from gcrun.shader.opcodes import Op
@@ -85,6 +87,19 @@ def test_narrow_and_wide_types_are_right_or_refused(gc_device, glsl, dtype):
         assert gc_device.info.features.isdisjoint(named)
     else:
         np.testing.assert_array_equal(b.numpy(), 2 * a)
+
+
+def test_narrow_types_leave_the_validation_layer_silent(vulkan):
+    try:
+        backend = open_device(vulkan.info.index, validation="standard")
+    except UnsupportedError as error:
+        pytest.skip(str(error))
+    with contextlib.closing(gcrun.Device(backend)) as watched:
+        for glsl, dtype in (("float16_t", "f2"), ("uint8_t", "u1")):
+            b = np.arange(5, dtype=dtype)
+            Kernel(ADD, defines={"T": glsl}, device=watched)[5](a=b.copy(), b=b)
+            assert b.tolist() == [0, 2, 4, 6, 8]
+        assert backend.messages() == []
 
 
 def test_a_missing_feature_is_named(vulkan):

@@ -33,7 +33,7 @@ OPERATORS = {
     "reshape": (lambda a, _: ops.reshape(a, (15, 7), copy=True), lambda a, _: a.reshape(15, 7)),
     "fused": (gate, lambda a, b: (a + b) * a),
 }
-QUICK = {("add", "f2"), ("transpose", "u1"), ("fused", "f4")}
+QUICK = {("add", "f2"), ("transpose", "u1")}
 REFUSED = {("fused", "u1"), ("maximum", "u1")}
 
 
@@ -101,13 +101,16 @@ def test_a_constant_b_that_was_packed_once_passes(gc_device, gc_rng):
         np.testing.assert_array_equal(result.numpy(), a.numpy() @ b.numpy())
 
 
+@pytest.mark.parametrize(
+    "dtype", ["f4", pytest.param("f2", marks=nightly), pytest.param("u1", marks=nightly)]
+)
 @pytest.mark.parametrize("profile", PROFILES)
-def test_operators_are_right_under_a_profile(gc_device, gc_rng, profile):
+def test_operators_are_right_under_a_profile(gc_device, gc_rng, profile, dtype):
+    a, b, c = (small(gc_rng, shape, dtype) for shape in ((65, 17), (17, 33), (33,)))
     with check(profile=profile, only=()):
-        for dtype in ("f4", "f2"):
-            a, b, c = (small(gc_rng, shape, dtype) for shape in ((65, 17), (17, 33), (33,)))
+        np.testing.assert_array_equal(ops.transpose(a).numpy(), a.T)
+        if dtype == "u1":
+            np.testing.assert_array_equal(ops.gemmlowp(a, b).numpy(), a.astype(np.int32) @ b)
+        else:
             np.testing.assert_array_equal(ops.gemm(a, b, c).numpy(), a @ b + c)
             np.testing.assert_array_equal(gate(b, c).numpy(), (b + c) * b)
-            np.testing.assert_array_equal(ops.transpose(a).numpy(), a.T)
-        a, b = small(gc_rng, (9, 17), "u1"), small(gc_rng, (17, 5), "u1")
-        np.testing.assert_array_equal(ops.gemmlowp(a, b).numpy(), a.astype(np.int32) @ b)

@@ -141,6 +141,12 @@ def test_padding_in_place_work_and_equal_stores_are_not_faults(gc_device):
     assert (items["at"] == 1).all()
 
 
+def test_messages_of_the_validation_layer_are_findings(copy, gc_device, monkeypatch):
+    monkeypatch.setattr(gc_device._backend, "messages", lambda: ["VUID-0"], raising=False)
+    with pytest.raises(CheckError, match=r"VUID-0 \[validation\]"), check(only="loops"):
+        copy[4](x=ONES, y=ONES.copy(), start=0)
+
+
 @pytest.mark.parametrize("profile", ["vulkan1.1", "gles3.1"])
 def test_a_profile_refuses_what_a_phone_would(copy, gc_device, profile):
     real = gc_device.info
@@ -177,6 +183,8 @@ def test_a_shader_with_tensor_addressing_can_be_probed():
 
 @pytest.mark.gc_requires("cooperativeMatrix")
 def test_cooperative_matrices_are_followed(gc_device):
+    if toolchain.glslang().release < (12, 3):
+        pytest.skip("this glslang has no KHR cooperative matrices")
     tile = next(each for each in gc_device.info.matrix_tiles if each.result is gcrun.DataType.F32)
     size, lanes = tile.m * tile.n, gc_device.info.subgroup_size
     kernel = gcrun.Kernel(

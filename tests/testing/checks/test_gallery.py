@@ -83,11 +83,14 @@ def test_the_twin_is_not_flagged(gc_device, name):
     assert report.launches == 1
 
 
-def tiled_gemm(device, a, b, *faults):
+def tiled_gemm(device, *faults):
     defines = {
         name: str(name in faults).lower() for name in ("NO_BOUNDS_CHECK", "NO_SECOND_BARRIER")
     }
-    kernel = gcrun.Kernel(GALLERY / "tiled_gemm.comp", defines=defines, device=device)
+    return gcrun.Kernel(GALLERY / "tiled_gemm.comp", defines=defines, device=device)
+
+
+def product(kernel, a, b):
     (m, k), n = a.shape, b.shape[1]
     c = np.zeros((m, n), np.float32)
     kernel[-(-n // 16), -(-m // 16)](a=a, b=b, c=c, m=m, n=n, k=k)
@@ -96,20 +99,21 @@ def tiled_gemm(device, a, b, *faults):
 
 def test_a_tiled_gemm_needs_its_bounds_check(gc_device, gc_rng):
     a, b = (gc_rng.integers(-4, 5, shape).astype(np.float32) for shape in ((2, 8), (8, 5)))
+    kernel = tiled_gemm(gc_device)
     with check() as report:  # which surrounds the inputs with NaN
         for _ in range(20):
-            np.testing.assert_array_equal(tiled_gemm(gc_device, a, b), a @ b)
+            np.testing.assert_array_equal(product(kernel, a, b), a @ b)
     assert report.passed
     with pytest.raises(CheckError, match=re.escape("reads a[16] and on to")), check():
-        tiled_gemm(gc_device, a, b, "NO_BOUNDS_CHECK")
+        product(tiled_gemm(gc_device, "NO_BOUNDS_CHECK"), a, b)
 
 
 def test_a_tiled_gemm_needs_its_second_barrier(gc_device, gc_rng):
     a, b = (gc_rng.integers(-4, 5, shape).astype(np.float32) for shape in ((20, 48), (48, 20)))
     with check():
-        np.testing.assert_array_equal(tiled_gemm(gc_device, a, b), a @ b)
+        np.testing.assert_array_equal(product(tiled_gemm(gc_device), a, b), a @ b)
     with (
         pytest.raises(CheckError, match=r"race on shared memory.*(left|right)\[\d+\]\[\d+\]"),
         check(),
     ):
-        tiled_gemm(gc_device, a, b, "NO_SECOND_BARRIER")
+        product(tiled_gemm(gc_device, "NO_SECOND_BARRIER"), a, b)
