@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from gcrun.backends.protocol import Binding, Buffer, Range
 from gcrun.core.errors import UnsupportedError
@@ -13,15 +14,17 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.launch import Dispatch, Work, make_work
-from gcrun.runtime.tensor import GCTensor, empty
+from gcrun.runtime.temporaries import Scratch
+from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import compile_shader
 
 T = TypeVar("T")
 
 VECTOR_BYTES = 16
 _MAX_CACHED = 2048
-_MAX_BOUND = 8
+_MAX_BOUND = 32  # sets of buffers for one plan, as when layers of one shape take turns
 _STREAMING_THREADS = 256
+_clock = itertools.count()
 
 
 class Window(NamedTuple):
@@ -51,7 +54,7 @@ class Plan:
     _bound: dict[tuple[Buffer, ...], Work] = field(default_factory=dict, init=False, repr=False)
 
     def allocate_scratch(self, device: Device) -> list[GCTensor]:
-        return [empty(TensorInfo(size, "u8"), device) for size in self.scratch]
+        return [Scratch(size, device) for size in self.scratch]
 
     def bind(self, device: Device, buffers: tuple[Buffer, ...]) -> Work:
         """The steps as work on the operands' buffers."""
@@ -73,8 +76,8 @@ class Epilogue:
 
     `value` is already rounded to the GEMM's type, and the result is rounded to it again. The
     position counts in the whole output, with its leading dimensions flattened into `batch`.
-    Input i is bound whole, and the source declares it at `binding = EPILOGUE_BINDING + i`. The
-    source may declare CONSTANTs with ids from 64 up; `constants` has their values.
+    Input i is bound whole, and the source declares it at binding EPILOGUE_BINDING + i, a macro of
+    at most 4. It may declare CONSTANTs with ids from 64 up; `constants` has their values.
     """
 
     source: str
@@ -91,17 +94,26 @@ def bind_steps(device: Device, steps: Sequence[Step], buffers: Sequence[Buffer])
     return make_work(device, [(step.dispatch, [*map(bound, step.windows)]) for step in steps])
 
 
+@dataclass(slots=True)
+class _Entry(Generic[T]):
+    value: T
+    used: int
+
+
 def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
     """What `make` gives, kept with the device until it is among the least recently used."""
     cache = device._cache
-    value: T | None = cache.pop(key, None)
-    if value is None:
-        value = make()
+    entry: _Entry[T] | None = cache.get(key)
+    if entry is None:
+        made = _Entry(make(), next(_clock))
         with device._lock:
-            for old in list(cache)[: max(0, len(cache) - _MAX_CACHED)]:
-                cache.pop(old, None)
-    cache[key] = value
-    return value
+            if len(cache) >= _MAX_CACHED:
+                by_age = sorted(cache.items(), key=lambda item: item[1].used)
+                for old, _ in by_age[: _MAX_CACHED // 4]:
+                    del cache[old]
+            entry = cache.setdefault(key, made)
+    entry.used = next(_clock)
+    return entry.value
 
 
 def builtin(

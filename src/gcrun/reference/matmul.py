@@ -36,10 +36,8 @@ def gemm(
     activation: ActivationLike | None = None,
 ) -> Array:
     """activation(alpha * a @ b + beta * c) in float64. With beta = 0, c is not read."""
-    left, right = np.asarray(a), np.asarray(b)
-    result = as_float32(alpha, "alpha") * _product(
-        left.mT if transpose_a else left, right.mT if transpose_b else right
-    )
+    left, right = _matrix(a, transpose_a), _matrix(b, transpose_b)
+    result = as_float32(alpha, "alpha") * _product(left, right, np.float64)
     if c is not None and beta != 0:
         result = result + as_float32(beta, "beta") * np.asarray(c).astype(np.float64)
     if activation is None:
@@ -57,26 +55,32 @@ def gemmlowp(
     b_offset: int | None = None,
     bias: npt.ArrayLike | None = None,
     output_stage: FixedPointStage | None = None,
+    transpose_b: bool = False,
 ) -> Array:
     """(a + a_offset) @ (b + b_offset) + bias in int32, or through the stage in the type of `a`.
 
     An offset of None is minus a quantized GCTensor's zero point, and otherwise 0.
     """
-    left, right = np.asarray(a), np.asarray(b)
-    # Products of raw bytes add up exactly in float64, whatever the offsets are.
-    sums = _product(left, right).astype(np.int64)
-    a_offset, b_offset = _offset(a, a_offset), _offset(b, b_offset)
-    sums += b_offset * (left.astype(np.int64) + a_offset).sum(axis=-1, keepdims=True)
-    sums += a_offset * right.astype(np.int64).sum(axis=-2, keepdims=True)
+    left, right = np.asarray(a), _matrix(b, transpose_b)
+    x = left.astype(np.int64) + _offset(a, a_offset)
+    y = right.astype(np.int64) + _offset(b, b_offset)
+    # float64 is far faster, and is exact as long as no sum can pass 2^53.
+    largest = int(np.abs(x).max(initial=0)) * int(np.abs(y).max(initial=0)) * x.shape[-1]
+    sums = _product(x, y, np.float64 if largest < 2**53 else np.int64).astype(np.int64)
     if bias is not None:
-        sums += np.asarray(bias).astype(np.int64)
+        sums = sums + np.asarray(bias).astype(np.int64)
     result = to_integer_type(sums, _S32, ConvertPolicy.WRAP)
     return result if output_stage is None else _fixed_point(result, output_stage, left.dtype)
 
 
-def _product(left: Array, right: Array) -> Array:
+def _matrix(operand: npt.ArrayLike, transposed: bool) -> Array:
+    array = np.asarray(operand)
+    return array.mT if transposed and array.ndim > 1 else array
+
+
+def _product(left: Array, right: Array, working: npt.DTypeLike) -> Array:
     try:
-        return np.asarray(left.astype(np.float64) @ right.astype(np.float64))
+        return np.asarray(left.astype(working) @ right.astype(working))
     except ValueError:
         raise GCError(f"cannot multiply matrices of {left.shape} and {right.shape}") from None
 
