@@ -118,10 +118,11 @@ def test_where_includes_are_found(tmp_path):
             "a/main.comp": MAIN.replace('"width.glsl"', '"sub\\first.glsl" /* and\nso on */'),
             "a/sub/first.glsl": '#pragma once\n#include "first.glsl"\n#include <second.glsl>\n'
             '#if 0\n#include "absent.glsl"\n#endif\n',
+            "b/beside.glsl": "#define WIDTH 7",
             "b/second.glsl": '#include "made.glsl"\n#include "half.glsl"\n',
         },
     )
-    made = {"made.glsl": "#define WIDTH 7"}
+    made = {"made.glsl": '#include "beside.glsl"'}
     assert width(path, include_dirs=tmp_path / "b", includes=made) == 7
 
 

@@ -25,9 +25,6 @@ class Op(enum.IntEnum):
     TypeFloat = 22
     TypeVector = 23
     TypeMatrix = 24
-    TypeImage = 25
-    TypeSampler = 26
-    TypeSampledImage = 27
     TypeArray = 28
     TypeRuntimeArray = 29
     TypeStruct = 30
@@ -50,14 +47,12 @@ class Op(enum.IntEnum):
     Variable = 59
     Load = 61
     Store = 62
-    CopyMemory = 63
     AccessChain = 65
     InBoundsAccessChain = 66
     PtrAccessChain = 67
     ArrayLength = 68
     Decorate = 71
     MemberDecorate = 72
-    DecorationGroup = 73
     GroupDecorate = 74
     GroupMemberDecorate = 75
     VectorShuffle = 79
@@ -67,26 +62,16 @@ class Op(enum.IntEnum):
     CopyObject = 83
     UConvert = 113
     SConvert = 114
-    FConvert = 115
     Bitcast = 124
     SNegate = 126
     IAdd = 128
-    FAdd = 129
     ISub = 130
-    FSub = 131
     IMul = 132
-    FMul = 133
     UDiv = 134
     SDiv = 135
-    FDiv = 136
     UMod = 137
     SRem = 138
     SMod = 139
-    VectorTimesScalar = 142
-    MatrixTimesVector = 145
-    VectorTimesMatrix = 144
-    Dot = 148
-    Any = 154
     LogicalEqual = 164
     LogicalNotEqual = 165
     LogicalOr = 166
@@ -103,8 +88,6 @@ class Op(enum.IntEnum):
     SLessThan = 177
     ULessThanEqual = 178
     SLessThanEqual = 179
-    FOrdLessThan = 184
-    FOrdGreaterThan = 186
     ShiftRightLogical = 194
     ShiftRightArithmetic = 195
     ShiftLeftLogical = 196
@@ -113,13 +96,11 @@ class Op(enum.IntEnum):
     BitwiseAnd = 199
     Not = 200
     ControlBarrier = 224
-    MemoryBarrier = 225
     AtomicLoad = 227
     AtomicStore = 228
     AtomicExchange = 229
     AtomicIAdd = 234
     AtomicUMax = 239
-    AtomicOr = 241
     AtomicXor = 242
     Phi = 245
     LoopMerge = 246
@@ -129,11 +110,9 @@ class Op(enum.IntEnum):
     BranchConditional = 250
     Switch = 251
     Return = 253
-    ReturnValue = 254
     NoLine = 317
     ModuleProcessed = 330
     ExecutionModeId = 331
-    DecorateId = 332
     TypeCooperativeMatrixKHR = 4456
     CooperativeMatrixLoadKHR = 4457
     CooperativeMatrixStoreKHR = 4458
@@ -141,8 +120,6 @@ class Op(enum.IntEnum):
     CooperativeMatrixStoreNV = 5360
     CooperativeMatrixLoadTensorNV = 5367
     CooperativeMatrixStoreTensorNV = 5368
-    DecorateString = 5632
-    MemberDecorateString = 5633
 
 
 class Decoration(enum.IntEnum):
@@ -157,7 +134,6 @@ class Decoration(enum.IntEnum):
     Volatile = 21
     Coherent = 23
     NonWritable = 24
-    NonReadable = 25
     Binding = 33
     DescriptorSet = 34
     Offset = 35
@@ -178,7 +154,6 @@ class BuiltIn(enum.IntEnum):
     NumWorkgroups = 24
     WorkgroupSize = 25
     WorkgroupId = 26
-    GlobalInvocationId = 28
     LocalInvocationIndex = 29
 
 

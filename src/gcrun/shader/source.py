@@ -100,6 +100,7 @@ class _Joiner:
         self._size = self._files = 0
 
     def add(self, name: str, text: str, path: Path | None) -> None:
+        """`path` is the file that the text came from or, if it is generated, that includes it."""
         self._size += len(text)
         self._files += 1
         if self._size > MAX_SOURCE_BYTES:
@@ -108,7 +109,7 @@ class _Joiner:
             raise GCError(f"{name}: over the limit of {MAX_INCLUDES} includes")
         if len(self.rows) + text.count("\n") > MAX_LINES:
             raise GCError(f"{name}: over the limit of {MAX_LINES} lines, with all that is included")
-        self._open.append(os.path.realpath(path) if path else name)
+        self._open.append(os.path.realpath(path) if path and name not in self.generated else name)
         code = _COMMENT.sub(_blank, text)
         once = re.search(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", code, re.M)
         whole = Line(name, 0, "")
@@ -167,7 +168,7 @@ class _Joiner:
             text = decode(read_limited(found) if found else self.generated[wanted], name)
         except GCError as error:
             return self._fail(line, str(error))
-        return self.add(name, text, found)
+        return self.add(name, text, found or path)
 
     def _fail(self, line: Line, why: str) -> None:
         self.rows.append(("#error include", line))
