@@ -100,7 +100,7 @@ float power_positive(float x, float y) {
         if (real_is_normal(product)) return y < 0.0 ? real_div(1.0, product) : product;
     }
     float doublings = float(real_biased_exponent(x) - 127) * y;
-    if (fraction_bits == 0 && y == power_head(y) && abs(doublings) < 127.0) {
+    if (fraction_bits == 0 && y == power_head(y) && abs(doublings - 0.5) < 127.0) {
         if (doublings == floor(doublings)) return power_of_two(int(doublings));
     }
 

@@ -60,7 +60,9 @@ float real_div(float a, float b) {
     uint size = min((uint(min(exponent, 254)) << 23) + uint(quotient), 0x7f800000u);
     uint sign_bit = (floatBitsToUint(a) ^ floatBitsToUint(b)) & 0x80000000u;
     bool ordinary = real_is_normal(a) && real_is_normal(b) && exponent >= 0;
-    return real_rounded(ordinary ? uintBitsToFloat(size | sign_bit) : a / b);
+    // A driver may take 1 / b for zero when b is huge, and so make NaN of an infinite a.
+    float divisor = real_size_bits(a) == 0x7f800000u && real_is_normal(b) ? real_signed(1.0, b) : b;
+    return real_rounded(ordinary ? uintBitsToFloat(size | sign_bit) : a / divisor);
 }
 
 // The square root, correctly rounded.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from gcrun.backends.info import Limits
 from gcrun.backends.protocol import Binding, Buffer, Range
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.tensor_info import TensorInfo
@@ -102,7 +103,7 @@ class _Entry(Generic[T]):
 
 def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
     """What `make` gives, kept with the device until it is among the least recently used."""
-    cache = device._cache
+    cache = device._cache.setdefault(__name__, {})
     entry: _Entry[T] | None = cache.get(key)
     if entry is None:
         made = _Entry(make(), next(_clock))
@@ -150,6 +151,11 @@ def streaming_constants(device: Device) -> dict[str, int]:
     widest = min(limits.max_workgroup_invocations, limits.max_workgroup_size[0])
     threads = min(_STREAMING_THREADS, 1 << (widest.bit_length() - 1))
     return {"THREADS": threads, "UNROLL": device.info.is_gpu}
+
+
+def binding_bytes(limits: Limits) -> int:
+    """The most that a window may hold. Byte offsets then fit a signed 32-bit integer."""
+    return min(limits.max_storage_bytes, 1 << 31)
 
 
 def window(device: Device, operand: int, start: int, stop: int) -> Window:

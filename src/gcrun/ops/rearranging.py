@@ -14,6 +14,7 @@ from gcrun.ops.plan import (
     Plan,
     Step,
     Window,
+    binding_bytes,
     builtin,
     ceil_div,
     fold_grid,
@@ -92,7 +93,7 @@ class _Planner:
             box = pending.pop()
             if self._column([low for low, _ in box]) >= self.target.columns:
                 continue
-            if self._largest_window(box) <= self.device.info.limits.max_storage_bytes:
+            if self._largest_window(box) <= binding_bytes(self.device.info.limits):
                 yield box
                 continue
             # A box of one element always fits, so some axis can be cut.
@@ -161,7 +162,7 @@ class _Planner:
         return max(each.size for each in self._windows(box))
 
     def _excess(self, box: Box) -> int:
-        limit = self.device.info.limits.max_storage_bytes
+        limit = binding_bytes(self.device.info.limits)
         return math.prod(max(each.size, limit) for each in self._windows(box))
 
 

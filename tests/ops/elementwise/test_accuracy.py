@@ -28,6 +28,7 @@ def assert_within(result, expected, ulps, floor=2 * SMALLEST):
 def test_division_is_correctly_rounded(rig):
     a, b = any_floats(rig.rng, (2, 200_000))
     whole = rig.rng.integers(1, 4096, (2, 50_000)).astype(np.float32)
+    a[0], b[0] = np.inf, -3e38
     a, b = np.append(a, whole[0] * whole[1]), np.append(b, whole[1])
     assert_within(ops.div(rig.tensor(a), b), reference.div(a, b), 0)
 
@@ -60,7 +61,7 @@ def test_pow_has_the_special_cases_of_c(rig):
 
 def test_whole_powers_that_fit_are_exact(rig):
     bases = np.append(np.arange(-60, 61) / 4, [100, 255, 4095, 2.0**-3])
-    x, y = np.meshgrid(bases.astype(np.float32), np.arange(-40, 41, dtype=np.float32))
+    x, y = np.meshgrid(bases.astype(np.float32), np.arange(-130, 131, dtype=np.float32))
     with np.errstate(all="ignore"):
         true = x.astype(np.float64) ** y
         fits = (true == true.astype(np.float32)) & (np.abs(true) >= SMALLEST)

@@ -12,7 +12,16 @@ from gcrun.core.resources import SHADERS
 from gcrun.ops.elementwise.indexing import Axis
 from gcrun.ops.elementwise.program import Access, Part, Program
 from gcrun.ops.elementwise.source import kind_name, shader_source, table_sizes
-from gcrun.ops.plan import Step, Window, builtin, ceil_div, fold_grid, streaming_constants, window
+from gcrun.ops.plan import (
+    Step,
+    Window,
+    binding_bytes,
+    builtin,
+    ceil_div,
+    fold_grid,
+    streaming_constants,
+    window,
+)
 from gcrun.runtime.device import Device
 
 _DENSE, _ALIGNED, _SCATTERED = range(3)
@@ -71,7 +80,7 @@ def _chunks(device: Device, program: Program, per_group: int) -> Iterator[tuple[
 
     def overflows(stop: int) -> bool:
         windows = _windows(device, program, start, stop)
-        return any(each.size > limits.max_storage_bytes for each in windows.values())
+        return any(each.size > binding_bytes(limits) for each in windows.values())
 
     while start < total:
         stop = min(total, start + longest)

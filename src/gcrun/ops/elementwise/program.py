@@ -11,7 +11,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise import scalars
 from gcrun.ops.elementwise.indexing import IndexMap
 from gcrun.ops.operator import Operation
-from gcrun.ops.plan import VECTOR_BYTES, round_up
+from gcrun.ops.plan import VECTOR_BYTES, binding_bytes, round_up
 
 if TYPE_CHECKING:
     from gcrun.ops.elementwise.base import Pointwise
@@ -89,7 +89,7 @@ class Program:
         return VECTOR_BYTES // max(access.tensor.info.element_size for access in self.accesses)
 
     def fits_one_binding(self, info: TensorInfo) -> bool:
-        return round_up(info.total_size, VECTOR_BYTES) <= self.limits.max_storage_bytes
+        return round_up(info.total_size, VECTOR_BYTES) <= binding_bytes(self.limits)
 
     def in_place_pairs(self) -> Iterator[tuple[int, int]]:
         """The (input, output) operands where each invocation reads only what it then replaces."""
