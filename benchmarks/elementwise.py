@@ -1,11 +1,12 @@
 """Elementwise operators, re-layouts and fusion beside PyTorch, in one run.
 
-    python benchmarks/elementwise.py [DEVICE] [MEGABYTES]
+    python benchmarks/elementwise.py [DEVICE] [MEGABYTES] [--targets] [--only TEXT]
 
 Each tensor has 256 MB by default. GB/s counts the bytes that the operator must read and write.
 With a GPU that PyTorch sees too, exits with 1 if a result is below its target.
 """
 
+import argparse
 import statistics
 import sys
 import time
@@ -27,7 +28,8 @@ except ImportError:
     torch = None
 
 COLUMNS = 8192
-SECONDS = 0.5
+BLOCK_ROWS = 61  # random rows, repeated down each tensor
+SECONDS = 0.15
 CHECKED_ROWS = 8
 
 
@@ -56,16 +58,15 @@ def torch_gate(a: Any, b: Any, c: Any) -> Any:
 def cases(megabytes: int) -> Iterator[Case]:
     rng = np.random.default_rng(0)
     for label, dtype in (("F32", np.float32), ("F16", np.float16), ("U8", np.uint8)):
-        shape = ((megabytes << 20) // np.dtype(dtype).itemsize // COLUMNS, COLUMNS)
-        if dtype is np.uint8:
-            a, b, c = rng.integers(0, 256, (3, *shape), dtype)
-        else:
-            a, b, c = ((4 * rng.random(shape, np.float32) - 2).astype(dtype) for _ in range(3))
-        odd = np.ascontiguousarray(a[:, 1:])
+        rows = (megabytes << 20) // np.dtype(dtype).itemsize // COLUMNS
+        low, high = (0, 256) if dtype is np.uint8 else (-2, 2)
+        blocks = rng.uniform(low, high, (3, BLOCK_ROWS, COLUMNS))
+        repeated = np.arange(rows) % BLOCK_ROWS
+        a, b, c = (block.astype(dtype)[repeated] for block in blocks)
         for name, arrays, target in (
             ("add", [a, b], 0.95),
             ("add a row", [a, b[0]], 0.95),
-            ("add a row of odd length", [odd, b[0, 1:]], None),
+            ("add a row of odd length", [a[:, 1:], b[0, 1:]], None),
             ("add a column", [a, b[:, :1]], None),
         ):
             yield Case(f"{name}, {label}", arrays, add, lambda x, y: x + y, target)
@@ -77,7 +78,8 @@ def cases(megabytes: int) -> Iterator[Case]:
             yield Case("add, QASYMM8", [a, b], add, None, qinfo=gcrun.QuantizationInfo(0.1, 128))
             continue
         yield Case(f"div, {label}", [a, b], lambda m, x, y: m.div(x, y), lambda x, y: x / y)
-        yield Case(f"pow, {label}", [abs(a), b], lambda m, x, y: m.pow(x, y), lambda x, y: x**y)
+        sizes = abs(blocks[0]).astype(dtype)[repeated]
+        yield Case(f"pow, {label}", [sizes, b], lambda m, x, y: m.pow(x, y), lambda x, y: x**y)
         for ours, theirs in (("relu", "relu"), ("logistic", "sigmoid"), ("gelu", "gelu")):
             yield Case(
                 f"{ours}, {label}",
@@ -125,11 +127,18 @@ def time_torch(case: Case) -> float | None:
 
 
 def main() -> int:
-    device = gcrun.device(*sys.argv[1:2])
-    megabytes = int(sys.argv[2]) if len(sys.argv) > 2 else 256
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("device", nargs="?")
+    parser.add_argument("megabytes", nargs="?", type=int, default=256)
+    parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the rows named so")
+    options = parser.parse_args()
+    device, megabytes = gcrun.device(options.device), options.megabytes
     table = Table("operator", "gcrun GB/s", "PyTorch GB/s", "ratio", "target", box=None)
     missed = []
     for case in cases(megabytes):
+        if options.only not in case.name or (options.targets and not case.target):
+            continue
         ours, moved = time_gcrun(case, device)
         theirs = time_torch(case) if device.info.is_gpu else None
         beside = [f"{moved / theirs / 1e9:.0f}", f"{theirs / ours:.2f}"] if theirs else ["", ""]

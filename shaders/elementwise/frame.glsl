@@ -12,6 +12,8 @@
 #include "ops/word.glsl"
 
 LOCAL_SIZE(128u);
+CONSTANT(2, bool, PACK_ROUNDS, false);
+#define REAL_PACK_ROUNDS PACK_ROUNDS
 
 // How the runs of a tensor lie in its memory.
 #define DENSE 0u      // one after another

@@ -1,4 +1,7 @@
 // The activation functions. NaN stays NaN, and an infinity gives the function's limit.
+//
+// `rough` is for F16 results. It allows the driver's own exp and division, which are several times
+// faster and whose error is far below the last place of an F16.
 #ifndef GC_OPS_ACT
 #define GC_OPS_ACT
 
@@ -8,28 +11,35 @@
 float act_of(float x, float y) { return real_is_nan(x) ? x : y; }
 
 // x * gate, where a closed gate also stops an infinity.
-float act_gated(float x, float gate) { return real_size_bits(gate) == 0u ? 0.0 : real_mul(x, gate); }
+float act_gated(float x, float gate) {
+    return real_size_bits(gate) == 0u ? 0.0 : real_mul(x, gate);
+}
 
 float act_relu(float x) { return act_of(x, max(x, 0.0)); }
 
-float act_bounded(float x, float upper, float lower) { return act_of(x, min(upper, max(lower, x))); }
+float act_bounded(float x, float high, float low) { return act_of(x, min(high, max(low, x))); }
+
+float act_exp(float x, bool rough) { return rough ? exp(x) : power_exp(x, 0.0); }
 
 // max(x, 0) + ln(1 + e^-|x|), which cannot overflow.
-float act_soft_relu(float x) {
-    return act_of(x, real_add(max(x, 0.0), power_log1p(power_exp(-abs(x), 0.0))));
+float act_soft_relu(float x, bool rough) {
+    return act_of(x, real_add(max(x, 0.0), power_log1p(act_exp(-abs(x), rough))));
 }
 
 float act_elu(float x, float a) { return act_of(x, x > 0.0 ? x : real_mul(a, power_expm1(x))); }
 
-float act_logistic(float x) { return act_of(x, real_div(1.0, real_add(1.0, power_exp(-x, 0.0)))); }
+float act_logistic(float x, bool rough) {
+    float total = real_add(1.0, act_exp(-x, rough));
+    return act_of(x, rough ? real_rounded(1.0 / total) : real_div(1.0, total));
+}
 
 // Below 1, an odd least-squares polynomial with a relative error under 3e-8. Above it,
 // 1 - 2 / (e^2x + 1), where the quotient is too small for its error to show.
-float act_tanh(float x) {
+float act_tanh(float x, bool rough) {
     float size = abs(x), z = x * x;
     float p = 0.0214916933 + z * (-0.00795282517 + z * (0.00230585737 - z * 0.000359643658));
     p = -0.333332986 + z * (0.133323804 + z * (-0.0538817607 + z * p));
-    float far = 1.0 - 2.0 / real_add(power_expm1(2.0 * size), 2.0);
+    float far = 1.0 - 2.0 / (rough ? exp(2.0 * size) + 1.0 : power_expm1(2.0 * size) + 2.0);
     return act_of(x, real_signed(real_rounded(size < 1.0 ? size + size * (z * p) : far), x));
 }
 
@@ -38,18 +48,23 @@ float act_hard_swish(float x, float shifted) {
     return act_of(x, act_gated(x, real_mul(clamp(shifted, 0.0, 6.0), 1.0 / 6.0)));
 }
 
-float act_swish(float x, float a) { return act_gated(x, act_logistic(real_mul(a, x))); }
+float act_swish(float x, float a, bool rough) {
+    return act_gated(x, act_logistic(real_mul(a, x), rough));
+}
 
 // The normal distribution's tail past z is e^(-z^2 / 2) t P(t - 1/2) with t = 1 / (1 + z / 4).
 // P is a least-squares fit for z up to 15, with a relative error below 3e-8.
-float act_gelu(float x) {
+float act_gelu(float x, bool rough) {
     float z = min(abs(x), 15.0);
-    float t = 1.0 / (1.0 + 0.25 * z), u = real_sub(t, 0.5);
+    float t = real_rounded(1.0 / (1.0 + 0.25 * z));
+    float u = 0.5 - 0.25 * z * t;  // t - 1/2, in a form that cancels the error of t
     float p = -0.0561147779 + u * (-0.0501915403 + u * (0.0109073026 + u * 0.0174867567));
     p = 0.37304759 + u * (0.241611063 + u * (0.0601871088 + u * p));
     p = 0.188821286 + u * (0.303948283 + u * (0.387136966 + u * p));
-    float head = power_head(z);
-    float bell = power_exp(-0.5 * head * head, -0.5 * real_sub(z, head) * (z + head));
+    float head = real_head(z);
+    float bell = rough
+        ? exp(-0.5 * z * z)
+        : power_exp(-0.5 * head * head, -0.5 * real_sub(z, head) * (z + head));
     float tail = real_mul(bell, real_mul(t, p));
     return act_of(x, act_gated(x, x > 0.0 ? real_sub(1.0, tail) : tail));
 }

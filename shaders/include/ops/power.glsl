@@ -10,9 +10,6 @@
 const float POWER_LN2_HEAD = 0.693145751953125;  // 15 bits: multiples up to 256 are exact
 const float POWER_LN2_TAIL = 1.42860682e-6;
 
-// The leading 12 bits of x. The product of two such heads is exact.
-float power_head(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u); }
-
 float power_of_two(int n) { return intBitsToFloat((n + 127) << 23); }
 
 // Finds n and returns p such that e^(x + tail) = 2^n (1 + p). |x| is at most 170.
@@ -64,13 +61,13 @@ vec2 power_log(float x) {
 
     // s = (m - 1) / (m + 1), as a head and what the exact remainder says is missing.
     float top = real_sub(m, 1.0), bottom = real_add(m, 1.0);
-    float s = power_head(top / bottom), bottom_head = power_head(bottom);
+    float s = real_head(top / bottom), bottom_head = real_head(bottom);
     float bottom_rest = real_sub(m, real_sub(bottom_head, 1.0));
     float s_rest = real_rounded((real_rounded(top - s * bottom_head) - s * bottom_rest) / bottom);
 
     float k = float(exponent - lifted);
     float rest = real_rounded(2.0 * s_rest + power_log_tail(s + s_rest) + k * POWER_LN2_TAIL);
-    float head = power_head(k * POWER_LN2_HEAD + 2.0 * s + rest);
+    float head = real_head(k * POWER_LN2_HEAD + 2.0 * s + rest);
     float lost = real_rounded(real_rounded(k * POWER_LN2_HEAD - head) + 2.0 * s);
     return vec2(head, real_add(lost, rest));
 }
@@ -100,13 +97,13 @@ float power_positive(float x, float y) {
         if (real_is_normal(product)) return y < 0.0 ? real_div(1.0, product) : product;
     }
     float doublings = float(real_biased_exponent(x) - 127) * y;
-    if (fraction_bits == 0 && y == power_head(y) && abs(doublings - 0.5) < 127.0) {
+    if (fraction_bits == 0 && y == real_head(y) && abs(doublings - 0.5) < 127.0) {
         if (doublings == floor(doublings)) return power_of_two(int(doublings));
     }
 
     y = clamp(y, -1e30, 1e30);
     vec2 logarithm = power_log(x);
-    float y_head = power_head(y);
+    float y_head = real_head(y);
     float tail = real_rounded(real_sub(y, y_head) * logarithm.x + y * logarithm.y);
     return power_exp(real_mul(y_head, logarithm.x), clamp(tail, -1.0, 1.0));
 }

@@ -6,14 +6,22 @@
 #ifndef GC_OPS_REAL
 #define GC_OPS_REAL
 
+// Whether the driver's packHalf2x16 is known to round to nearest even. It may truncate instead.
+#ifndef REAL_PACK_ROUNDS
+#define REAL_PACK_ROUNDS false
+#endif
+
 #define REAL_INFINITY uintBitsToFloat(0x7f800000u)
 #define REAL_NAN uintBitsToFloat(0x7fc00000u)
 
-// x, behind a barrier to optimization: the mask is always zero, but no compiler knows that.
-// `precise` would do, but GLES 3.1 lacks it.
-float real_rounded(float x) {
-    return uintBitsToFloat(floatBitsToUint(x) ^ uint(gl_WorkGroupID.x == gl_NumWorkGroups.x));
-}
+// Always zero, but no compiler knows that.
+uint real_zero() { return uint(gl_WorkGroupID.x == gl_NumWorkGroups.x); }
+
+// x, behind a barrier to optimization. `precise` would do, but GLES 3.1 lacks it.
+float real_rounded(float x) { return uintBitsToFloat(floatBitsToUint(x) ^ real_zero()); }
+
+// The leading 12 bits of x. The product of two such heads is exact.
+float real_head(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u); }
 
 uint real_size_bits(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
 bool real_is_nan(float x) { return real_size_bits(x) > 0x7f800000u; }
@@ -28,6 +36,8 @@ float real_signed(float size, float like) {
 
 // The F16 nearest to x, ties to even.
 float real_half(float x) {
+    if (REAL_PACK_ROUNDS) return unpackHalf2x16(packHalf2x16(vec2(x, 0.0)) ^ real_zero()).x;
+
     // The last place of `shifter` is the F16 step near x, so adding it rounds for us.
     uint binade = clamp(floatBitsToUint(x) & 0x7f800000u, 113u << 23, 143u << 23);
     float shifter = uintBitsToFloat(binade + (13u << 23));
@@ -63,6 +73,13 @@ float real_div(float a, float b) {
     // A driver may take 1 / b for zero when b is huge, and so make NaN of an infinite a.
     float divisor = real_size_bits(a) == 0x7f800000u && real_is_normal(b) ? real_signed(1.0, b) : b;
     return real_rounded(ordinary ? uintBitsToFloat(size | sign_bit) : a / divisor);
+}
+
+// a / b for F16 values, near enough to round to the right F16: their remainder is exact in F32.
+float real_div_halves(float a, float b) {
+    float inverse_b = real_rounded(1.0 / b), estimate = a * inverse_b, head = real_head(estimate);
+    float corrected = head + real_rounded(a - head * b) * inverse_b;
+    return real_rounded(real_is_normal(estimate) ? corrected : estimate);
 }
 
 // The square root, correctly rounded.

@@ -33,6 +33,15 @@ def test_division_is_correctly_rounded(rig):
     assert_within(ops.div(rig.tensor(a), b), reference.div(a, b), 0)
 
 
+def test_f16_division_is_correctly_rounded(rig):
+    significands = np.arange(1024, 2048).astype(np.float16)
+    every_pair = np.reshape(np.meshgrid(significands, significands), (2, -1))
+    any_size = rig.rng.integers(0, 2**16, (2, 200_000), np.uint16).view(np.float16)
+    subnormal_ties = np.float16([np.arange(1, 1000, 2) * 3 * 2.0**-24, np.full(500, 6)])
+    a, b = np.concatenate([every_pair, any_size, subnormal_ties], axis=1)
+    rig.assert_same(ops.div(rig.tensor(a), b), reference.div(a, b))
+
+
 def test_square_roots_are_correctly_rounded(rig):
     one_to_four = np.arange(0x3F800000, 0x40800000, 101, np.uint32).view(np.float32)
     squares = np.arange(4096, dtype=np.float32) ** 2

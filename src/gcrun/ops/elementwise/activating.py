@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcrun.core.dtypes import QuantizationInfo
+from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationFunction
 from gcrun.core.tensor_info import TensorInfo
@@ -25,13 +25,13 @@ _FORMULAS = {
     ActivationFunction.BOUNDED_RELU: "act_bounded({x}, {a}, 0.0)",
     ActivationFunction.LU_BOUNDED_RELU: "act_bounded({x}, {a}, {b})",
     ActivationFunction.LEAKY_RELU: "real_prelu({x}, {a})",
-    ActivationFunction.SOFT_RELU: "act_soft_relu({x})",
+    ActivationFunction.SOFT_RELU: "act_soft_relu({x}, {rough})",
     ActivationFunction.ELU: "act_elu({x}, {a})",
-    ActivationFunction.LOGISTIC: "act_logistic({x})",
-    ActivationFunction.TANH: "real_mul({a}, act_tanh(real_mul({b}, {x})))",
+    ActivationFunction.LOGISTIC: "act_logistic({x}, {rough})",
+    ActivationFunction.TANH: "real_mul({a}, act_tanh(real_mul({b}, {x}), {rough}))",
     ActivationFunction.HARD_SWISH: "act_hard_swish({x}, {shifted})",
-    ActivationFunction.SWISH: "act_swish({x}, {a})",
-    ActivationFunction.GELU: "act_gelu({x})",
+    ActivationFunction.SWISH: "act_swish({x}, {a}, {rough})",
+    ActivationFunction.GELU: "act_gelu({x}, {rough})",
 }
 
 
@@ -61,6 +61,7 @@ class Activate(Pointwise):
         formula = _FORMULAS[self.activation.function]
         x = scope.to_real(value, source)
         terms = {"x": x, "shifted": scope.in_precision(f"real_add({x}, 3.0)", source)}
+        terms["rough"] = "true" if output.data_type is DataType.F16 else "false"
         for name, parameter in (("a", self.activation.a), ("b", self.activation.b)):
             if f"{{{name}}}" in formula:
                 terms[name] = scope.real(parameter, source)

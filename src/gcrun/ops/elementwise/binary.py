@@ -160,6 +160,11 @@ class Mul(Binary):
 class Div(Binary):
     name, function = "div", "real_div"
 
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        if output.data_type is DataType.F16:
+            return f"real_div_halves({a}, {b})"
+        return super()._real(scope, a, b, output)
+
     def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"int_div({a}, {b})"
 

@@ -39,7 +39,7 @@ def program_steps(device: Device, program: Program, name: str) -> list[Step]:
         include_dirs=(SHADERS / "elementwise",),
         name=f"<{name}>",
     )
-    values = streaming_constants(device)
+    values = streaming_constants(device) | {"PACK_ROUNDS": device.info.vendor == "nvidia"}
     values |= {kind_name(access): _kind(access, program.run) for access in program.accesses}
     per_group = values["THREADS"] * program.run
     steps = []

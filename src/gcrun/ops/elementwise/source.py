@@ -9,7 +9,7 @@ from gcrun.ops.elementwise.program import Access, Part, Program
 from gcrun.ops.plan import ceil_div
 
 _AXES_PER_ACCESS = 8  # six dimensions and the row; only reshapes between broadcasts need more
-_FIRST_KIND_ID = 2
+_FIRST_KIND_ID = 3  # after the constants of frame.glsl
 _VECTORS = {4: "uint", 8: "uvec2", 16: "uvec4"}
 
 
