@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -150,7 +149,8 @@ class TensorInfo:
 
     def copy(self) -> TensorInfo:
         """An equal info that belongs to no tensor, and so is resizable."""
-        twin = copy.copy(self)
+        twin = object.__new__(TensorInfo)
+        twin.__dict__.update(self.__dict__)
         twin._resizable = True
         return twin
 

@@ -1,0 +1,91 @@
+// What every GEMM shader starts from: the element type, the launch's parameters, and the tile of
+// D = alpha * A @ B + beta * C that a workgroup computes.
+//
+// One of F32, F16 and I8 is defined. A Quad is four neighbouring elements as they are stored, and
+// a Sum4 is four of the values that products are summed in. Offsets and strides count elements.
+#include "prelude.glsl"
+
+#ifdef I8
+#define Quad uint
+#define Sum int
+#define Sum4 ivec4
+#define sum_bits uvec4
+#define bits_sum ivec4
+#else
+#ifdef F16
+#define Quad uvec2
+#else
+#define Quad uvec4
+#endif
+#define Sum float
+#define Sum4 vec4
+#define sum_bits floatBitsToUint
+#define bits_sum uintBitsToFloat
+#endif
+
+#ifdef VULKAN
+#extension GL_EXT_control_flow_attributes : require
+#define UNROLL [[unroll]]
+#define ROLLED [[dont_unroll]]
+#define sync_shared() barrier()
+#else
+// Without this NVIDIA's GLES compiler keeps register tiles in memory. Other drivers ignore it.
+#pragma optionNV(unroll all)
+#define UNROLL
+#define ROLLED
+#define sync_shared() memoryBarrierShared(); barrier()
+#endif
+
+// NVIDIA's scheduler moves a load down to its use, which undoes prefetching. With PIN_LOADS defined,
+// loads from a PINNABLE buffer stay above pin_loads(), which itself compiles to nothing.
+#ifdef PIN_LOADS
+#extension GL_KHR_shader_subgroup_basic : require
+#define PINNABLE restrict
+#define pin_loads() subgroupBarrier()
+#else
+#define PINNABLE readonly
+#define pin_loads()
+#endif
+
+PARAMS {
+    uint m, n, k, batches;
+    uint a_offset, a_stride, a_batch, a_last;  // `last` is the last word that may be read
+    uint b_offset, b_stride, b_batch, b_last;
+    uint c_offset, c_row, c_column, c_batch;
+    uint d_offset, d_row, d_split, d_batch;
+    uint first_batch, batch_step, first_row, first_column;  // of this launch in the whole output
+    uint splits, depth;                                     // K is cut into `splits` runs of `depth`
+    Sum alpha, beta;                                        // for I8, what is added to A and to B
+} p;
+
+// Neighbouring workgroups go down a band of this many tile rows, so that they share A and B in cache.
+CONSTANT(1, uint, BAND, 8u);
+
+struct Job {
+    uint batch, split, row, column, k_begin, k_end;
+};
+
+uint ceil_div(uint value, uint divisor) {
+    return (value + divisor - 1u) / divisor;
+}
+
+// The workgroup's tile. A spare workgroup gets a batch past the last.
+Job find_job(uint tile_rows, uint tile_columns) {
+    uint down = ceil_div(p.m, tile_rows);
+    uint across = ceil_div(p.n, tile_columns);
+    uint layer = flat_group() / (down * across);
+    uint tile = flat_group() - layer * down * across;
+    uint band = tile / (BAND * across);
+    uint in_band = tile - band * BAND * across;
+    uint height = min(BAND, down - band * BAND);
+    uint column = in_band / height;
+
+    Job job;
+    job.batch = layer / p.splits;
+    job.split = layer - job.batch * p.splits;
+    job.row = (band * BAND + in_band - column * height) * tile_rows;
+    job.column = column * tile_columns;
+    job.k_begin = job.split * p.depth;
+    job.k_end = min(job.k_begin + p.depth, p.k);
+    return job;
+}

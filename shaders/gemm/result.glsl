@@ -1,0 +1,129 @@
+// Turning sums into results: alpha, beta and C, the epilogue, and the store into D.
+//
+// With PARTIAL, D is scratch that takes the bare sums of each split, for reduce.comp to finish.
+// With EPILOGUE defined, the host supplies epilogue.glsl. NO_C gives C's binding to it.
+#include "half.glsl"
+
+CONSTANT(8, bool, PARTIAL, false);
+CONSTANT(9, bool, HAS_C, false);
+CONSTANT(10, bool, D_ALIGNED, true);
+CONSTANT(11, bool, PACK_ROUNDS, false);  // this device's packHalf2x16 rounds to nearest even
+CONSTANT(12, bool, D_BYTES, false);      // I8 only: the results are 8-bit, not S32
+
+#ifndef C_BINDING
+#define C_BINDING 3
+#define NEXT_BINDING 4  // ES takes only a literal for a binding
+#endif
+
+#ifdef F16
+layout(std430, binding = 0) buffer Result { uvec2 d_data[]; };
+#define D_WORD(at) d_data[(at) >> 1][(at) & 1u]
+#else
+layout(std430, binding = 0) buffer Result { uvec4 d_data[]; };
+#define D_WORD(at) d_data[(at) >> 2][(at) & 3u]
+#endif
+
+#ifdef NO_C
+#define EPILOGUE_BINDING C_BINDING
+#define C_WORD(at) 0u
+#else
+layout(std430, binding = C_BINDING) readonly buffer OperandC { uint c_data[]; };
+#define EPILOGUE_BINDING NEXT_BINDING
+#define C_WORD(at) c_data[at]
+#endif
+
+#ifdef EPILOGUE
+#include "epilogue.glsl"
+#endif
+
+Sum finish(Sum sum, uint batch, uint row, uint column) {
+    uint at = p.c_offset + batch * p.c_batch + row * p.c_row + column * p.c_column;
+#if defined(F32)
+    float value = HAS_C ? p.alpha * sum + p.beta * uintBitsToFloat(C_WORD(at)) : p.alpha * sum;
+#elif defined(F16)
+    float value = p.alpha * sum;
+    if (HAS_C) value += p.beta * half_value(C_WORD(at >> 1) >> ((at & 1u) * 16u));
+#else
+    int value = HAS_C ? sum + int(C_WORD(at)) : sum;
+#endif
+#ifdef EPILOGUE
+#ifdef F16
+    value = half_value(half_bits(value));
+#endif
+    value = epilogue(value, p.first_batch + batch * p.batch_step, p.first_row + row, p.first_column + column);
+#endif
+    return value;
+}
+
+// Sets the bits of `mask` in a word whose other bits may be another invocation's, or padding.
+void store_bits(uint word, uint bits, uint mask) {
+    if (mask == 0xffffffffu) {
+        D_WORD(word) = bits;
+    } else if (mask != 0u) {
+        atomicAnd(D_WORD(word), ~mask);
+        atomicOr(D_WORD(word), bits & mask);
+    }
+}
+
+void store_words(uint at, uvec4 words, uint count) {
+    if (D_ALIGNED && count == 4u) {
+#ifdef F16
+        d_data[at >> 1] = words.xy;
+        d_data[(at >> 1) + 1u] = words.zw;
+#else
+        d_data[at >> 2] = words;
+#endif
+        return;
+    }
+    D_WORD(at) = words.x;
+    if (count > 1u) D_WORD(at + 1u) = words.y;
+    if (count > 2u) D_WORD(at + 2u) = words.z;
+    if (count > 3u) D_WORD(at + 3u) = words.w;
+}
+
+// Stores the first `count` of four values from element `at` on.
+void store_values(uint at, Sum4 values, uint count) {
+#if defined(F32)
+    store_words(at, sum_bits(values), count);
+#elif defined(F16)
+    uvec2 words = PACK_ROUNDS
+        ? uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw))
+        : uvec2(half_bits(values.x), half_bits(values.z)) | uvec2(half_bits(values.y), half_bits(values.w)) << 16;
+    if (D_ALIGNED && count == 4u) {
+        d_data[at >> 2] = words;
+        return;
+    }
+    uvec2 mask = uvec2(count > 1u ? 0xffffffffu : 0xffffu, count > 3u ? 0xffffffffu : count > 2u ? 0xffffu : 0u);
+    uint shift = (at & 1u) * 16u;
+    uvec3 bits = uvec3(words, 0u) << shift | uvec3(0u, words) >> 1 >> (31u - shift);
+    uvec3 masks = uvec3(mask, 0u) << shift | uvec3(0u, mask) >> 1 >> (31u - shift);
+    store_bits(at >> 1, bits.x, masks.x);
+    store_bits((at >> 1) + 1u, bits.y, masks.y);
+    store_bits((at >> 1) + 2u, bits.z, masks.z);
+#else
+    if (!D_BYTES) {
+        store_words(at, uvec4(values), count);
+        return;
+    }
+    uvec4 bytes = (uvec4(values) & 0xffu) << uvec4(0, 8, 16, 24);
+    uint word = bytes.x | bytes.y | bytes.z | bytes.w;
+    uint mask = 0xffffffffu >> (32u - 8u * count);
+    uint shift = (at & 3u) * 8u;
+    store_bits(at >> 2, word << shift, mask << shift);
+    store_bits((at >> 2) + 1u, word >> 1 >> (31u - shift), mask >> 1 >> (31u - shift));
+#endif
+}
+
+// Takes the sums of four columns from `column`, a multiple of 4. Any outside D are dropped.
+void emit(Job job, uint row, uint column, Sum4 sums) {
+    if (row >= p.m || column >= p.n) return;
+    uint at = p.d_offset + job.batch * p.d_batch + row * p.d_row + column;
+    if (PARTIAL) {
+        store_words(at + job.split * p.d_split, sum_bits(sums), 4u);
+        return;
+    }
+    uvec4 columns = min(uvec4(column) + uvec4(0, 1, 2, 3), p.n - 1u);
+    Sum4 values = Sum4(finish(sums.x, job.batch, row, columns.x), finish(sums.y, job.batch, row, columns.y),
+                       finish(sums.z, job.batch, row, columns.z), finish(sums.w, job.batch, row, columns.w));
+    store_values(at, values, min(p.n - column, 4u));
+}

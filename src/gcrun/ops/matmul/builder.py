@@ -1,0 +1,162 @@
+"""Collects a GEMM's steps: picks each shader's defines, and fills its parameters from views."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gcrun.core.resources import SHADERS
+from gcrun.ops.matmul.problem import Axes, K, M, N, Problem, View
+from gcrun.ops.matmul.tilings import Kind, Packed, Tiled, Tiling
+from gcrun.ops.plan import VECTOR_BYTES, Epilogue, Plan, Step, Window, builtin, fold_grid, window
+from gcrun.runtime.device import Device
+
+_LARGEST_WINDOW = 1 << 31  # keeps the shaders' index arithmetic within 32 bits
+
+# The members of problem.glsl's PARAMS. A shader reads only some of them.
+_UNUSED_PARAMS = dict.fromkeys(
+    (
+        *("m", "n", "k", "batches", "splits", "depth", "alpha", "beta"),
+        *(f"{side}_{name}" for side in "ab" for name in ("offset", "stride", "batch", "last")),
+        *("c_offset", "c_row", "c_column", "c_batch", "d_offset", "d_row", "d_split", "d_batch"),
+        *("first_batch", "batch_step", "first_row", "first_column"),
+    ),
+    0,
+)
+
+
+@dataclass(frozen=True)
+class Product:
+    """What is computed, apart from where the operands lie."""
+
+    kind: Kind
+    alpha: float  # for 8-bit products, the offsets that are added to A and to B
+    beta: float
+    first_scratch: int  # the operand number
+    signed: tuple[bool, bool] = (True, True)
+    constant_b: bool = False
+    epilogue: Epilogue | None = None
+    epilogue_windows: tuple[Window | bytes, ...] = ()
+
+
+class Builder:
+    def __init__(self, device: Device, product: Product) -> None:
+        self.device = device
+        self.product = product
+        limits = device.info.limits
+        slack = max(limits.binding_alignment, VECTOR_BYTES) + 2 * VECTOR_BYTES
+        self.limit = min(limits.max_storage_bytes, _LARGEST_WINDOW) - slack
+        self._steps: list[Step] = []
+        self._once: list[Step] = []
+        self._scratch: dict[Hashable, tuple[int, int]] = {}
+
+    def plan(self) -> Plan:
+        return Plan(self._steps, [size for _, size in self._scratch.values()], self._once)
+
+    def has_scratch(self, key: Hashable) -> bool:
+        return key in self._scratch
+
+    def scratch(self, key: Hashable, size: int) -> int:
+        """The operand number of a temporary buffer. Those with one key are one buffer."""
+        number, before = self._scratch.get(
+            key, (self.product.first_scratch + len(self._scratch), 0)
+        )
+        self._scratch[key] = (number, max(before, size))
+        return number
+
+    def window(self, view: View, size: Axes) -> tuple[Window, int]:
+        """What to bind for a view, and the view's offset in that."""
+        start = view.offset * view.element_size
+        bound = window(self.device, view.operand, start, start + view.span_bytes(size))
+        return bound, (start - bound.offset) // view.element_size
+
+    def result_bindings(self, block: Problem) -> int:
+        """The storage bindings that result.glsl takes."""
+        extra = sum(isinstance(item, Window) for item in self.product.epilogue_windows)
+        return 1 + extra + self._binds_c(block)
+
+    def result(self, block: Problem) -> tuple[list[Window | bytes], dict[str, object]]:
+        """result.glsl's bindings, D first, and its values."""
+        d, d_offset = self.window(block.d, block.size)
+        windows: list[Window | bytes] = [d]
+        values: dict[str, object] = {
+            "d_offset": d_offset,
+            "d_row": block.d.strides.m,
+            "d_batch": block.d.strides.batch,
+            "D_ALIGNED": block.d.is_aligned(N),
+            "D_BYTES": block.d.element_size == 1,
+            "PACK_ROUNDS": self.device.info.vendor == "nvidia",
+            "first_batch": block.origin.batch,
+            "first_row": block.origin.m,
+            "first_column": block.origin.n,
+            "batch_step": block.batch_step,
+        }
+        if block.c:
+            c, c_offset = self.window(block.c, block.size)
+            windows.append(c)
+            batch, row, column, _ = block.c.strides
+            values |= {"HAS_C": True, "c_offset": c_offset}
+            values |= {"c_batch": batch, "c_row": row, "c_column": column}
+        if self.product.epilogue:
+            values |= self.product.epilogue.constants
+        return [*windows, *self.product.epilogue_windows], values
+
+    def add(
+        self,
+        shader: str,
+        groups: int,
+        values: Mapping[str, object],
+        windows: Sequence[Window | bytes],
+        *,
+        finishes: Problem | None = None,
+        tiling: Tiling | None = None,
+        once: bool = False,
+    ) -> None:
+        """Add a dispatch. `finishes` is the block whose results it stores, if it does."""
+        product, info = self.product, self.device.info
+        defines: dict[str, int | str] = {product.kind.name: 1}
+        includes = {}
+        if finishes and product.epilogue:
+            defines |= {"EPILOGUE": 1} if self._binds_c(finishes) else {"EPILOGUE": 1, "NO_C": 1}
+            includes["epilogue.glsl"] = product.epilogue.source
+        if isinstance(tiling, Packed):
+            defines["Piece"] = f"uvec{tiling.piece_words(info, product.kind)}"
+        if isinstance(tiling, Tiled) and info.vendor == "nvidia" and info.subgroup_size:
+            defines["PIN_LOADS"] = 1
+        subgroup_size = tiling.subgroup_size(info) if tiling else None
+        kernel = builtin(
+            self.device,
+            SHADERS / "gemm" / f"{shader}.comp",
+            defines=defines,
+            includes=includes,
+            subgroup_size=subgroup_size,
+            portable=subgroup_size is None,
+        )
+        common = {"alpha": product.alpha, "beta": product.beta}
+        common |= {"A_SIGNED": product.signed[0], "B_SIGNED": product.signed[1]}
+        grid = fold_grid(self.device, groups)
+        dispatch = kernel._dispatch(grid, {**_UNUSED_PARAMS, **common, **values})
+        # An absent C is never read, but its binding needs a buffer: the one before it serves.
+        spare = len(dispatch.shader.interface.slots) - len(windows)
+        step = Step(dispatch, (*windows, *[windows[-1]] * spare))
+        (self._once if once else self._steps).append(step)
+
+    def _binds_c(self, block: Problem) -> bool:
+        return block.c is not None or self.product.epilogue is None
+
+
+def operand_values(
+    builder: Builder, side: str, view: View, size: Axes, line_axis: int | None = None
+) -> tuple[Window, dict[str, object]]:
+    """The binding and the values by which operands.glsl reads `view` as side "a" or "b"."""
+    line_axis = line_axis or (M if side == "a" else N)
+    along_k = view.runs_along_k(line_axis)
+    bound, offset = builder.window(view, size)
+    return bound, {
+        f"{side.upper()}_ALONG_K": along_k,
+        f"{side.upper()}_ALIGNED": view.is_aligned(K if along_k else line_axis),
+        f"{side}_offset": offset,
+        f"{side}_stride": view.strides[line_axis if along_k else K],
+        f"{side}_batch": view.strides.batch,
+        f"{side}_last": bound.size // 4 - 1,
+    }

@@ -1,0 +1,64 @@
+"""What the float and the 8-bit product have in common."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.matmul import selection
+from gcrun.ops.matmul.builder import Product
+from gcrun.ops.matmul.planner import make_plan
+from gcrun.ops.matmul.problem import Problem, problems, stack_batches
+from gcrun.ops.matmul.tilings import Kind, Tiling
+from gcrun.ops.matmul.variants import GemmVariant
+from gcrun.ops.operator import Operation, Operator
+from gcrun.ops.plan import Plan
+from gcrun.runtime.device import Device
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixProduct(Operation):
+    """Its inputs are A, B, the addend if `has_addend`, and any that an epilogue reads."""
+
+    has_addend: bool
+    constant_b: bool
+    variant: GemmVariant | None
+    transposes: tuple[bool, bool] = (False, False)
+    split_precision: bool = False
+
+    @abc.abstractmethod
+    def kind(self, a: TensorInfo) -> Kind: ...
+
+    def may_overwrite(self, index: int) -> bool:
+        return self.has_addend and index == 2
+
+    def problems(
+        self, inputs: Sequence[TensorInfo], output: TensorInfo, *, stack: bool = True
+    ) -> list[Problem]:
+        operands = {"a": (0, inputs[0]), "b": (1, inputs[1]), "d": (len(inputs), output)}
+        if self.has_addend:
+            operands["c"] = (2, inputs[2])
+        found = problems(operands, self.transposes)
+        return [stack_batches(problem) for problem in found] if stack else found
+
+    def choose(self, device: Device, kind: Kind, problem: Problem) -> tuple[GemmVariant, Tiling]:
+        return selection.choose(device.info, kind, problem.size, self.variant, self.split_precision)
+
+    def plan_product(self, device: Device, product: Product, found: Sequence[Problem]) -> Plan:
+        _, tiling = self.choose(device, product.kind, found[0])
+        return make_plan(device, product, found, tiling)
+
+
+class ProductOperator(Operator):
+    @property
+    def variant(self) -> GemmVariant:
+        """The shader that was chosen, with all its parameters."""
+        operation = self._operation
+        if not isinstance(operation, MatrixProduct):
+            raise GCError(f"{type(self).__name__} is not configured; call configure() first")
+        *inputs, output = (tensor.info for tensor in self._tensors)
+        problem = operation.problems(inputs, output)[0]
+        return operation.choose(self._device, operation.kind(inputs[0]), problem)[0]
