@@ -188,6 +188,27 @@ def test_epilogues_of_vectors_and_of_empty_sums(rig, a, b):
     rig.assert_same(fused(x, y, side), np.maximum(product, 0) - side.numpy())
 
 
+@pytest.mark.parametrize(("shape", "side", "extra"), [((2, 3, 4), (4,), 0), ((4, 6), (6,), 1)])
+def test_an_epilogue_passes_a_reshape_that_keeps_its_rows(rig, shape, side, extra):
+    x, w, bias = whole(rig, (6, 5)), whole(rig, (5, 4)), rig.random(side)
+    fused = gcrun.fuse(lambda x, w, bias: ops.reshape(x @ w, shape) + bias)
+    rig.assert_same(fused(x, w, bias), (x.numpy() @ w.numpy()).reshape(shape) + bias.numpy())
+    assert fused.workload(x, w, bias).dispatch_count == gemm_dispatches(rig, x, w) + extra
+
+
+@seeds(0, 20)
+def test_a_random_graph_after_a_product(rig, seed):
+    batch, (m, n, k) = rig.shape(max_rank=2, max_size=8), rig.rng.integers(1, 9, 3).tolist()
+    graph = RandomGraph(rig, "f32")
+    operands = [whole(rig, shape, padding=rig.padding()) for shape in ((*batch, m, k), (k, n))]
+    graph.inputs += operands
+    product = ops.gemm(*(graph.sketch.input(tensor.info) for tensor in operands))
+    graph.values = [(product, rig.tensor(operands[0].numpy() @ operands[1].numpy()))]
+    for _ in range(5):
+        graph.grow([])
+    graph.check()
+
+
 def test_a_product_that_is_needed_twice_is_stored(rig):
     def both(x, w):
         product = x @ w

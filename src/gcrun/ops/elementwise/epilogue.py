@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from gcrun.core.options import Activation
@@ -10,8 +10,8 @@ from gcrun.core.tensor_info import MAX_RANK, TensorInfo
 from gcrun.ops.elementwise import scalars
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.elementwise.indexing import Axis, broadcast_strides
-from gcrun.ops.elementwise.program import Node
+from gcrun.ops.elementwise.indexing import Axis, regrouped_strides
+from gcrun.ops.elementwise.program import Node, NoFitError
 from gcrun.ops.plan import Epilogue
 
 _FIRST_CONSTANT_ID = 64
@@ -21,18 +21,19 @@ _ABSENT = Axis(1, 0)
 
 def activation_epilogue(activation: Activation, info: TensorInfo) -> Epilogue:
     """The epilogue of a product with the result `info` that only applies `activation`."""
-    return build_epilogue(Node(info), activation, [], [])
+    return build_epilogue(Node(info), activation, [], {})
 
 
 def build_epilogue(
     product: Node,
     activation: Activation | None,
     nodes: Sequence[Node],
-    inputs: Sequence[tuple[Node, TensorInfo]],
+    inputs: Mapping[Node, TensorInfo],
 ) -> Epilogue:
     """The epilogue that applies the product's own activation, then computes `nodes` in order.
 
-    Those have the product's shape, and their other operands are `inputs`, with their layouts.
+    Those have the product's size, and their other operands are `inputs`, with their layouts.
+    Raises NoFitError if a reshape leaves one of those without strides in the product's shape.
     """
     constants: dict[str, int] = {}
 
@@ -47,12 +48,11 @@ def build_epilogue(
         info = product.info
         activated = Activate(activation).glsl(scope, [values[product]], [info], info)
         values[product] = scope.let(info, activated)
-    for index, (node, layout) in enumerate(inputs):
-        scope.lines.append(f"uint at{index} = {_position(scope, layout, product)};")
-        word = f"epilogue_data{index}[at{index} / {4 // layout.element_size}u]"
-        values[node] = scope.let(layout, f"{scalars.unpacker(layout)}({word}, at{index})")
     for node in nodes:
-        arguments = [values[operand] for operand in node.operands]
+        arguments = [
+            values.get(operand) or _load(scope, product, node, operand, inputs)
+            for operand in node.operands
+        ]
         infos = [operand.info for operand in node.operands]
         formula = cast("Pointwise", node.operation).glsl(scope, arguments, infos, node.info)
         values[node] = scope.let(node.info, formula)
@@ -70,8 +70,7 @@ def build_epilogue(
         f"    return {values[nodes[-1] if nodes else product]};",
         "}",
     ]
-    layouts = tuple(layout for _, layout in inputs)
-    return Epilogue("\n".join(lines) + "\n", layouts, tuple(constants.items()))
+    return Epilogue("\n".join(lines) + "\n", tuple(inputs.values()), tuple(constants.items()))
 
 
 def _buffers(count: int) -> Iterator[str]:
@@ -86,10 +85,22 @@ def _buffers(count: int) -> Iterator[str]:
         yield "#endif"
 
 
-def _position(scope: scalars.Scope, layout: TensorInfo, product: Node) -> str:
+def _load(
+    scope: scalars.Scope, product: Node, user: Node, node: Node, inputs: Mapping[Node, TensorInfo]
+) -> str:
+    layout, at = inputs[node], f"at{len(scope.lines)}"
+    strides = regrouped_strides(layout, user.info.shape, product.info.shape)
+    if strides is None:
+        raise NoFitError
+    offset = layout.offset // layout.element_size
+    scope.lines.append(f"uint {at} = {_position(scope, product, offset, strides)};")
+    word = f"epilogue_data{list(inputs).index(node)}[{at} / {4 // layout.element_size}u]"
+    return scope.let(layout, f"{scalars.unpacker(layout)}({word}, {at})")
+
+
+def _position(scope: scalars.Scope, product: Node, offset: int, strides: Sequence[int]) -> str:
     """Where an input has the element for (batch, row, column). Unused terms fold away."""
-    shape = product.info.shape
-    axes = list(map(Axis, shape, broadcast_strides(layout, len(shape))))
+    axes = list(map(Axis, product.info.shape, strides))
     a, b = product.operands[:2]
     if len(b.info.shape) == 1:  # a vector leaves its dimension out of the result
         axes.append(_ABSENT)
@@ -97,7 +108,7 @@ def _position(scope: scalars.Scope, layout: TensorInfo, product: Node) -> str:
         axes.insert(len(axes) - 1, _ABSENT)
     *batches, row, column = [_ABSENT] * (MAX_RANK - len(axes)) + axes
     terms = [
-        scope.word(layout.offset // layout.element_size),
+        scope.word(offset),
         f"row * {scope.word(row.stride)}",
         f"column * {scope.word(column.stride)}",
     ]

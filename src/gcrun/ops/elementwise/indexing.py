@@ -79,6 +79,23 @@ def broadcast_strides(info: TensorInfo, rank: int) -> list[int]:
     return [0] * (rank - len(own)) + own
 
 
+def regrouped_strides(
+    info: TensorInfo, shape: Sequence[int], reshaped: Sequence[int]
+) -> list[int] | None:
+    """Strides that read the tensor as if stretched to `shape` and then reshaped, if any can."""
+    strides = broadcast_strides(info, len(shape))
+    pending = list(_coalesced(map(Axis, reversed(shape), reversed(strides))))
+    result = []
+    for extent in reversed(reshaped):
+        head = pending.pop(0) if extent > 1 else Axis(1, 0)
+        if head.extent % extent:
+            return None
+        result.append(head.stride)
+        if head.extent > extent:
+            pending.insert(0, Axis(head.extent // extent, head.stride * extent))
+    return result[::-1]
+
+
 def _coalesced(axes: Iterable[Axis]) -> Stage:
     result: list[Axis] = []
     for axis in axes:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # 16 kB that a uniform block is sure to hold.
 MAX_OPERATIONS = 200
 MAX_ACCESSES = 48
+MAX_AXES = 384
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +61,8 @@ class Part:
     values: dict[tuple[Node, IndexMap], str] = field(default_factory=dict)
 
 
-class TooLargeError(Exception):
-    """The graph needs more than one shader can have."""
+class NoFitError(Exception):
+    """The graph is more than one shader can do."""
 
 
 class Program:
@@ -73,6 +74,7 @@ class Program:
         self.limits = limits
         self.constants: list[int] = []
         self.accesses: list[Access] = []
+        self.axes = 0  # of all index maps, with one more for the row of each
         self.parts: dict[int, Part] = {}
         self._stored = stored
         self._bindings: dict[Hashable, int] = {}
@@ -125,7 +127,7 @@ class Program:
     def _compute(self, part: Part, node: Node, index_map: IndexMap) -> str:
         self._operations += 1
         if self._operations > MAX_OPERATIONS:
-            raise TooLargeError
+            raise NoFitError
         arguments = [
             self._value(part, operand, index_map.broadcast_from(operand.info, node.info.shape))
             for operand in node.operands
@@ -140,7 +142,10 @@ class Program:
         key = (tensor.operand, None if shared else number)
         binding = self._bindings.setdefault(key, len(self._bindings))
         if binding >= self.limits.max_storage_bindings or number >= MAX_ACCESSES:
-            raise TooLargeError
+            raise NoFitError
         access = Access(number, tensor, index_map.stored_as(tensor.info), binding, is_store)
         self.accesses.append(access)
+        self.axes += 1 + sum(map(len, access.index_map.stages))
+        if self.axes > MAX_AXES:
+            raise NoFitError
         return access

@@ -15,12 +15,11 @@ _VECTORS = {4: "uint", 8: "uvec2", 16: "uvec4"}
 
 def table_sizes(program: Program) -> dict[str, int]:
     """The length of each array of the table in frame.glsl, in order."""
-    axes = sum(1 + sum(map(len, access.index_map.stages)) for access in program.accesses)
     return {
         "PARTS": len(program.parts),
         "CONSTANTS": max(1, ceil_div(len(program.constants), 4)),
         "ACCESSES": len(program.accesses),
-        "AXES": max(axes, _AXES_PER_ACCESS * len(program.accesses)),
+        "AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses)),
     }
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.program import Node
+from gcrun.ops.reshaping import Reshape
 
 # An epilogue is compiled once for each result that an invocation of a GEMM holds.
 _MAX_EPILOGUE_OPERATIONS = 16
@@ -57,13 +58,14 @@ def chains_after(
     inside, chains = [product], []
     for node in candidates:
         follows = any(operand in inside for operand in node.operands)
-        alike = isinstance(node.operation, Pointwise) and node.info.shape == product.info.shape
+        alike = isinstance(node.operation, Pointwise) and node.info.size == product.info.size
         if not (follows and alike):
             continue
         if inside[-1] in outputs or len(inside) > _MAX_EPILOGUE_OPERATIONS:
             break
         inside.append(node)
         closed = all(user in inside for earlier in inside[:-1] for user in users[earlier])
-        if closed and node.info.data_type is product.info.data_type:
+        computes = not isinstance(node.operation, Reshape)  # a last reshape is free anyway
+        if closed and computes and node.info.data_type is product.info.data_type:
             chains.append(Chain(product, tuple(inside[1:])))
     return chains[::-1]

@@ -13,7 +13,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.elementwise.launching import program_steps
-from gcrun.ops.elementwise.program import Node, Program, Stored, TooLargeError
+from gcrun.ops.elementwise.program import Node, NoFitError, Program, Stored
 from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
 from gcrun.ops.fusion.scratch import renumbered, with_shared_scratch
 from gcrun.ops.matmul.floating import Gemm
@@ -91,16 +91,26 @@ class _Scheduler:
             gemm = product.operation
             if not isinstance(gemm, Gemm) or not product.info.size:
                 continue
-            layouts = [self._layout(operand) for operand in product.operands]
             for chain in chains_after(product, free, self.users, self.targets):
-                sides = [(node, self._layout(node)) for node in chain.side_inputs]
-                epilogue = build_epilogue(product, gemm.activation, chain.nodes, sides)
-                last = chain.nodes[-1]
-                if plan := gemm.plan_fused(self.device, layouts, self._layout(last), epilogue):
-                    fused[last] = (chain, plan)
+                if plan := self._plan_chain(gemm, chain):
+                    fused[chain.nodes[-1]] = (chain, plan)
                     free = [node for node in free if node not in chain.nodes]
                     break
         return fused
+
+    def _plan_chain(self, gemm: Gemm, chain: Chain) -> Plan | None:
+        product, output = chain.product, self._layout(chain.nodes[-1])
+        if output.shape != product.info.shape:
+            if not output.is_dense:
+                return None
+            output = product.info
+        sides = {node: self._layout(node) for node in chain.side_inputs}
+        try:
+            epilogue = build_epilogue(product, gemm.activation, chain.nodes, sides)
+        except NoFitError:
+            return None
+        layouts = [self._layout(operand) for operand in product.operands]
+        return gemm.plan_fused(self.device, layouts, output, epilogue)
 
     def _layout(self, node: Node) -> TensorInfo:
         """How the value lies in memory, or will."""
@@ -168,7 +178,7 @@ class _Scheduler:
     def _fits(self, outputs: Sequence[Placed]) -> bool:
         try:
             Program(outputs, self.ready, self.device.info.limits)
-        except TooLargeError:
+        except NoFitError:
             return False
         return True
 
