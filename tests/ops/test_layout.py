@@ -109,7 +109,9 @@ def test_reshape_of_a_dense_tensor_shares_its_memory(rig):
     rig.assert_same(copy, np.arange(6, dtype=np.float32).reshape(3, 2))
 
 
-@pytest.mark.parametrize("data_type", ["s8", "f16", "f32"])
+@pytest.mark.parametrize(
+    "data_type", ["f16", *(pytest.param(name, marks=pytest.mark.nightly) for name in ("s8", "f32"))]
+)
 def test_reshape_of_padded_tensors_keeps_every_bit(rig, data_type):
     for _ in range(10):
         shape = rig.shape()

@@ -78,7 +78,10 @@ def test_whole_powers_that_fit_are_exact(rig):
     rig.assert_same(ops.pow(rig.tensor(x), y).numpy()[fits], true[fits].astype(np.float32))
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name in ULPS else pytest.mark.nightly) for name in FUNCTIONS],
+)
 def test_f32_activation(rig, name):
     top = np.finfo(np.float32).max
     special = np.float32([0, -0.0, np.inf, -np.inf, np.nan, top, -top, 88.7, -88.7, 1, -1, 3, -3])

@@ -28,7 +28,7 @@ def check_random_call(rig, name, data_type, **options):
     rig.assert_padding_untouched()
 
 
-@seeds(3, 60)
+@seeds(2, 60)
 def test_random_operator_and_type(rig, seed):
     name, data_type = rig.pick(EXACT), rig.pick(rig.TYPES)
     options = {"policy": rig.pick(["wrap", "saturate"])} if name in EXACT[:3] else {}
@@ -54,7 +54,9 @@ def test_random_shapes_within_small_limits(rig, data_type):
                 check_random_call(rig, "sub", data_type, policy="wrap")
 
 
-@pytest.mark.parametrize(("source", "target"), [("u8", "f32"), ("s16", "s8")])
+@pytest.mark.parametrize(
+    ("source", "target"), [("u8", "f32"), pytest.param("s16", "s8", marks=pytest.mark.nightly)]
+)
 def test_types_of_different_widths(rig, source, target):
     for _ in range(12):
         x = rig.random(rig.shape(), source, rig.padding())

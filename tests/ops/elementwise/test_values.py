@@ -10,11 +10,14 @@ from gcrun import ops, reference
 from gcrun.core.dtypes import as_data_type
 from gcrun.testing import fill
 
-COMMON = ["f32", "f16", "u8", "s16", "u32", "s32"]
-RARE = ["s8", "u16", "qasymm8", "qasymm8_signed", "qsymm16"]
-each_type = pytest.mark.parametrize(
-    "data_type", COMMON + [pytest.param(name, marks=pytest.mark.nightly) for name in RARE]
-)
+INTEGERS = ("u8", "s8", "u16", "s16", "u32", "s32")
+TYPES = ("f32", "f16", *INTEGERS, "qasymm8", "qasymm8_signed", "qsymm16")
+
+
+def each_type(types, *, quick):
+    """All but the `quick` types are nightly: each is a shader to compile."""
+    marked = [pytest.param(t, marks=() if t in quick else pytest.mark.nightly) for t in types]
+    return pytest.mark.parametrize("data_type", marked)
 
 
 def edges(data_type, rng):
@@ -49,7 +52,7 @@ def check_all(rig, calls, *tensors):
         np.testing.assert_array_equal(result.numpy(), expected, str(call), strict=True)
 
 
-@each_type
+@each_type(TYPES, quick=("f32", "u8", "s32"))
 def test_binary_operators(rig, data_type):
     qinfo = {"out_qinfo": rig.qinfo(data_type)}
     calls = [(name, (), qinfo) for name in ("div", "minimum", "maximum", "squared_diff", "prelu")]
@@ -58,7 +61,7 @@ def test_binary_operators(rig, data_type):
     check_all(rig, calls, *all_pairs(rig, data_type))
 
 
-@pytest.mark.parametrize("data_type", ["u8", "s32", "u32"])
+@each_type(INTEGERS, quick=("s32",))
 def test_scaled_integer_products_are_exact(rig, data_type):
     tensors = all_pairs(rig, data_type)
     for scale in (0, 0.5, 1 / 255, 2.0**-15, 0.3 * 2.0**-31, 2.0**-40, 3.5, 1e9):
@@ -70,7 +73,7 @@ def test_scaled_integer_products_are_exact(rig, data_type):
         check_all(rig, calls, *tensors)
 
 
-@each_type
+@each_type(TYPES, quick=("f32", "s32"))
 def test_casts(rig, data_type):
     calls = [("cast", (name,), {"out_qinfo": rig.qinfo(name)}) for name in rig.TYPES]
     calls += [("cast", (name,), {"policy": "wrap"}) for name in ("u8", "s16", "u32")]
@@ -86,7 +89,7 @@ def test_rounding_to_f16_at_every_boundary(rig):
     rig.assert_same(result.view(np.uint16), reference.cast(x, "f16").view(np.uint16))
 
 
-@pytest.mark.parametrize("data_type", ["qasymm8_signed", "qsymm16"])
+@each_type(("qasymm8_signed", "qsymm16"), quick=("qsymm16",))
 def test_quantization_on_and_beside_ties(rig, data_type):
     limit = np.iinfo(as_data_type(data_type).dtype).max
     for scale in (1, 0.1, 5 / 255, 3, 7e-5, *rig.rng.uniform(0.001, 10, 5)):

@@ -97,7 +97,7 @@ def seeds(quick, total):
     return pytest.mark.parametrize("seed", [*range(quick), *slow])
 
 
-@seeds(2, 40)
+@seeds(1, 40)
 def test_a_random_elementwise_graph_is_one_dispatch(rig, seed):
     graph = RandomGraph(rig, rig.pick(rig.TYPES))
     for _ in range(7):
@@ -116,7 +116,7 @@ def test_a_random_graph_within_small_limits(rig, seed):
         graph.check()
 
 
-@pytest.mark.parametrize("data_type", ["f32", "f16"])
+@pytest.mark.parametrize("data_type", [pytest.param("f32", marks=pytest.mark.nightly), "f16"])
 def test_float_intermediates_are_rounded_as_if_stored(rig, data_type):
     def gate(a, b, c):
         return ops.activation(a * b + c, "tanh")
@@ -188,6 +188,7 @@ def test_epilogues_of_vectors_and_of_empty_sums(rig, a, b):
     rig.assert_same(fused(x, y, side), np.maximum(product, 0) - side.numpy())
 
 
+@pytest.mark.nightly
 @pytest.mark.parametrize(("shape", "side", "extra"), [((2, 3, 4), (4,), 0), ((4, 6), (6,), 1)])
 def test_an_epilogue_passes_a_reshape_that_keeps_its_rows(rig, shape, side, extra):
     x, w, bias = whole(rig, (6, 5)), whole(rig, (5, 4)), rig.random(side)
