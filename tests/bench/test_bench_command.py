@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import gcrun
 from gcrun import reference
 from gcrun.bench import operators
 from gcrun.cli.main import main
@@ -30,18 +31,19 @@ def bench(tmp_path, monkeypatch):
     return run
 
 
-def test_gemm_is_reported_in_google_benchmarks_schema(gc_device, bench, tmp_path, capsys):
+def test_gemm_is_reported_in_google_benchmarks_schema(bench, tmp_path, capsys):
+    info = gcrun.device().info
     (tmp_path / "net.csv").write_text("Our net\nM;N;K;beta\n8;16;512;0,5\n33;20;9;\n")
     status, report = bench("--shape 33x20x9 --dataset net.csv --dtype f32")
     assert status == 0
-    assert report["context"]["device"] == gc_device.info.name
+    assert report["context"]["device"] == info.name
     first, second = report["benchmarks"]
     assert first["name"] == "gemm/f32/33x20x9"
     assert second["name"] == "gemm/f32/8x16x512:alpha=1:beta=0.5"
     assert first["flops_per_second"] * first["real_time"] / 1e9 == pytest.approx(2 * 33 * 20 * 9)
     assert {"iterations", "cpu_time", "wall_time", "time_unit", "label"} <= first.keys()
     shown = capsys.readouterr().out
-    assert all(text in shown for text in (gc_device.info.driver, first["label"], "GFLOP/s", "ok"))
+    assert all(text in shown for text in (info.driver, first["label"], "GFLOP/s", "ok"))
     assert main(["compare", "r.json", "r.json"]) == 0
 
 

@@ -5,34 +5,39 @@ import numpy as np
 import pytest
 
 import gcrun
-from gcrun.bench import tuned
+from gcrun.bench import tune_gemm, tuned
 from gcrun.cli.main import main
 from gcrun.runtime import tunings
+from gcrun.testing import load_dataset
 
 SAXPY = Path(__file__).parents[2] / "examples" / "saxpy.comp"
 LAUNCH = [str(SAXPY), "x=ones:500", "y=ones:500", "alpha=2", "n=500", "--invocations=n"]
 
 
-def test_gemm_uses_what_was_stored(gc_device, tmp_path):
+def test_gemm_uses_what_was_stored(tmp_path):
     def chosen():
         tensors = [gcrun.GCTensor(gcrun.TensorInfo(shape)) for shape in ((40, 8), (8, 24), None)]
         gemm = gcrun.GCGEMM()
         gemm.configure(*tensors[:2], None, tensors[2])
-        return gemm.variant
+        return {"variant": gemm.variant.name, **gemm.variant.params}
 
     default, report = chosen(), tmp_path / "report.json"
     assert main(["tune", "--shape=40x24x8", "--dtype=f32", "--budget=2", f"--json={report}"]) == 0
     (result,) = json.loads(report.read_text())["results"]
     tried = [trial["params"] for trial in result["trials"] if trial["status"] == "ok"]
     assert len(tried) == 2
-    assert {"variant": default.name, **default.params} in tried
+    assert default in tried
+    assert chosen() == result["best"]
     (key,) = tunings.read(tunings.path())
-    for params in (result["best"], *tried):
-        assert {"variant": chosen().name, **chosen().params} == tunings.read(tunings.path())[key][
-            "params"
-        ]
+    for params in tried:
         tunings.store(key, params, 1.0)
-    assert {"variant": chosen().name, **chosen().params} == tried[-1]
+        assert chosen() == params
+
+
+@pytest.mark.nightly
+def test_every_gemm_candidate_is_right(gc_device):
+    for result in tune_gemm(load_dataset("TinyGEMM"), data_type="f16"):
+        assert {trial.status for trial in result.trials} == {"ok"}
 
 
 def test_a_shader_is_tuned_and_found_again_from_python(capsys):

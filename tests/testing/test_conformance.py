@@ -1,23 +1,24 @@
 """The suite of `gcrun validate`, a test for each case."""
 
+import re
+
 import pytest
 
 from gcrun.testing.conformance import all_cases
 
-# Nearly every elementwise case has a pipeline of its own, which a software driver takes 0.2 s to
-# build. Of those, precommit runs F32 addition and one golden case in SAMPLE; nightly runs the rest.
-SAMPLE = 5
-ELEMENTWISE = {
-    *("add", "sub", "mul", "div", "minimum", "maximum"),
-    *("squared_diff", "pow", "prelu", "activation"),
-}
+# Most arithmetic cases have a pipeline of their own, which a software driver is slow to build.
+# Precommit runs those that share few, and one in SAMPLE of the other golden cases. Nightly runs
+# the rest.
+SAMPLE = 6
+CHEAP = re.compile(
+    "round_trip|interleave|transpose|reshape|cast|fusion"
+    "|add/type=f32|gemm/small|gemm/golden/gemm_f32|gemmlowp/type=u8:staged=False"
+)
 
 
 def mode_of(index, case):
-    family, _, rest = case.name.partition("/")
-    if family not in ELEMENTWISE or case.name.startswith("add/type=f32"):
-        return case.mode
-    return case.mode if rest.startswith("golden/") and index % SAMPLE == 0 else "nightly"
+    sampled = "/golden/" in case.name and index % SAMPLE == 0
+    return case.mode if sampled or CHEAP.match(case.name) else "nightly"
 
 
 CASES = [

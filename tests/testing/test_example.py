@@ -5,12 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gcrun
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pytest_project"
 
 
-def test_it_passes_and_catches_a_lost_clamp(gc_device, tmp_path):
+def test_it_passes_and_catches_a_lost_clamp(tmp_path):
+    device = gcrun.device().info.id
+
     def run(*arguments):
-        command = [sys.executable, "-m", "pytest", f"--gc-device={gc_device.info.id}", *arguments]
+        command = [sys.executable, "-m", "pytest", f"--gc-device={device}", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)

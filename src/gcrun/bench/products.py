@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gcrun
 from gcrun import reference
 from gcrun.bench.results import Result
 from gcrun.bench.timing import measure
@@ -18,6 +17,7 @@ from gcrun.core.arguments import as_float32, as_int
 from gcrun.core.dtypes import Array, DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, OutOfMemoryError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.matmul import GCGEMM
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, empty, tensor
 from gcrun.testing.dataset import Row
@@ -132,10 +132,10 @@ class Product:
             zeros = None if c is None else np.zeros_like(c)
             self._inputs.insert(0, self._upload(np.rint(a), np.rint(b), zeros, ULPTolerance(1)))
 
-    def _configured(self, inputs: _Inputs, out: GCTensor, variant: Any) -> Any:
-        gemm = gcrun.GCGEMM()
-        scalars = {"alpha": self.shape.alpha, "beta": self.shape.beta}
-        gemm.configure(*inputs.operands, out, variant=variant, **scalars, **self.options)
+    def _configured(self, inputs: _Inputs, out: GCTensor, variant: Any) -> GCGEMM:
+        gemm, (a, b, c) = GCGEMM(), inputs.operands
+        options = {"alpha": self.shape.alpha, "beta": self.shape.beta, **self.options}
+        gemm.configure(a, b, c, out, variant=variant, **options)
         return gemm
 
     def run(self, variant: Any, seconds: float) -> Result:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import gcrun
 from gcrun.bench.executors import Devices, open_executor
 from gcrun.bench.products import GemmShape, Product, gemm_shape, gemm_type
 from gcrun.bench.results import Result
@@ -105,7 +104,7 @@ class _GemmJob(Job):
 
     def run(self, device: Device, task: Any, seconds: float) -> Result:
         params = dict(task)
-        return self._product.run(gcrun.GemmVariant(params.pop("variant"), **params), seconds)
+        return self._product.run(variants.GemmVariant(params.pop("variant"), **params), seconds)
 
 
 def tune_gemms(

@@ -105,7 +105,7 @@ def _frozen(value: object) -> object:
 def _cell(
     name: str, values: Mapping[str, Any], convert: Converter | None, defaults: Mapping[str, object]
 ) -> object:
-    value = values.get(column_name(name))
+    value: Any = values.get(column_name(name))
     if value is None:
         if name in defaults:
             return defaults[name]
