@@ -26,6 +26,8 @@ from gcrun.testing import load_dataset
 
 Row = dict[str, Any]
 TYPES = {Kind.F32: ("f32", "f32"), Kind.F16: ("f16", "f16"), Kind.I8: ("s8", "s32")}
+NOISE = np.random.default_rng(0).uniform(-2, 2, 1_000_003)
+WARM_UP_SECONDS = 0.3
 WORTH_KEEPING = 1.04  # a preset stays if it is this much faster somewhere than those kept so far
 HOPELESS = 4  # times slower than a shape's best: such a figure does not shape the fit
 
@@ -65,29 +67,44 @@ def configured(kind: Kind, tensors: list[gcrun.GCTensor], name: str, tiling: Til
     return operator
 
 
+def recorded(
+    device: gcrun.Device, kind: Kind, shape: tuple[int, int, int]
+) -> Iterator[tuple[Row, gcrun.CommandList]]:
+    (m, n, k), (operand, result) = shape, TYPES[kind]
+    values = (NOISE * (60 if kind is Kind.I8 else 1)).astype(gcrun.DataType(operand).dtype)
+    tensors = [gcrun.tensor(np.resize(values, s), device=device) for s in ((m, k), (k, n))]
+    tensors.append(gcrun.GCTensor(gcrun.TensorInfo((m, n), result), device=device))
+    tensors[2].allocate()
+    size = Axes(1, m, n, k)
+    for name, tiling in trials(device, kind, size):
+        with device.record() as commands:
+            configured(kind, tensors, name, tiling).run()
+        row = {
+            "kind": kind.value,
+            "shape": shape,
+            "variant": name,
+            "params": dataclasses.asdict(tiling),
+            "counts": costs.counts(device.info, kind, tiling, size),
+            "threads": tiling.threads(device.info),
+            "shared": tiling.shared_bytes(device.info, kind),
+        }
+        yield row, commands
+
+
+def timed(ready: list[tuple[Row, gcrun.CommandList]]) -> Iterator[Row]:
+    """All are built beforehand, since a GPU that waits for the host lowers its clocks."""
+    busy = 0.0
+    while busy < WARM_UP_SECONDS:
+        busy += ready[-1][1].time(50)
+    for row, commands in ready:
+        repeats = int(np.clip(1e-3 / commands.time(), 1, 64))
+        yield row | {"time": commands.time(repeats) / repeats * 1e6}
+
+
 def measure(device: gcrun.Device) -> Iterator[Row]:
-    noise = np.random.default_rng(0).uniform(-2, 2, 1_000_003)
-    for kind, (operand, result) in TYPES.items():
-        values = (noise * (60 if kind is Kind.I8 else 1)).astype(gcrun.DataType(operand).dtype)
-        for m, n, k in shapes():
-            tensors = [gcrun.tensor(np.resize(values, s), device=device) for s in ((m, k), (k, n))]
-            tensors.append(gcrun.GCTensor(gcrun.TensorInfo((m, n), result), device=device))
-            tensors[2].allocate()
-            size = Axes(1, m, n, k)
-            for name, tiling in trials(device, kind, size):
-                with device.record() as commands:
-                    configured(kind, tensors, name, tiling).run()
-                repeats = int(np.clip(5e-4 / commands.time(), 1, 24))
-                yield {
-                    "kind": kind.value,
-                    "shape": [m, n, k],
-                    "variant": name,
-                    "params": dataclasses.asdict(tiling),
-                    "counts": costs.counts(device.info, kind, tiling, size, tiling.splits),
-                    "threads": tiling.threads(device.info),
-                    "shared": tiling.shared_bytes(device.info, kind),
-                    "time": commands.time(repeats) / repeats * 1e6,
-                }
+    for kind in TYPES:
+        for shape in shapes():
+            yield from timed(list(recorded(device, kind, shape)))
 
 
 def non_negative_fit(rows: list[Row], best: dict[str, float]) -> list[float]:
@@ -123,11 +140,17 @@ def winners(rows: list[Row]) -> set[str]:
         preset = min(useful, key=lambda p: np.log(np.minimum(table[p], so_far)).sum())
         kept.add(preset)
         so_far = np.minimum(so_far, table[preset])
+    # A variant that is the fastest anywhere stays, however narrowly.
+    for column in range(len(names)):
+        preset = min(table, key=lambda p: table[p][column])
+        if all(json.loads(p)["variant"] != json.loads(preset)["variant"] for p in kept):
+            kept.add(preset)
     return kept
 
 
 def fit(rows: list[Row]) -> list[Row]:
     """The weights of the presets that win on this GPU, without its matrix units, or on a phone."""
+    rows = [row for row in rows if row["variant"] == "gemv" or min(row["shape"][:2]) > 1]
     portable = [row for row in rows if row["variant"] in ("tiled", "direct", "gemv")]
     small = [row for row in portable if row["threads"] <= 128 and row["shared"] <= 16384]
     weights = {}
@@ -163,9 +186,8 @@ def main(action: str, path: str) -> None:
         lines = ",\n".join(f"  {json.dumps(row)}" for row in fitted)
         tables.append(f' "{kind.value}": [\n{lines}\n ]')
     body = ",\n".join(tables)
-    costs.FILE.write_text(
-        f'{{"device": {json.dumps(measured["device"])}, "presets": {{\n{body}\n}}}}\n'
-    )
+    header = f'"device": {json.dumps(measured["device"])}'
+    costs.FILE.write_text(f'{{{header}, "presets": {{\n{body}\n}}}}\n')
 
 
 if __name__ == "__main__":

@@ -123,7 +123,16 @@ void emit(Job job, uint row, uint column, Sum4 sums) {
         return;
     }
     uvec4 columns = min(uvec4(column) + uvec4(0, 1, 2, 3), p.n - 1u);
+#ifdef EPILOGUE
+    // One copy of the epilogue in the code instead of four.
+    Sum4 values = sums;
+    ROLLED for (uint j = 0u; j < 4u; ++j) {
+        values = Sum4(values.yzw, finish(values.x, job.batch, row, columns.x));
+        columns = columns.yzwx;
+    }
+#else
     Sum4 values = Sum4(finish(sums.x, job.batch, row, columns.x), finish(sums.y, job.batch, row, columns.y),
                        finish(sums.z, job.batch, row, columns.z), finish(sums.w, job.batch, row, columns.w));
+#endif
     store_values(at, values, min(p.n - column, 4u));
 }

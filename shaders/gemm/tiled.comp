@@ -22,6 +22,7 @@ CONSTANT(20, uint, THREAD_N, 8u);
 CONSTANT(21, uint, SLICES, 1u);
 CONSTANT(22, uint, BUFFERS, 2u);
 CONSTANT(23, uint, LANES, 8u);  // invocations side by side before the next goes a row down
+CONSTANT(24, uint, PIN, 1u);    // the step by which the next tile's loads must be on their way
 
 const uint STEPS = TILE_K / SLICES;
 const uint DOWN = TILE_M / THREAD_M;
@@ -159,7 +160,7 @@ void main() {
         }
         UNROLL for (uint s = 0u; s < STEPS - 1u; ++s) {
             read_step(s + 1u, base + a_first, base + b_first);
-            if (s == 1u) { pin_loads(); }
+            if (s == PIN) { pin_loads(); }
             multiply_step(s);
         }
         if (BUFFERS == 1u) { sync_shared(); }

@@ -8,10 +8,18 @@ from dataclasses import dataclass
 from gcrun.core.resources import SHADERS
 from gcrun.ops.matmul.problem import Axes, K, M, N, Problem, View
 from gcrun.ops.matmul.tilings import Kind, Packed, Tiled, Tiling
-from gcrun.ops.plan import VECTOR_BYTES, Epilogue, Plan, Step, Window, builtin, fold_grid, window
+from gcrun.ops.plan import (
+    VECTOR_BYTES,
+    Epilogue,
+    Plan,
+    Step,
+    Window,
+    binding_bytes,
+    builtin,
+    fold_grid,
+    window,
+)
 from gcrun.runtime.device import Device
-
-_LARGEST_WINDOW = 1 << 31  # keeps the shaders' index arithmetic within 32 bits
 
 # The members of problem.glsl's PARAMS. A shader reads only some of them.
 _UNUSED_PARAMS = dict.fromkeys(
@@ -45,7 +53,7 @@ class Builder:
         self.product = product
         limits = device.info.limits
         slack = max(limits.binding_alignment, VECTOR_BYTES) + 2 * VECTOR_BYTES
-        self.limit = min(limits.max_storage_bytes, _LARGEST_WINDOW) - slack
+        self.limit = binding_bytes(limits) - slack
         self._steps: list[Step] = []
         self._once: list[Step] = []
         self._scratch: dict[Hashable, tuple[int, int]] = {}

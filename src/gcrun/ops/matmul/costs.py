@@ -38,8 +38,10 @@ def units_of(info: DeviceInfo) -> int:
     return info.compute_units or (64 if info.kind == "discrete" else 8)
 
 
-def counts(info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes, splits: int) -> list[float]:
-    batches, m, n, k = size
+def counts(
+    info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes, epilogue: bool = False
+) -> list[float]:
+    (batches, m, n, k), splits = size, tiling.splits
     rows, columns, step = tiling.tile(info, kind)
     if isinstance(tiling, Direct) and n == 1:
         rows, columns = columns, 1
@@ -48,7 +50,7 @@ def counts(info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes, splits: int
     share = groups / units_of(info)
     turns = ceil_div(groups, units_of(info))  # on the busiest unit
     unaligned = bool(k % 4 or n % 4)
-    in_parts = splits > 1
+    in_parts = splits > 1 or (epilogue and not tiling.holds_epilogue(info, kind))
     return [
         1,
         rounds,

@@ -12,6 +12,7 @@ from gcrun.core.dtypes import DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, Status
 from gcrun.core.options import Activation, ActivationLike, as_activation
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.epilogue import activation_epilogue
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
@@ -19,7 +20,7 @@ from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import TensorLike, call, info_of, result_info
-from gcrun.ops.plan import Epilogue, Plan, window
+from gcrun.ops.plan import Epilogue, Plan, binding_bytes, window
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
@@ -49,6 +50,10 @@ class Gemm(MatrixProduct):
     def name(self) -> str:
         return "gemm"
 
+    @property
+    def has_epilogue(self) -> bool:
+        return self.activation is not None
+
     def kind(self, a: TensorInfo) -> Kind:
         return kind_of(a.data_type)
 
@@ -69,8 +74,6 @@ class Gemm(MatrixProduct):
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         epilogue = None
         if self.activation is not None:
-            from gcrun.ops.elementwise.epilogue import activation_epilogue
-
             epilogue = activation_epilogue(self.activation, output)
         return self._plan(device, inputs, output, epilogue)
 
@@ -81,7 +84,7 @@ class Gemm(MatrixProduct):
         limits = device.info.limits
         # At worst the epilogue runs in reduce.comp, beside D, the partial sums and the addend.
         if 2 + self.has_addend + len(epilogue.inputs) > limits.max_storage_bindings or any(
-            window(device, 0, 0, info.total_size).size > min(limits.max_storage_bytes, 1 << 31)
+            window(device, 0, 0, info.total_size).size > binding_bytes(limits)
             for info in epilogue.inputs
         ):
             return None

@@ -40,6 +40,10 @@ class GemmLowp(MatrixProduct):
     def name(self) -> str:
         return "gemmlowp"
 
+    @property
+    def has_epilogue(self) -> bool:
+        return self.stage is not None
+
     def kind(self, a: TensorInfo) -> Kind:
         return Kind.I8
 

@@ -32,6 +32,10 @@ class MatrixProduct(Operation):
     @abc.abstractmethod
     def kind(self, a: TensorInfo) -> Kind: ...
 
+    @property
+    @abc.abstractmethod
+    def has_epilogue(self) -> bool: ...
+
     def may_overwrite(self, index: int) -> bool:
         return self.has_addend and index == 2
 
@@ -44,11 +48,14 @@ class MatrixProduct(Operation):
         found = problems(operands, self.transposes)
         return [stack_batches(problem) for problem in found] if stack else found
 
-    def choose(self, device: Device, kind: Kind, problem: Problem) -> tuple[GemmVariant, Tiling]:
-        return selection.choose(device.info, kind, problem.size, self.variant, self.split_precision)
+    def choose(
+        self, device: Device, kind: Kind, problem: Problem, epilogue: bool
+    ) -> tuple[GemmVariant, Tiling]:
+        size, split = problem.size, self.split_precision
+        return selection.choose(device.info, kind, size, self.variant, split, epilogue)
 
     def plan_product(self, device: Device, product: Product, found: Sequence[Problem]) -> Plan:
-        _, tiling = self.choose(device, product.kind, found[0])
+        _, tiling = self.choose(device, product.kind, found[0], product.epilogue is not None)
         return make_plan(device, product, found, tiling)
 
 
@@ -60,5 +67,5 @@ class ProductOperator(Operator):
         if not isinstance(operation, MatrixProduct):
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
         *inputs, output = (tensor.info for tensor in self._tensors)
-        problem = operation.problems(inputs, output)[0]
-        return operation.choose(self._device, operation.kind(inputs[0]), problem)[0]
+        kind, problem = operation.kind(inputs[0]), operation.problems(inputs, output)[0]
+        return operation.choose(self._device, kind, problem, operation.has_epilogue)[0]

@@ -70,6 +70,10 @@ class _Planner:
 
     def _finishes(self, block: Problem) -> bool:
         """Whether the multiplying shader can store the results itself."""
+        if self._builder.product.epilogue and not self._tiling.holds_epilogue(
+            self._info, self._kind
+        ):
+            return False
         return self._builder.result_bindings(block) + 2 <= self._info.limits.max_storage_bindings
 
     def _split(self, k: int) -> tuple[int, int]:

@@ -7,31 +7,38 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, UnsupportedError, status_of
 from gcrun.ops.matmul import costs, presets
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Direct, Kind, Tiled, Tiling, require
+from gcrun.ops.matmul.tilings import Kind, OnMatrixUnits, Tiling, require
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
 from gcrun.ops.plan import ceil_div
 from gcrun.runtime import tunings
 from gcrun.runtime.device import Device
 
 _SHORTEST_SPLIT_K = 64  # below it, the two parts' rounding outweighs that of an F32 sum
-_MOST_SUMS = 32  # per invocation; only discrete GPUs are sure to have registers for more
+_SMALL_WORK = 1 << 22  # products; on a CPU these run faster than the large tile compiles
 
 
 def choose(
-    info: DeviceInfo, kind: Kind, size: Axes, asked: GemmVariant | None, split: bool = False
+    info: DeviceInfo,
+    kind: Kind,
+    size: Axes,
+    asked: GemmVariant | None,
+    split: bool = False,
+    epilogue: bool = False,
 ) -> tuple[GemmVariant, Tiling]:
     """The variant with all its parameters, both by name and as the shader's tiling."""
     if asked is None and not split and (stored := _stored(info, kind, size)):
         return stored
     if asked is None:
         allowed = split and size.k >= _SHORTEST_SPLIT_K
-        for name, tiling in _ranked(info, kind, size):
-            if _suits(info, tiling) and _runs(info, kind, name, tiling, allowed):
+        for name, tiling in _ranked(info, kind, size, epilogue):
+            if _suits(info, kind, tiling) and _runs(info, kind, name, tiling, allowed):
                 return _named(name, tiling), tiling
         raise UnsupportedError(f"no GEMM variant fits the limits of {info}")
     tiling, problem = None, f"it is not for {kind.value} on this device"
@@ -60,7 +67,7 @@ def candidates(
 ) -> list[GemmVariant]:
     """What the tuner tries, the untuned choice first."""
     info, kind, size = device.info, Kind(as_data_type(data_type).value), Axes(1, m, n, k)
-    found = [(name, t) for name, t in _ranked(info, kind, size) if _suits(info, t)]
+    found = [(name, t) for name, t in _ranked(info, kind, size) if _suits(info, kind, t)]
     for name, tilings in (presets.FOR_GPUS if info.is_gpu else presets.FOR_CPUS).items():
         for tiling in tilings:
             if _runs(info, kind, name, tiling, False):
@@ -79,26 +86,22 @@ def with_splits(info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes) -> Ite
             yield dataclasses.replace(tiling, splits=splits)
 
 
-def _ranked(info: DeviceInfo, kind: Kind, size: Axes) -> list[tuple[str, Tiling]]:
+def _ranked(
+    info: DeviceInfo, kind: Kind, size: Axes, epilogue: bool = False
+) -> list[tuple[str, Tiling]]:
     """The defaults, the likely fastest first."""
+    is_vector = min(size.m, size.n) == 1
     if not info.is_gpu:
-        if min(size.m, size.n) == 1:
+        if is_vector:
             return [("gemv", presets.FOR_CPUS["gemv"][0])]
-        return [("cpu", presets.FOR_CPUS["cpu"][size.m <= 16])]
+        return [("cpu", presets.FOR_CPUS["cpu"][size.m <= 16 or math.prod(size) < _SMALL_WORK])]
     timed = [
-        (_estimate(info, kind, option, size, weights), name, option)
+        (np.dot(costs.counts(info, kind, option, size, epilogue), weights), name, option)
         for name, tiling, weights in costs.fitted(kind)
-        if _runs(info, kind, name, tiling, True)
+        if (name == "gemv" or not is_vector) and _runs(info, kind, name, tiling, True)
         for option in with_splits(info, kind, tiling, size)
     ]
     return [(name, tiling) for _, name, tiling in sorted(timed, key=lambda row: row[0])]
-
-
-def _estimate(
-    info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes, weights: tuple[float, ...]
-) -> float:
-    counts = costs.counts(info, kind, tiling, size, tiling.splits)
-    return math.fsum(count * weight for count, weight in zip(counts, weights, strict=True))
 
 
 def _presets_of(name: str, info: DeviceInfo, kind: Kind, size: Axes) -> list[Tiling]:
@@ -107,12 +110,9 @@ def _presets_of(name: str, info: DeviceInfo, kind: Kind, size: Axes) -> list[Til
     return [*ranked, *(tiling for table in tables for tiling in table.get(name, ()))]
 
 
-def _suits(info: DeviceInfo, tiling: Tiling) -> bool:
-    if not info.is_gpu or info.kind == "discrete":
-        return True
-    if isinstance(tiling, Tiled):
-        return tiling.thread_m * tiling.thread_n <= _MOST_SUMS
-    return not isinstance(tiling, Direct) or 4 * tiling.rows * tiling.quads <= _MOST_SUMS
+def _suits(info: DeviceInfo, kind: Kind, tiling: Tiling) -> bool:
+    has_registers = info.kind in ("discrete", "cpu") or isinstance(tiling, OnMatrixUnits)
+    return has_registers or tiling.is_light(info, kind)
 
 
 def _check(info: DeviceInfo, kind: Kind, name: str, tiling: Tiling, split: bool) -> None:

@@ -78,6 +78,16 @@ class Tiling(abc.ABC):
             f"it needs {shared} bytes of shared memory; the limit is {limits.max_shared_bytes}",
         )
 
+    def is_light(self, info: DeviceInfo, kind: Kind) -> bool:
+        """Whether an invocation holds so few sums that any GPU has registers for them."""
+        rows, columns, _ = self.tile(info, kind)
+        return rows * columns * getattr(self, "slices", 1) <= 32 * self.threads(info)
+
+    def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
+        """Beside an epilogue NVIDIA's compiler stops unrolling a large tile, which then runs up to
+        eight times slower. A second dispatch for the epilogue costs far less."""
+        return info.vendor != "nvidia" or self.is_light(info, kind)
+
     def constants(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         values = {name.upper(): value for name, value in asdict(self).items()}
         return {**values, "THREADS": self.threads(info)}
@@ -98,6 +108,7 @@ class Tiled(Tiling):
     slices: int = 1
     buffers: int = 2
     lanes: int = 8
+    pin: int = 1
 
     def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
         return self.tile_m, self.tile_n, self.tile_k
@@ -243,6 +254,9 @@ class Packed(OnMatrixUnits):
 
     def loops_per_round(self) -> int:
         return 64 * self.stages * (self.units_m + 1) * (self.units_n + 1)
+
+    def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
+        return info.vendor != "nvidia"
 
     def piece_words(self, info: DeviceInfo, kind: Kind) -> int:
         """The words that an invocation reads at once: its share of a matrix, and at most a row."""

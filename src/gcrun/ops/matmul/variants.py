@@ -22,7 +22,7 @@ FAMILIES: Mapping[str, type[Tiling]] = {
     "coopmat2": Coopmat2,
     "packed": Packed,
 }
-_MAY_BE_ZERO = ("as_held",)
+_MAY_BE_ZERO = ("as_held", "pin")
 _LARGEST_PARAMETER = 1024
 
 
