@@ -43,8 +43,11 @@ def as_float32(value: object, what: str) -> float:
     """`value` rounded to float32, as the shaders will see it."""
     if not isinstance(value, numbers.Real):
         raise GCError(f"{what} must be a real number, not {value!r}")
-    with np.errstate(over="ignore"):
-        return float(np.float32(float(value)))
+    try:
+        with np.errstate(over="ignore"):
+            return float(np.float32(float(value)))
+    except OverflowError:
+        raise GCError(f"{what} is too large for a float") from None
 
 
 def env_flag(name: str) -> bool:

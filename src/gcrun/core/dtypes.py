@@ -95,7 +95,10 @@ def _lookup(value: DataTypeLike) -> DataType:
         value = np.dtype(value.lower())
     if not isinstance(value, np.dtype | type):
         return as_enum(DataType, value, "data type")
-    dtype = np.dtype(value)
+    try:
+        dtype = np.dtype(value)
+    except TypeError as error:  # an abstract type, such as np.floating
+        raise GCError(f"{value} is not a data type: {error}") from None
     if dtype.names and not dtype.hasobject:
         return DataType.STRUCT
     kind = _PLAIN.get(dtype.newbyteorder("=")) if dtype.kind in "fiu" else None

@@ -117,6 +117,8 @@ class FixedPointStage:
 
 
 def _integers(value: int | Sequence[int], what: str, low: int, high: int) -> int | tuple[int, ...]:
-    if isinstance(value, Sequence | np.ndarray):
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Sequence):
         return tuple(as_int(item, what, low, high) for item in value)
     return as_int(value, what, low, high)

@@ -55,7 +55,7 @@ class TensorInfo:
         self._shape = () if shape is None else as_shape(shape)
         self._data_type = as_data_type(data_type, quantized=qinfo is not None)
         self._dtype: np.dtype[Any] = (
-            np.dtype(data_type).newbyteorder("=")
+            data_type.newbyteorder("=")
             if self._data_type is DataType.STRUCT and isinstance(data_type, np.dtype)
             else self._data_type.dtype
         )
@@ -134,6 +134,8 @@ class TensorInfo:
 
     @valid_region.setter
     def valid_region(self, region: tuple[Sequence[int], Sequence[int]]) -> None:
+        if not isinstance(region, Sequence) or len(region) != 2:
+            raise GCError(f"a valid region is (anchor, shape), not {region!r}")
         anchor, shape = as_shape(region[0]), as_shape(region[1])
         if not len(anchor) == len(shape) == len(self._shape) or any(
             a + n > extent for a, n, extent in zip(anchor, shape, self._shape, strict=True)
@@ -191,7 +193,7 @@ class TensorInfo:
 
 def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     """A shape as a tuple of non-negative ints, at most MAX_RANK of them."""
-    extents = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    extents = tuple(shape) if np.iterable(shape) else (shape,)
     if len(extents) > MAX_RANK:
         raise GCError(f"a tensor has at most {MAX_RANK} dimensions, not {len(extents)}: {extents}")
     return tuple(n if type(n) is int and n >= 0 else as_int(n, "an extent", 0) for n in extents)
@@ -200,7 +202,7 @@ def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
 def _as_padding(padding: int | Sequence[int]) -> Padding:
     if type(padding) is int and padding == 0:
         return Padding()
-    sides = tuple(padding) if isinstance(padding, Iterable) else (padding,) * 4
+    sides = tuple(padding) if np.iterable(padding) else (padding,) * 4
     if len(sides) != 4:
         raise GCError(f"padding is one number or (top, right, bottom, left), not {padding!r}")
     return Padding(*(as_int(side, "padding", 0) for side in sides))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.runtime.tensor import GCTensor
@@ -24,19 +26,21 @@ class GCAccessor:
 
     def __enter__(self) -> Array:
         tensor, info = self._tensor, self._tensor.info
+        tensor._check_writable()
         self._storage = tensor._read_storage()
         self._memory = tensor._ready()
         if self._padding:
             self._view = self._storage.view(info.dtype).reshape(info._padded_shape())
         else:
-            self._view = info._view(self._storage)[(*info.valid_region.slices, ...)]
-        tensor._mapped = True
+            region: Any = (*info.valid_region.slices, ...)  # with the dots, 0-d gives a view too
+            self._view = info._view(self._storage)[region]
+        tensor.device._mapped.add(self._memory)
         tensor._epoch += 1
         return self._view
 
     def __exit__(self, *_: object) -> None:
         tensor = self._tensor
-        tensor._mapped = False
+        tensor.device._mapped.discard(self._memory)
         self._view.flags.writeable = False
         # Not through the tensor: it may have been freed, while a reshaped twin lives on.
         with tensor.device._driver as backend:

@@ -30,9 +30,7 @@ class Repeat(NamedTuple):
 
     def run(self, device: Device) -> bool:
         """Run the work, unless something has changed."""
-        tensors = [
-            tensor for ref in self.tensors if (tensor := ref()) is not None and not tensor._mapped
-        ]
+        tensors = [tensor for ref in self.tensors if (tensor := ref()) is not None]
         if len(tensors) != len(self.tensors) or self.info is not device._info:
             return False
         device._run(self.work, tensors)

@@ -73,6 +73,9 @@ class CommandList:
                 self._memories[id(tensor)] = tensor._ready("a recorded tensor")
                 self._tensors.append(tensor)
 
+    def _uses(self, memory: Memory) -> bool:
+        return memory in self._memories.values()
+
     def _writes(self, memory: Memory) -> bool:
         return any(
             slot.writable and not isinstance(binding, bytes) and binding.buffer is memory.buffer

@@ -58,6 +58,7 @@ class Device:
         self._info = backend.info
         self._pool = Pool(backend.info)
         self._closed = False
+        self._mapped: set[Memory] = set()  # held by accessors
         self._cache: dict[Hashable, Any] = {}  # kernels and plans that end with the device
 
     @property
@@ -142,6 +143,10 @@ class Device:
 
     def _run(self, work: Work, tensors: Sequence[GCTensor], *, now: bool = False) -> None:
         """Run work that uses `tensors`, or record it unless `now`."""
+        if self._mapped:  # work that was bound earlier has not looked at its tensors again
+            for tensor in tensors:
+                if tensor._mapped:
+                    tensor._ready("a tensor of this launch")
         if not now and (commands := recording.get()) is not None:
             commands._add(self, work, tensors)
             return

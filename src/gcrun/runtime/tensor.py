@@ -32,7 +32,6 @@ class GCTensor:
         self._info = TensorInfo() if info is None else info.copy()
         self._device = as_device(device)
         self._memory: Memory | None = None
-        self._mapped = False
         self._epoch = 0  # moves whenever work that was bound to this tensor must be checked again
 
     @property
@@ -73,9 +72,10 @@ class GCTensor:
 
     def free(self) -> None:
         """Let go of the memory. Work that is already queued still finishes."""
-        self._memory = None
-        self._info._resizable = True
-        self._epoch += 1
+        if self._memory is not None:
+            self._memory = None
+            self._info._resizable = True
+            self._epoch += 1
 
     def numpy(self) -> Array:
         """A copy of the elements, once earlier work has finished. Quantized ones come raw."""
@@ -90,6 +90,7 @@ class GCTensor:
                 f"cannot write {values.dtype} {values.shape} into a tensor of "
                 f"{self.dtype} {self.shape}"
             )
+        self._check_writable()
         if self._info.is_dense:
             storage = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         else:
@@ -139,6 +140,11 @@ class GCTensor:
     def __rmatmul__(self, other: Any) -> GCTensor:
         return _operate("gemm", other, self)
 
+    @property
+    def _mapped(self) -> bool:
+        """Whether an accessor holds the memory, through this tensor or a reshape of it."""
+        return self._memory in self._device._mapped
+
     def _attach(self, memory: Memory) -> None:
         """Use `memory`, which another tensor may share."""
         self._memory = memory
@@ -162,6 +168,14 @@ class GCTensor:
     def _range(self, what: str = "the tensor") -> Range:
         """Exactly the tensor's bytes, padding included."""
         return Range(self._ready(what).buffer, 0, self._info.total_size)
+
+    def _check_writable(self) -> None:
+        """A write happens at once, so it would overtake launches that were recorded before it."""
+        if (commands := recording.get()) is not None and commands._uses(self._ready()):
+            raise GCError(
+                "writes from the host are not recorded, and the command list already uses this "
+                "tensor; write it after the `with` block, or use a second tensor"
+            )
 
     def _read_storage(self) -> Array:
         """All bytes, padding included."""
