@@ -1,0 +1,100 @@
+"""A driver that is missing, loses its device or never finishes. Each runs in a new process."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gcrun.backends import waiting
+from gcrun.core.errors import GCError
+
+FAULT = """
+import ctypes, sys, threading, time
+import numpy as np
+import gcrun
+from gcrun import toolchain
+from gcrun.backends.vulkan import backend
+
+path, name = sys.argv[1:]
+faulty, real = ctypes.CDLL(path), ctypes.CDLL(toolchain.vulkan_loader())
+lookup = ctypes.cast(real.vkGetInstanceProcAddr, ctypes.c_void_p)
+ctypes.c_void_p.in_dll(faulty, "real_lookup").value = lookup.value
+toolchain.vulkan_loader = lambda: path
+backend.CLOSE_TIMEOUT = 0.1
+fault = ctypes.c_int.in_dll(faulty, name)
+
+ticks = []
+def tick():
+    while True:
+        time.sleep(0.001)
+        ticks.append(None)
+
+x = gcrun.tensor(np.uint32([1]), device="vulkan")
+x.device.sync()
+sys.setswitchinterval(100)  # from here on, only a call that lets go of the GIL lets others run
+threading.Thread(target=tick, daemon=True).start()
+fault.value = 1
+for _ in range(2):
+    try:
+        x.write(np.uint32([2]))
+        x.numpy()
+    except gcrun.DeviceLostError as error:
+        seen = len(ticks)
+        print(error)
+print(seen)
+x.device.close()
+fault.value = 0
+print(gcrun.tensor(np.uint32([3]), device="vulkan").numpy())
+"""
+
+
+@pytest.fixture(scope="module")
+def faulty_loader(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler to build the faulty loader")
+    library = tmp_path_factory.mktemp("loader") / "libfaulty.so"
+    source = Path(__file__).with_name("faulty_loader.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    return library
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("lose_submits", "ErrorDeviceLost"),
+        ("lose_waits", "ErrorDeviceLost"),
+        ("never_finish", "did not finish its work within 0.5 s"),
+    ],
+)
+def test_a_failing_device_is_an_error_and_opens_again(python, faulty_loader, fault, cause):
+    done = python("-c", FAULT, faulty_loader, fault, GCRUN_TIMEOUT="0.5")
+    assert done.returncode == 0, done.stderr
+    first, second, ticks, fresh = done.stdout.splitlines()
+    assert cause in first
+    assert "was lost earlier" in second
+    assert fresh == "[3]"
+    if fault == "never_finish":
+        assert int(ticks) > 0, "the wait held the GIL"
+
+
+def test_a_missing_driver_is_named_with_its_cure(python, tmp_path):
+    nowhere = str(tmp_path / "none.json")
+    code = "import gcrun; gcrun.device('vulkan')"
+    done = python("-c", code, VK_DRIVER_FILES=nowhere, VK_ICD_FILENAMES=nowhere)
+    assert "UnsupportedError: there is no device 'vulkan'" in done.stderr
+    assert f"VK_DRIVER_FILES allows only {nowhere}" in done.stderr
+    assert "mesa-vulkan-drivers" in done.stderr
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("", 600), ("0", float("inf")), (" 2.5 ", 2.5)])
+def test_the_timeout_comes_from_the_environment(monkeypatch, text, seconds):
+    monkeypatch.setenv("GCRUN_TIMEOUT", text)
+    assert waiting.timeout() == seconds
+
+
+@pytest.mark.parametrize("text", ["-1", "nan", "10s"])
+def test_a_bad_timeout_is_refused(monkeypatch, text):
+    monkeypatch.setenv("GCRUN_TIMEOUT", text)
+    with pytest.raises(GCError, match="GCRUN_TIMEOUT must be a number"):
+        waiting.timeout()

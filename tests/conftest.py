@@ -1,0 +1,80 @@
+"""What holds for the whole suite. The `gc_` fixtures come from gcrun's own pytest plugin."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+import gcrun
+from gcrun.core.arguments import env_flag
+from gcrun.runtime import choice
+
+INCREMENT = """#version 310 es
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer X { uint x[]; };
+void main() { x[gl_WorkGroupID.x] += 1u; }"""
+
+
+def pytest_sessionstart():
+    """With GCRUN_REQUIRE_GLES=1, a system without GLES fails the run instead of skipping tests."""
+    if env_flag("GCRUN_REQUIRE_GLES"):
+        _require("gles", "GCRUN_REQUIRE_GLES")
+    if os.environ.get("GCRUN_VALIDATION"):
+        _require("vulkan", "GCRUN_VALIDATION")
+
+
+def _require(name, variable):
+    try:
+        gcrun.device(name)
+    except gcrun.GCError as error:
+        pytest.exit(f"{variable} is set, but {error}", pytest.ExitCode.TESTS_FAILED)
+
+
+@pytest.fixture(autouse=True)
+def silent_validation_layer(request):
+    """With GCRUN_VALIDATION set, a test fails if the layer reports, unless it is gc_unchecked."""
+    yield
+    if not os.environ.get("GCRUN_VALIDATION"):
+        return
+    messages = []
+    for device in choice.open_devices():
+        if device.info.backend == "vulkan":
+            with device._driver as backend:
+                backend.sync()
+                messages += backend.messages()
+    if messages and not request.node.get_closest_marker("gc_unchecked"):
+        pytest.fail("\n".join(["the validation layer reported:", *messages]), pytrace=False)
+
+
+@pytest.fixture
+def private_device(gc_device):
+    """The test's device opened a second time, to close or break, with an empty pool."""
+    info = gc_device.info
+    backend = choice._backend(info.backend).open_device(info.index)
+    with contextlib.closing(gcrun.Device(backend)) as device:
+        yield device
+
+
+@pytest.fixture
+def increment_source():
+    """A shader for both backends: workgroup i adds 1 to x[i]."""
+    return INCREMENT
+
+
+@pytest.fixture
+def python():
+    """Runs Python with these arguments in a new process. Keywords go into its environment."""
+
+    def python(*arguments, **environment):
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+
+    return python

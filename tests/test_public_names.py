@@ -1,0 +1,54 @@
+"""The stable surface. A name may be added here, but none may ever be taken away."""
+
+import importlib
+
+import pytest
+
+PUBLIC = {
+    "gcrun": """
+        Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
+        DeviceLostError FixedPointStage GCAccessor GCActivationLayer GCArithmeticAddition
+        GCArithmeticDivision GCArithmeticSubtraction GCCast GCElementwiseMax GCElementwiseMin
+        GCElementwisePower GCElementwiseSquaredDiff GCError GCGEMM GCGEMMInterleave4x4
+        GCGEMMInterleaveBlocked GCGEMMLowp GCGEMMTranspose1xW GCPReluLayer
+        GCPixelWiseMultiplication GCReshapeLayer GCTensor GCTranspose GCWarning GemmVariant
+        Kernel OutOfMemoryError Padding QuantizationInfo RoundingPolicy Sketch Status TensorInfo
+        UnsupportedError ValidRegion Workload bench device devices fuse ops reference tensor
+        testing
+    """,
+    "gcrun.ops": """
+        activation add cast div gemm gemmlowp interleave4x4 interleave_blocked maximum minimum
+        mul pow prelu reshape squared_diff sub transpose transpose1xw
+    """,
+    "gcrun.testing": """
+        AbsoluteTolerance BoundTolerance CheckError CheckReport Dataset Finding
+        RelativeTolerance Report Tolerance ULPTolerance ValidationError WrapTolerance check
+        combine compare concat dataset_names fill gemm_tolerance load_dataset make
+        required_padding run_script validate validate_border validate_padding
+        validate_valid_region validate_wrap zip
+    """,
+    "gcrun.reference": """
+        activation add cast dequantize div gemm gemmlowp interleave4x4 interleave_blocked
+        maximum minimum mul pow prelu quantize reshape squared_diff sub transpose transpose1xw
+    """,
+    "gcrun.bench": """
+        Ceilings Timing Trial TuneResult ceilings measure tune tune_gemm tuned
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names_are_these(name):
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == sorted(PUBLIC[name].split())
+    assert all(getattr(module, member) is not None for member in module.__all__)
+
+
+def test_the_commands_are_these():
+    commands = importlib.import_module("gcrun.cli.main").COMMANDS
+    assert " ".join(sorted(commands)) == "bench compare compile devices run setup tune validate"
+
+
+def test_importing_gcrun_and_its_pytest_plugin_loads_no_numpy(python):
+    code = "import sys, gcrun.bench, gcrun.testing.plugin; print('numpy' in sys.modules)"
+    assert python("-c", code).stdout == "False\n"
