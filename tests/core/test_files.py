@@ -4,7 +4,7 @@ import pytest
 
 from gcrun import GCError
 from gcrun.core.documents import read_document
-from gcrun.core.files import write_atomically
+from gcrun.core.files import write_atomically, write_file
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypatch):
@@ -19,6 +19,11 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypa
     with pytest.raises(OSError, match="no space"):
         write_atomically(path, b"new")
     assert [(each, each.read_bytes()) for each in path.parent.iterdir()] == [(path, b"old")]
+
+
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(GCError, match=r"cannot write .*: Is a directory"):
+        write_file(tmp_path, b"")
 
 
 def test_a_write_goes_through_a_link(tmp_path):

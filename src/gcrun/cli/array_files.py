@@ -11,7 +11,7 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
-from gcrun.core.files import write_atomically
+from gcrun.core.files import write_file
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 
@@ -54,7 +54,4 @@ def save(path: Path, content: Array | Mapping[str, Array]) -> None:
             for name, array in content.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
-    try:
-        write_atomically(path, data.getvalue())
-    except OSError as error:
-        raise GCError(f"cannot write {path}: {error.strerror}") from error
+    write_file(path, data.getvalue())

@@ -10,7 +10,7 @@ import typer
 from gcrun.cli.common import JsonOption, console, write_json
 from gcrun.cli.launching import DefineOption, IncludeOption, parse_defines
 from gcrun.core.errors import GCError
-from gcrun.core.files import write_atomically
+from gcrun.core.files import write_file
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -51,10 +51,7 @@ def command(
     if output is not None:
         if output.exists() and output.samefile(shader):
             raise GCError(f"{output} is the shader itself; name another file with -o")
-        try:
-            write_atomically(output, compiled.spirv)
-        except OSError as error:
-            raise GCError(f"cannot write {output}: {error.strerror}") from error
+        write_file(output, compiled.spirv)
     if json:
         write_json(json, report)
     _print(report)

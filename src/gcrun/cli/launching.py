@@ -60,10 +60,7 @@ def parse_groups(
         return as_groups(parse_sizes(groups, "--groups"))
     if invocations is None or groups is not None:
         raise GCError("give the size of the launch with either --groups or --invocations")
-    variant = kernel._variant(arguments)
-    wanted = as_groups(parse_sizes(invocations, "--invocations"))
-    sides = zip(wanted, variant.interface.local_size(variant.constants), strict=True)
-    return as_groups([-(-count // side) for count, side in sides])
+    return kernel._covering(parse_sizes(invocations, "--invocations"), arguments)
 
 
 def split_named(word: str) -> tuple[str | None, str]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from gcrun.cli import array_files
 from gcrun.cli.launching import is_output, parse_arguments, parse_groups, split_named
+from gcrun.cli.problem import tolerance
 from gcrun.cli.run_result import Result, Watch
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
-from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance
 from gcrun.testing.validator import compare
 
 
@@ -60,7 +60,7 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
     for path, content in files:
         array_files.save(path, content)
         print(f"wrote {path}")
-    rule = RelativeTolerance(wanted.rtol) if wanted.rtol else AbsoluteTolerance(wanted.atol)
+    rule = tolerance(wanted.rtol, wanted.atol)
     for name, actual, expected in pairs:
         report = compare(actual, expected, rule, absolute_fallback=wanted.atol)
         if not report.passed:

@@ -6,6 +6,8 @@ import os
 import uuid
 from pathlib import Path
 
+from gcrun.core.errors import GCError
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` with `data` in one step; on any failure the old file stays as it was."""
@@ -20,3 +22,11 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """`write_atomically` for a file that the user asked for: a failure is a GCError."""
+    try:
+        write_atomically(path, data)
+    except OSError as error:
+        raise GCError(f"cannot write {path}: {error.strerror}") from error

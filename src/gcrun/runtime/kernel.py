@@ -214,6 +214,13 @@ class Kernel:
             variant.checked_for = info
         return variant
 
+    def _covering(self, invocations: Groups, values: Mapping[str, object]) -> tuple[int, int, int]:
+        """The workgroups that hold so many invocations, with the constants among `values`."""
+        variant = self._variant(values)
+        local_size = variant.interface.local_size(variant.constants)
+        sides = zip(as_groups(invocations), local_size, strict=True)
+        return as_groups([-(-count // side) for count, side in sides])
+
     def _build(
         self, shader: Shader, variant: _Variant, groups: tuple[int, int, int], push: bytes
     ) -> Dispatch:
