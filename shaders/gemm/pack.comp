@@ -33,7 +33,8 @@ void stage(Job job, uvec2 at, Quad quad) {
     }
     values = scaled(values, exponents);
     // Rounded on the bits, as a compiler may drop a conversion to F16 and back.
-    vec4 high = uintBitsToFloat((floatBitsToUint(values) + 0x1000u) & 0xffffe000u);
+    uvec4 bits = floatBitsToUint(values);
+    vec4 high = uintBitsToFloat((min(bits & 0x7fffffffu, 0x7fc00000u) + 0x1000u & 0xffffe000u) | (bits & 0x80000000u));
     high = mix(high, vec4(0.0), lessThan(abs(values), vec4(1.0 / 16384.0)));
     square[SQUARE * PITCH + index] = Factor4((values - high) * 2048.0);
     values = high;
