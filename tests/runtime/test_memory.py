@@ -107,10 +107,10 @@ def test_a_binding_is_the_tensors_size_whatever_the_pool_holds(private_device):
     source = """#version 310 es
         layout(local_size_x = 1) in;
         layout(std430, binding = 0) buffer X { int x[]; };
-        void main() { x[0] = x.length(); }"""
+        void main() { x[gl_WorkGroupID.x] = x.length(); }"""
     kernel = gcrun.Kernel(source, device=private_device)
     for length in (60, 3, 17):
         x = gcrun.tensor(np.zeros(length, np.int32), device=private_device)
-        kernel[1](x=x)
-        assert x.numpy()[0] == length
+        kernel[length](x=x)
+        assert x.numpy().tolist() == [length] * length
         x.free()
