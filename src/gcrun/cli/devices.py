@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import re
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,9 +39,10 @@ def command(
 
     Example: gcrun devices --device vulkan --features
     """
-    from gcrun.runtime.choice import device
+    from gcrun.runtime.choice import BACKENDS, _listed, device
 
-    infos, problems = _survey() if name is None else ([device(name).info], {})
+    problems: list[str] = []
+    infos = list(_listed(BACKENDS, problems)) if name is None else [device(name).info]
     default = _default_id()
     output = console()
     for info in infos:
@@ -50,27 +50,14 @@ def command(
         output.print(f"{info.id}  {info.name}{mark}", style="bold")
         output.print(_table(info, all_features))
         output.print()
-    for backend, problem in problems.items():
-        output.print(f"{backend}: {problem}")
+    for problem in problems:
+        output.print(problem)
     if json_file:
         devices = [_as_json(info) for info in infos]
         report = {"default": default, "devices": devices, "unavailable": problems}
         write_json(json_file, {"version": JSON_VERSION, **report})
     if not infos:
         raise UnsupportedError("there is no device")
-
-
-def _survey() -> tuple[list[DeviceInfo], dict[str, str]]:
-    """All devices, and why a backend has none."""
-    from gcrun.runtime.choice import BACKENDS
-
-    infos, problems = [], {}
-    for backend in BACKENDS:
-        try:
-            infos += importlib.import_module(f"gcrun.backends.{backend}").list_devices()
-        except UnsupportedError as error:
-            problems[backend] = str(error)
-    return infos, problems
 
 
 def _default_id() -> str | None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from gcrun.core.arguments import env_flag
+
 
 def cache_dir() -> Path:
     """$GCRUN_CACHE_DIR, else the user's cache folder. It may be missing or unwritable."""
@@ -18,8 +20,7 @@ def cache_dir() -> Path:
 
 def offline() -> bool:
     """Whether $GCRUN_OFFLINE forbids downloads."""
-    value = os.environ.get("GCRUN_OFFLINE", "").strip().lower()
-    return value not in ("", "0", "false", "no", "off")
+    return env_flag("GCRUN_OFFLINE")
 
 
 def channel() -> str:

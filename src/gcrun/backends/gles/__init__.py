@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import typing
 
 from gcrun.backends.gles import egl
 from gcrun.backends.gles.backend import GlesBackend
 from gcrun.backends.gles.describe import describe
 from gcrun.backends.gles.thread import DriverThread
-from gcrun.backends.info import DeviceInfo
+from gcrun.backends.info import DeviceInfo, DeviceKind
 from gcrun.backends.protocol import Backend
 from gcrun.core.errors import UnsupportedError
-
-_PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -33,7 +32,7 @@ def open_device(index: int) -> Backend:
 def _devices() -> list[tuple[DeviceInfo, int]]:
     with contextlib.closing(DriverThread()) as thread:
         found = thread.call(_survey, timed=False)
-    found.sort(key=lambda device: _PREFERENCE.index(device[0].kind))
+    found.sort(key=lambda device: typing.get_args(DeviceKind).index(device[0].kind))
     return [
         (dataclasses.replace(info, index=index), display)
         for index, (info, display) in enumerate(found)

@@ -14,6 +14,7 @@ from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
 from gcrun.backends.gles.program import Program
 from gcrun.backends.protocol import Binding, Range
+from gcrun.shader.types import round_up
 
 Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
 
@@ -105,13 +106,14 @@ class Encoder:
 
     def _range(self, target: int, binding: Binding) -> tuple[int, int, int]:
         if isinstance(binding, bytes):
+            size = round_up(max(len(binding), 1), _VEC4)
             if binding not in self._offsets:
                 self._offsets[binding] = len(self._blocks)
-                self._blocks += binding.ljust(_round_up(len(binding), self._alignment), b"\0")
-            return self._stream, self._offsets[binding], _round_up(len(binding), _VEC4)
+                self._blocks += binding.ljust(round_up(size, self._alignment), b"\0")
+            return self._stream, self._offsets[binding], size
         buffer, offset, size = binding
         if target == c.UNIFORM_BUFFER:
-            size = min(_round_up(size, _VEC4), buffer.size - offset)
+            size = min(round_up(size, _VEC4), buffer.size - offset)
         return buffer.name, offset, max(size, 1)  # GL has no empty range
 
     def _transfer(self, command: Copy | Write) -> None:
@@ -134,7 +136,3 @@ class Encoder:
         if bits := readers & self._unseen_by:
             self._calls.append((self._gl.MemoryBarrier, (bits,)))
             self._unseen_by &= ~bits
-
-
-def _round_up(size: int, step: int) -> int:
-    return -(-max(size, 1) // step) * step
