@@ -154,7 +154,7 @@ def interrupted(then):
     raise AssertionError("the dispatch ended before Ctrl-C was heard")
 
 
-def timed_out(seconds):
+def timed_out(seconds, then):
     launch, x = long_work(float(seconds))
     os.environ["GCRUN_TIMEOUT"] = "0.1"
     messages = []
@@ -164,6 +164,8 @@ def timed_out(seconds):
         except gcrun.DeviceLostError as error:
             messages.append(str(error))
     del os.environ["GCRUN_TIMEOUT"]
+    if then == "reopen":
+        check_that_the_device_works()
     return {"messages": messages}
 
 

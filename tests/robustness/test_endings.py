@@ -42,9 +42,11 @@ def test_ctrl_c_ends_the_program_in_the_usual_way(start):
 
 
 # The longer dispatch is still running when the process exits.
-@pytest.mark.parametrize("seconds", [1, pytest.param(15, marks=pytest.mark.nightly)])
-def test_work_that_outlasts_the_timeout_is_an_error(start, finish, seconds):
-    first, later = finish(start("timed_out", seconds))["messages"]
+@pytest.mark.parametrize(
+    ("seconds", "then"), [(1, "reopen"), pytest.param(15, "exit", marks=pytest.mark.nightly)]
+)
+def test_work_that_outlasts_the_timeout_is_an_error(start, finish, seconds, then):
+    first, later = finish(start("timed_out", seconds, then))["messages"]
     assert "GCRUN_TIMEOUT" in first
     assert "was lost earlier" in later
 
