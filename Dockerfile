@@ -32,6 +32,8 @@ RUN python3 -m venv /opt/gcrun/venv \
  && gcrun bench \
  && chmod -R a+rwX "$GCRUN_CACHE_DIR/shaders" \
  && chmod 1777 "$GCRUN_CACHE_DIR"
+# The downloader is large, and has nothing left to fetch.
+RUN pip uninstall --yes py-rattler
 
 FROM system
 COPY --from=build /opt/gcrun /opt/gcrun
