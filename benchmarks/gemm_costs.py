@@ -20,8 +20,9 @@ import numpy as np
 
 import gcrun
 from gcrun.ops.matmul import costs, presets, selection
+from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, Packed, Tiling
+from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.testing import load_dataset
 
 Row = dict[str, Any]

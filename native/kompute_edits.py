@@ -11,7 +11,7 @@ class Edit(NamedTuple):
     file: str
     pattern: str
     replacement: str
-    count: int  # how often the pattern must match
+    matches: int  # how often the pattern must match
 
 
 def _checked(file: str, calls: str, count: int) -> Edit:
@@ -80,7 +80,7 @@ def apply(source: Path) -> None:
     for edit in EDITS:
         path = source / edit.file
         text, count = re.subn(edit.pattern, edit.replacement, path.read_text("utf-8"))
-        if count != edit.count:
+        if count != edit.matches:
             raise SystemExit(f"{path} is not Kompute 0.9.0: {edit.pattern} matched {count} times")
         path.write_text(text, "utf-8")
     for name in {edit.file for edit in EDITS}:

@@ -17,6 +17,20 @@ layout(std430, binding = 0) buffer X { uint x[]; };
 void main() { x[gl_WorkGroupID.x] += 1u; }"""
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite uses up to four cores. Named files, and -n 0, run in this process."""
+    whole = config.args_source != pytest.Config.ArgsSource.ARGS and not config.option.usepdb
+    if whole and getattr(config.option, "numprocesses", 0) is None and not _is_worker(config):
+        config.option.numprocesses = min(4, len(os.sched_getaffinity(0)))
+        config.option.dist = "worksteal"
+    return (yield)
+
+
+def _is_worker(config):
+    return hasattr(config, "workerinput")
+
+
 def pytest_sessionstart():
     """With GCRUN_REQUIRE_GLES=1, a system without GLES fails the run instead of skipping tests."""
     if env_flag("GCRUN_REQUIRE_GLES"):

@@ -65,7 +65,10 @@ void read_block(bool side, Job job, uint line, uint k, out Sum4 block[4]) {
 // Takes the sums of quad `index` of the workgroup's tile.
 void emit_quad(Job job, uint index, Sum4 sums) {
     if (FLIP) {
-        for (uint j = 0u; j < 4u; ++j) emit(job, job.row + index * 4u + j, 0u, Sum4(sums[j]));
+        ROLLED for (uint j = 0u; j < min(4u, p.m); ++j) {
+            emit(job, job.row + index * 4u + j, job.column, sums);  // of which only the first is in D
+            sums = sums.yzwx;
+        }
     } else {
         emit(job, job.row + index / ACROSS, job.column + index % ACROSS * 4u, sums);
     }

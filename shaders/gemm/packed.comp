@@ -83,6 +83,12 @@ void multiply(uint stage, uint a_step, uint b_step) {
     }
 }
 
+void run_stage(uint stage, uint a_step, uint b_step, uint lane) {
+    fetch((stage + STAGES - 1u) % STAGES, a_step + STAGES - 1u, b_step + STAGES - 1u, lane);
+    subgroupBarrier();  // or the compiler gathers a whole round's loads, and runs out of registers
+    multiply(stage, a_step, b_step);
+}
+
 // Undoes what packing did to the values.
 Sum4 restore(Job job, uint row, uint column, Sum4 packed_sums) {
 #ifdef F16
@@ -122,12 +128,7 @@ void main() {
     uint first = job.k_begin / UNIT_K;
     UNROLL for (uint s = 0u; s < STAGES - 1u; ++s) fetch(s, a_first + first + s, b_first + first + s, lane);
     ROLLED for (uint at = first; at * UNIT_K < job.k_end; at += STAGES) {
-        UNROLL for (uint s = 0u; s < STAGES; ++s) {
-            uint ahead = at + s + STAGES - 1u;
-            fetch((s + STAGES - 1u) % STAGES, a_first + ahead, b_first + ahead, lane);
-            subgroupBarrier();  // or the compiler gathers a whole round's loads, and runs out of registers
-            multiply(s, a_first + at + s, b_first + at + s);
-        }
+        REPEAT_4(0u, s, STAGES, run_stage(s, a_first + at + s, b_first + at + s, lane);)
     }
 
     // Which invocation holds which sum is not known, so they leave through shared memory.

@@ -36,6 +36,17 @@
 #define sync_shared() memoryBarrierShared(); barrier()
 #endif
 
+// `body` for name = 0, 1, ... below `count`, which is at most 32, written out. NVIDIA's compiler may
+// leave a large outer loop rolled in spite of UNROLL, and its register arrays then go to memory.
+#define REPEAT_1(at, name, count, body) if (at < (count)) { uint name = at; body }
+#define REPEAT_4(at, name, count, body)                                         \
+    REPEAT_1(at, name, count, body) REPEAT_1(at + 1u, name, count, body)        \
+    REPEAT_1(at + 2u, name, count, body) REPEAT_1(at + 3u, name, count, body)
+#define REPEAT_16(at, name, count, body)                                        \
+    REPEAT_4(at, name, count, body) REPEAT_4(at + 4u, name, count, body)        \
+    REPEAT_4(at + 8u, name, count, body) REPEAT_4(at + 12u, name, count, body)
+#define REPEAT(name, count, body) REPEAT_16(0u, name, count, body) REPEAT_16(16u, name, count, body)
+
 // NVIDIA's scheduler moves a load down to its use, which undoes prefetching. With PIN_LOADS defined,
 // loads from a PINNABLE buffer stay above pin_loads(), which itself compiles to nothing.
 #ifdef PIN_LOADS

@@ -118,6 +118,12 @@ void multiply_step(uint k) {
     }
 }
 
+void inner_step(uint k, uint a_first, uint b_first) {
+    read_step(k + 1u, a_first, b_first);
+    if (k == PIN) { pin_loads(); }
+    multiply_step(k);
+}
+
 // The row and the quad, within the tile, of sums[i] of the invocation at (x, y).
 uvec2 sum_position(uint i, uint x, uint y) {
     uint row = i / QUADS_N;
@@ -158,11 +164,7 @@ void main() {
         UNROLL for (uint i = 0u; i < LOADS; ++i) {
             fetched[i] = read_at(side_of(i), addresses[i] + address_step(side_of(i), ahead));
         }
-        UNROLL for (uint s = 0u; s < STEPS - 1u; ++s) {
-            read_step(s + 1u, base + a_first, base + b_first);
-            if (s == PIN) { pin_loads(); }
-            multiply_step(s);
-        }
+        REPEAT(s, STEPS - 1u, inner_step(s, base + a_first, base + b_first);)
         if (BUFFERS == 1u) { sync_shared(); }
         else base = BUFFER_QUADS - base;
         stash(base, TILE_K);

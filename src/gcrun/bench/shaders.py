@@ -171,7 +171,7 @@ class ShaderJob(Job):
     def run(self, device: Device, task: Any, seconds: float) -> Result:
         kernel, constants = self.code.kernel(device, task["params"])
         arguments = copy.deepcopy(self.arguments) | constants
-        groups = task.get("groups") or _covering(kernel, arguments, task["invocations"])
+        groups = task.get("groups") or kernel._covering(task["invocations"], arguments)
         kernel[groups](**arguments)
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations", groups))))
         result = Result(self.code.name, "", size, verdict="ok" if self._expect else "unchecked")
@@ -183,12 +183,6 @@ class ShaderJob(Job):
         commands = _captured(kernel, groups, copy.deepcopy(self.arguments) | constants)
         timing = measure(commands, seconds=seconds)
         return dataclasses.replace(result, bytes=_traffic(commands), timing=timing)
-
-
-def _covering(kernel: Kernel, arguments: Mapping[str, Any], invocations: list[int]) -> list[int]:
-    variant = kernel._variant(arguments)
-    sides = zip(invocations, variant.interface.local_size(variant.constants), strict=True)
-    return [-(-count // side) for count, side in sides]
 
 
 def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any]) -> CommandList:

@@ -23,8 +23,9 @@ from gcrun.cli.launching import (
     InvocationsOption,
     parse_defines,
 )
-from gcrun.cli.reports import check_writable, plain_table, split_commas, write_report
+from gcrun.cli.reports import check_writable, plain_table, split_commas
 from gcrun.core.errors import DeviceLostError, GCError
+from gcrun.core.files import write_file
 
 if TYPE_CHECKING:
     from gcrun.bench.peaks import Ceilings
@@ -123,7 +124,7 @@ def command(
     if json:
         write_json(json, as_json(results, opened.info, top))
     if plot:
-        write_report(plot, plotting.draw(results, str(opened.info), top, image_format))
+        write_file(plot, plotting.draw(results, str(opened.info), top, image_format))
     if not all(result.timing for result in results):
         raise typer.Exit(1)
 

@@ -11,8 +11,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gcrun.core.errors import GCError
-from gcrun.core.files import write_atomically
+from gcrun.core.files import write_file
 
 DeviceOption = Annotated[
     str | None,
@@ -51,7 +50,4 @@ def progress() -> Progress:
 
 
 def write_json(path: Path, document: object) -> None:
-    try:
-        write_atomically(path, json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
-    except OSError as error:
-        raise GCError(f"cannot write {path}: {error.strerror}") from error
+    write_file(path, json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")

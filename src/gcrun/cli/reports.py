@@ -8,7 +8,6 @@ from pathlib import Path
 from rich.table import Table
 
 from gcrun.core.errors import GCError
-from gcrun.core.files import write_atomically
 
 
 def check_writable(*paths: Path | None) -> None:
@@ -19,13 +18,6 @@ def check_writable(*paths: Path | None) -> None:
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise GCError(f"cannot write {path}: {folder} is not a folder that you can write to")
-
-
-def write_report(path: Path, data: bytes) -> None:
-    try:
-        write_atomically(path, data)
-    except OSError as error:
-        raise GCError(f"cannot write {path}: {error.strerror}") from error
 
 
 def plain_table(*headings: str) -> Table:

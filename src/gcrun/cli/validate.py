@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gcrun.cli.common import DeviceOption, JsonOption, console, progress, write_json
-from gcrun.cli.reports import check_writable, plain_table, write_report
+from gcrun.cli.reports import check_writable, plain_table
 from gcrun.core.errors import GCError
+from gcrun.core.files import write_file
 from gcrun.testing.modes import is_selected
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def command(
     if json:
         write_json(json, as_json(results, context))
     if junit:
-        write_report(junit, as_junit(results, context))
+        write_file(junit, as_junit(results, context))
     if failures:
         output.print(f"To repeat a case, pass --seed {seed} and its name as --filter.")
         raise typer.Exit(1)

@@ -8,8 +8,9 @@ import pytest
 import gcrun
 from gcrun import GemmVariant, ops
 from gcrun.ops.matmul import costs, presets, selection
+from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, OnMatrixUnits
+from gcrun.ops.matmul.tilings import Kind
 from gcrun.testing import gemm_tolerance, validate
 
 NIGHTLY = pytest.mark.nightly

@@ -1,10 +1,10 @@
 """Matrix products. A call goes through these modules in turn:
 
-floating, lowp   the operators: their options, and what they accept
-problem          the operands as strided views, cut into blocks that fit a binding
-selection        which variant, from the caller, a stored tuning or the defaults
-variants, tilings   the shaders with their parameters, and whether a device can run them
-planner, packing    the dispatches
+floating, lowp, operation   the operators: their options, and what they accept
+problem                     the operands as strided views, cut into blocks that fit a binding
+selection, presets, costs   which variant: the caller's, a stored tuning's or the likely fastest
+variants, *tilings          the shaders with their parameters, and whether a device can run them
+planner, packing, builder   the dispatches
 """
 
 from gcrun.ops.matmul.floating import GCGEMM, gemm

@@ -6,8 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gcrun.core.resources import SHADERS
+from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import Axes, K, M, N, Problem, View
-from gcrun.ops.matmul.tilings import Kind, Packed, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Kind, Tiled, Tiling
 from gcrun.ops.plan import (
     VECTOR_BYTES,
     Epilogue,

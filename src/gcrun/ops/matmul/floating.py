@@ -19,7 +19,7 @@ from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
 from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
-from gcrun.ops.operator import TensorLike, call, info_of, result_info
+from gcrun.ops.operator import Output, TensorLike, call, info_of, result_info
 from gcrun.ops.plan import Epilogue, Plan, binding_bytes, window
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
@@ -158,7 +158,7 @@ def gemm(
     activation: ActivationLike | None = None,
     variant: GemmVariant | str | None = None,
     precision: str = "full",
-    out: TensorLike | None = None,
+    out: Output = None,
 ) -> GCTensor:
     """activation(alpha * a @ b + beta * c), in F32 or F16, summed in F32.
 

@@ -12,13 +12,14 @@ from gcrun.core.dtypes import Array, DataType, QuantizationInfo
 from gcrun.core.errors import GCError, Status
 from gcrun.core.options import FixedPointStage
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.base import checked_qinfo
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
 from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
-from gcrun.ops.operator import TensorLike, call, device_of, info_of, result_info
+from gcrun.ops.operator import Output, TensorLike, call, device_of, info_of, result_info
 from gcrun.ops.plan import Epilogue, Plan, window
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
@@ -68,7 +69,7 @@ class GemmLowp(MatrixProduct):
             values = getattr(self.stage, what)
             if isinstance(values, tuple) and len(values) not in (1, shapes.n):
                 raise GCError(f"the output stage has {len(values)} {what}s for {shapes.n} columns")
-        qinfo = self.out_qinfo or (output and output.qinfo)
+        qinfo = self.out_qinfo or (None if output is None else output.qinfo)
         if qinfo is None and a.qinfo:
             qinfo = _implied_qinfo(a.qinfo, b.qinfo, self.stage)
         return TensorInfo(shapes.result, a.data_type, qinfo=qinfo)
@@ -131,8 +132,6 @@ def _operation(
 ) -> GemmLowp:
     if stage is not None and not isinstance(stage, FixedPointStage):
         raise GCError(f"output_stage must be a gcrun.FixedPointStage, not {stage!r}")
-    if out_qinfo is not None and not isinstance(out_qinfo, QuantizationInfo):
-        raise GCError(f"out_qinfo must be a gcrun.QuantizationInfo, not {out_qinfo!r}")
     a_offset, b_offset = (
         None if value is None else as_int(value, what, -_LARGEST_OFFSET, _LARGEST_OFFSET)
         for value, what in zip(offsets, ("a_offset", "b_offset"), strict=True)
@@ -141,7 +140,7 @@ def _operation(
         has_addend=bias is not None,
         offsets=(a_offset, b_offset),
         stage=stage,
-        out_qinfo=out_qinfo,
+        out_qinfo=checked_qinfo(out_qinfo),
         transposes=(False, bool(transpose_b)),
         constant_b=bool(constant_b),
         variant=as_variant(variant),
@@ -159,7 +158,7 @@ def gemmlowp(
     out_qinfo: QuantizationInfo | None = None,
     transpose_b: bool = False,
     variant: GemmVariant | str | None = None,
-    out: TensorLike | None = None,
+    out: Output = None,
 ) -> GCTensor:
     """(a + a_offset) @ (b + b_offset) + bias, in S32 or, through the stage, in the type of `a`.
 

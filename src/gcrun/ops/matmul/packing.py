@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.ops.matmul.builder import Builder, operand_values
+from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, K, M, N, Problem, View
-from gcrun.ops.matmul.tilings import Kind, Packed
+from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.plan import VECTOR_BYTES, Window, ceil_div, round_up
 
 _SQUARE = 64  # of pack.comp

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from gcrun.ops.matmul import packing
 from gcrun.ops.matmul.builder import Builder, Product, operand_values
+from gcrun.ops.matmul.matrix_tilings import Coopmat2, Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, View, fitting_extents
-from gcrun.ops.matmul.tilings import Coopmat2, Direct, Packed, Tiling
+from gcrun.ops.matmul.tilings import Direct, Tiling
 from gcrun.ops.plan import Plan, Window, ceil_div, round_up
 from gcrun.runtime.device import Device
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from gcrun.ops.matmul.tilings import Coopmat, Coopmat2, Direct, Packed, Tiled, Tiling
+from gcrun.ops.matmul.matrix_tilings import Coopmat, Coopmat2, Packed
+from gcrun.ops.matmul.tilings import Direct, Tiled, Tiling
 
 SPLITS = (1, 2, 4, 8, 16, 32)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise.indexing import broadcast_strides
 from gcrun.ops.plan import ceil_div, round_up
 
 BATCH, M, N, K = range(4)
@@ -138,11 +139,6 @@ def check_addend(name: str, what: str, addend: TensorInfo, result: tuple[int, ..
         )
 
 
-def _strides(info: TensorInfo) -> list[int]:
-    steps = zip(info.shape, info.strides, strict=True)
-    return [stride // info.element_size if n > 1 else 0 for n, stride in steps]
-
-
 def problems(
     operands: Mapping[str, tuple[int, TensorInfo]], transposes: Sequence[bool]
 ) -> list[Problem]:
@@ -156,7 +152,7 @@ def problems(
     batch_strides: dict[str, list[int]] = {}
     planes: dict[str, Axes] = {}
     for role, (_, info) in operands.items():
-        steps = _strides(info)
+        steps = broadcast_strides(info, len(info.shape))
         if role in "ab":
             steps = list(_matrix(steps, transposes[role == "b"], role == "b", 0))
         else:

@@ -13,8 +13,9 @@ from gcrun.backends.info import DeviceInfo
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, UnsupportedError, status_of
 from gcrun.ops.matmul import costs, presets
+from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, OnMatrixUnits, Tiling, require
+from gcrun.ops.matmul.tilings import Kind, Tiling, require
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
 from gcrun.ops.plan import ceil_div
 from gcrun.runtime import tunings
@@ -41,7 +42,7 @@ def choose(
             if _suits(info, kind, tiling) and _runs(info, kind, name, tiling, allowed):
                 return _named(name, tiling), tiling
         raise UnsupportedError(f"no GEMM variant fits the limits of {info}")
-    tiling, problem = None, f"it is not for {kind.value} on this device"
+    problem = f"it is not for {kind.value} on this device"
     for preset in _presets_of(asked.name, info, kind, size):
         tiling = dataclasses.replace(preset, **asked.params)
         try:

@@ -11,7 +11,8 @@ from types import MappingProxyType
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.resources import SHADERS
-from gcrun.ops.matmul.tilings import Coopmat, Coopmat2, Direct, Packed, Tiled, Tiling
+from gcrun.ops.matmul.matrix_tilings import Coopmat, Coopmat2, Packed
+from gcrun.ops.matmul.tilings import Direct, Tiled, Tiling
 
 FAMILIES: Mapping[str, type[Tiling]] = {
     "tiled": Tiled,
@@ -68,5 +69,5 @@ def as_variant(value: GemmVariant | str | None) -> GemmVariant | None:
 @functools.cache
 def shader_hash() -> str:
     """Changes with GEMM's shaders, and so voids stored tunings."""
-    files = [*sorted((SHADERS / "gemm").iterdir()), SHADERS / "include" / "half.glsl"]
+    files = [*sorted((SHADERS / "gemm").iterdir()), *sorted((SHADERS / "include").glob("*.glsl"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
