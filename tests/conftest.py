@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 
@@ -33,6 +34,9 @@ def _is_worker(config):
 
 def pytest_sessionstart():
     """With GCRUN_REQUIRE_GLES=1, a system without GLES fails the run instead of skipping tests."""
+    # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     if env_flag("GCRUN_REQUIRE_GLES"):
         _require("gles", "GCRUN_REQUIRE_GLES")
     if os.environ.get("GCRUN_VALIDATION"):
