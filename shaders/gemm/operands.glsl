@@ -9,6 +9,18 @@
 layout(std430, binding = 1) PINNABLE buffer OperandA { Quad a_data[]; };
 layout(std430, binding = 2) PINNABLE buffer OperandB { Quad b_data[]; };
 
+#ifdef LONG_READS
+#ifdef F16
+#define LongQuad uint64_t
+#define from_long(quad) unpackUint2x32(quad)
+#else
+#define LongQuad u64vec2
+#define from_long(quad) uvec4(unpackUint2x32(quad.x), unpackUint2x32(quad.y))
+#endif
+layout(std430, binding = 1) readonly buffer LongA { LongQuad a_longs[]; };
+layout(std430, binding = 2) readonly buffer LongB { LongQuad b_longs[]; };
+#endif
+
 CONSTANT(2, bool, A_ALONG_K, true);
 CONSTANT(3, bool, B_ALONG_K, false);
 CONSTANT(4, bool, A_ALIGNED, true);  // the offset and the strides are whole quads
@@ -73,7 +85,12 @@ uint address_step(bool side, uint k) {
 
 Quad read_at(bool side, uint address) {
     if (!is_aligned(side)) return read_unaligned(side, address);
+#ifdef LONG_READS
+    LongQuad quad = side == B ? b_longs[address] : a_longs[address];
+    return from_long(quad);
+#else
     return side == B ? b_data[address] : a_data[address];
+#endif
 }
 
 Quad read_quad(bool side, uint batch, uint line, uint k) {

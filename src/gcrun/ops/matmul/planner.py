@@ -138,7 +138,7 @@ class _Planner:
             steps = [(values | operands)[name] for name in places if not name.endswith("_last")]
             values["OCTETS"] = all(isinstance(n, int) and n % 8 == 0 for n in steps)
         builder.add(
-            tiling.shader,
+            tiling.shader_for(self._info, self._kind),
             batches * splits * ceil_div(m, rows) * ceil_div(n, columns),
             values | operands,
             [result[0], a, b, *result[1:]],

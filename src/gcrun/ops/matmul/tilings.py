@@ -60,6 +60,9 @@ class Tiling(abc.ABC):
             f"it needs {shared} bytes of shared memory; the limit is {limits.max_shared_bytes}",
         )
 
+    def shader_for(self, info: DeviceInfo, kind: Kind) -> str:
+        return self.shader
+
     def is_light(self, info: DeviceInfo, kind: Kind) -> bool:
         """Whether an invocation holds so few sums that any GPU has registers for them."""
         rows, columns, _ = self.tile(info, kind)
@@ -133,6 +136,10 @@ class Direct(Tiling):
     slices: int = 1
     steps: int = 1
     quads: int = 1
+
+    def shader_for(self, info: DeviceInfo, kind: Kind) -> str:
+        long_reads = not info.is_gpu and kind is not Kind.I8 and "shaderInt64" in info.features
+        return "direct_long" if long_reads else self.shader
 
     def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
         return self.rows, 4 * self.lanes * self.quads, 4 * self.steps * self.slices

@@ -1,0 +1,121 @@
+// GEMM straight from memory into registers, for work in which staging would not pay.
+//
+//    LANES x QUADS quads    An invocation holds ROWS x QUADS quads. A step reads 4x4 blocks of B and
+//   +----+----+----+----+   four k of every row of A. SLICES groups of invocations take steps in
+//   |    |    |    |    |   turn, and add up at the end.
+//   +----+----+----+----+
+//
+// As `gemv` it has one row and many slices, and streams B at the speed of memory; `direct` is that
+// with a few rows, for products too small to fill a GPU otherwise. As `cpu` it has
+// many rows and one slice: A's address is then the same in all lanes, which a software driver
+// turns into one scalar load. FLIP lets A and B change roles, for a matrix times a column.
+#include "problem.glsl"
+#include "operands.glsl"
+#include "result.glsl"
+
+LOCAL_SIZE(8);  // LANES * SLICES
+CONSTANT(16, uint, ROWS, 32u);
+CONSTANT(17, uint, LANES, 8u);
+CONSTANT(18, uint, SLICES, 1u);  // a power of two
+CONSTANT(19, uint, STEPS, 1u);   // taken at once, to keep more loads in flight
+CONSTANT(20, bool, FLIP, false); // only with N = 1 and ROWS = 1
+CONSTANT(21, bool, RAGGED, true);  // K is no multiple of 4 * STEPS * SLICES
+CONSTANT(22, uint, QUADS, 1u);
+
+const uint ACROSS = LANES * QUADS;
+const uint SUMS = ROWS * QUADS;
+#define NARROW (FLIP ? B : A)
+#define WIDE (FLIP ? A : B)
+shared Sum4 slice_sums[SLICES > 1u ? THREADS * SUMS : 1u];
+
+// Left to itself, lavapipe does all the products first and keeps them in memory.
+#if defined(VULKAN) && !defined(I8)
+#ifdef GL_ES
+#extension GL_EXT_gpu_shader5 : require
+#endif
+#define add_product(sum, factor, quad) sum = fma(vec4(factor), quad, sum)
+#else
+#define add_product(sum, factor, quad) sum += factor * quad
+#endif
+
+Sum4 read_values(bool side, Job job, uint line, uint k) {
+    Sum4 values = decode(side, read_quad(side, job.batch, line, k));
+    return RAGGED ? within(values, along_k(side), k, job.k_end) : values;
+}
+
+// Four k of one line.
+Sum4 read_run(bool side, Job job, uint line, uint k) {
+    if (along_k(side)) return read_values(side, job, line, k);
+    Sum4 run;
+    UNROLL for (uint j = 0u; j < 4u; ++j) run[j] = read_values(side, job, line & ~3u, k + j)[line & 3u];
+    return run;
+}
+
+// Four k of four lines, as [k][line].
+void read_block(bool side, Job job, uint line, uint k, out Sum4 block[4]) {
+    UNROLL for (uint j = 0u; j < 4u; ++j) {
+        if (along_k(side)) {
+            Sum4 run = read_values(side, job, line + j, k);
+            UNROLL for (uint i = 0u; i < 4u; ++i) block[i][j] = run[i];
+        } else {
+            block[j] = read_values(side, job, line, k + j);
+        }
+    }
+}
+
+// Takes the sums of quad `index` of the workgroup's tile.
+void emit_quad(Job job, uint index, Sum4 sums) {
+    if (FLIP) {
+        ROLLED for (uint j = 0u; j < min(4u, p.m); ++j) {
+            emit(job, job.row + index * 4u + j, job.column, sums);  // of which only the first is in D
+            sums = sums.yzwx;
+        }
+    } else {
+        emit(job, job.row + index / ACROSS, job.column + index % ACROSS * 4u, sums);
+    }
+}
+
+void main() {
+    Job job = FLIP ? find_job(ACROSS * 4u, 1u) : find_job(ROWS, ACROSS * 4u);
+    if (job.batch >= p.batches) return;
+    // Neighbouring invocations read neighbouring quads of the wide operand.
+    uint id = gl_LocalInvocationID.x;
+    uint lane = along_k(WIDE) ? id / SLICES : id % LANES;
+    uint slice = SLICES == 1u ? 0u : along_k(WIDE) ? id % SLICES : id / LANES;
+    uint narrow_line = FLIP ? 0u : job.row;
+    uint wide_line = (FLIP ? job.row : job.column) + lane * 4u;
+
+    Sum4 sums[SUMS];
+    UNROLL for (uint i = 0u; i < SUMS; ++i) sums[i] = Sum4(0);
+    ROLLED for (uint k = job.k_begin + slice * 4u; k < job.k_end; k += 4u * STEPS * SLICES) {
+        Sum4 blocks[STEPS * QUADS * 4u];
+        UNROLL for (uint i = 0u; i < STEPS * QUADS; ++i) {
+            Sum4 block[4];
+            read_block(WIDE, job, wide_line + i % QUADS * LANES * 4u, k + i / QUADS * 4u * SLICES, block);
+            UNROLL for (uint j = 0u; j < 4u; ++j) blocks[i * 4u + j] = block[j];
+        }
+        UNROLL for (uint row = 0u; row < ROWS; ++row) {
+            UNROLL for (uint s = 0u; s < STEPS; ++s) {
+                Sum4 run = read_run(NARROW, job, narrow_line + row, k + s * 4u * SLICES);
+                UNROLL for (uint q = 0u; q < QUADS; ++q) {
+                    uint first = (s * QUADS + q) * 4u;
+                    UNROLL for (uint j = 0u; j < 4u; ++j) add_product(sums[row * QUADS + q], run[j], blocks[first + j]);
+                }
+            }
+        }
+    }
+
+    if (SLICES == 1u) {
+        // A copy, so that the sums stay in registers although the loop that stores them is rolled.
+        Sum4 results[SUMS];
+        UNROLL for (uint i = 0u; i < SUMS; ++i) results[i] = sums[i];
+        ROLLED for (uint i = 0u; i < SUMS; ++i) emit_quad(job, i * LANES + lane, results[i]);
+    } else {
+        UNROLL for (uint i = 0u; i < SUMS; ++i) slice_sums[(slice * SUMS + i) * LANES + lane] = sums[i];
+        UNROLL for (uint left = THREADS * SUMS / 2u; left >= SUMS * LANES; left /= 2u) {
+            sync_shared();
+            for (uint i = id; i < left; i += THREADS) slice_sums[i] += slice_sums[i + left];
+        }
+        for (uint i = id; i < SUMS * LANES; i += THREADS) emit_quad(job, i, slice_sums[i]);
+    }
+}
