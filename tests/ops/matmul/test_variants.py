@@ -19,7 +19,9 @@ KINDS = {"f32": Kind.F32, "f16": Kind.F16, "u8": Kind.I8}
 ODD = (0, 2, 1, 1)
 
 
-@pytest.mark.parametrize("data_type", ["f32", "f16", pytest.param("u8", marks=NIGHTLY)])
+@pytest.mark.parametrize(
+    "data_type", ["f16", *(pytest.param(t, marks=NIGHTLY) for t in ("f32", "u8"))]
+)
 def test_each_variant_on_awkward_shapes(products, data_type):
     info = products.device.info
     for name in products.variants(data_type):
