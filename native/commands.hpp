@@ -80,6 +80,7 @@ private:
 
 struct CommandList {
     std::vector<std::shared_ptr<Command>> commands;
+    uint64_t timesEnqueued = 0;
 };
 
 }  // namespace gcrun

@@ -59,6 +59,12 @@ bool Batch::wait(double seconds, double spin) {
     return true;
 }
 
+void Batch::forgetUnlessRepeated() {
+    if (std::all_of(lists.begin(), lists.end(), [](auto& list) { return list->timesEnqueued > 1; })) return;
+    clear();
+    lists.clear();
+}
+
 void Batch::destroyHandles() {
     mDevice->destroy(mFence);
     destroy();
@@ -70,6 +76,7 @@ size_t Stream::enqueue(std::shared_ptr<CommandList> list) {
     // A long list goes alone, so that its recording serves again.
     if (list->commands.size() >= batchSize) flush();
     pendingCommands += std::max<size_t>(list->commands.size(), 1);
+    ++list->timesEnqueued;
     pending.push_back(std::move(list));
     while (!running.empty() && retireOldest(0, 0)) {}
     if (running.empty() || pendingCommands >= batchSize) flush();
@@ -79,6 +86,8 @@ size_t Stream::enqueue(std::shared_ptr<CommandList> list) {
 uint64_t Stream::flush() {
     if (!pending.empty()) {
         auto found = std::find_if(idle.begin(), idle.end(), [&](auto& b) { return b->lists == pending; });
+        if (found == idle.end())
+            found = std::find_if(idle.begin(), idle.end(), [](auto& b) { return b->lists.empty(); });
         if (found == idle.end() && idle.size() >= KEPT_RECORDINGS) found = idle.begin();
         std::shared_ptr<Batch> batch;
         if (found == idle.end()) {
@@ -105,6 +114,7 @@ bool Stream::retireOldest(double seconds, double spinFor) {
     idle.push_back(std::move(running.front()));
     running.pop_front();
     ++finished;
+    idle.back()->forgetUnlessRepeated();
     return true;
 }
 

@@ -20,6 +20,8 @@ public:
     void submit(Lists next);
     // Polls for `spin` seconds, then sleeps for at most `seconds`. True once the work is done.
     bool wait(double seconds, double spin);
+    // Lets go of a finished recording, and of all that its commands hold, unless it may come again.
+    void forgetUnlessRepeated();
 
     Lists lists;
 

@@ -48,3 +48,14 @@ def test_a_block_larger_than_a_slab_gets_its_own(slabs):
     loan = device._backend._uniforms.lend(b"\1" * 1030)
     assert made == [2048]
     assert bytes(loan.range.buffer.mapped()[: loan.range.size]) == b"\1" * 1030 + bytes(10)
+
+
+def test_a_launch_that_ran_once_is_let_go_when_it_has_finished(slabs):
+    device, made = slabs
+    kernel, free = gcrun.Kernel(STORE, device=device), device._backend._uniforms._free[256]
+    x = gcrun.tensor(np.zeros(1, np.uint32), device=device)
+    for value in range(1000):
+        kernel[1](x=x, index=0, value=value)
+    kernel._repeats.clear()
+    device.sync()
+    assert len(free) == 4 * len(made)
