@@ -29,7 +29,7 @@ print(library.release(), ctypes.CDLL(driver).ask())
 def root(tmp_path_factory, compile_cxx):
     root = tmp_path_factory.mktemp("libraries")
     (root / "versions").write_text("DEP_1.0 { global: *; };")
-    shared = ("-shared", "-fPIC")
+    shared = ("-shared", "-fPIC", "-g")
     flags = (*shared, "-Wl,-soname,libdep.so.1", f"-Wl,--version-script={root}/versions")
     compile_cxx(LIBRARY % (1, 10), root / "system/libdep.so.1", *flags)
     new = compile_cxx(LIBRARY % (2, 20), root / "prefix/lib/libdep.so.1", *flags)
@@ -51,3 +51,9 @@ def test_the_originals_clash(root):
 @pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
 def test_the_copy_and_the_system_each_keep_their_own(root, mode, first):
     assert load(root, "copy", mode, first) == [b"11", b"22"]
+
+
+def test_debug_information_is_left_behind(root):
+    original, copy = (root / "prefix/lib/libdep.so.1", root / "copy/lib/gcxdep.so.1")
+    assert b".debug_info" in original.read_bytes()
+    assert b".debug_info" not in copy.read_bytes()

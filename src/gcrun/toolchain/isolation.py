@@ -44,6 +44,20 @@ def copy_isolated(prefix: Path, binaries: Sequence[str], folder: Path, tag: str)
             for offset, data in edits:
                 file.seek(offset)
                 file.write(data)
+            _drop_debug_info(file)
+
+
+def _drop_debug_info(file: BinaryIO) -> None:
+    """It is seven eighths of libstdc++. The dynamic linker reads only segments, which come first."""
+    elf = ELFFile(file)
+    if elf.get_section_by_name(".debug_info") is None:
+        return
+    end = max(segment["p_offset"] + segment["p_filesz"] for segment in elf.iter_segments())
+    header = elf.header.copy()
+    header.update({"e_shoff": 0, "e_shnum": 0, "e_shstrndx": 0})
+    file.seek(0)
+    file.write(elf.structs.Elf_Ehdr.build(header))
+    file.truncate(end)
 
 
 def _sections(elf: Any, kind: str) -> list[Any]:
