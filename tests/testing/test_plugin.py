@@ -179,5 +179,18 @@ def test_one_switch_checks_every_launch(project):
     assert passed(output) == ["test_on_purpose[default]"]
 
 
+def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
+    monkeypatch.setenv("VK_LAYER_GPUAV_DESCRIPTOR_CHECKS", "0")
+    source = """
+        import numpy as np, gcrun
+
+        def test_add(gc_device):
+            assert gcrun.ops.add(np.float32([1]), 2).numpy() == 3
+    """
+    output = project(source, "--gc-check")
+    assert "1 passed" in output
+    assert "gcrun: bounds were checked without the layer, as it cannot be loaded" in output
+
+
 def test_a_bad_seed_is_a_usage_error(project):
     assert "--gc-seed takes a whole number" in project("", "--gc-seed=-1")

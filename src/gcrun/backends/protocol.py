@@ -65,9 +65,6 @@ class Backend(Protocol):
     ) -> Command:
         """A launch on a grid that is not empty. `bindings` follow `shader.interface.slots`."""
 
-    def copy(self, source: Range, target: Range) -> Command:
-        """A copy between ranges of one size that do not overlap."""
-
     def commands(self, commands: Sequence[Command]) -> Commands:
         """A command list, which can be submitted any number of times."""
 
@@ -85,6 +82,9 @@ class Backend(Protocol):
 
         Raises DeviceLostError when the device fails or `waiting.timeout()` passes.
         """
+
+    def messages(self) -> list[str]:
+        """What a validation layer has reported since the last call."""
 
     def close(self) -> None:
         """Free everything. Never raises, and waits only briefly for work that is still running."""

@@ -27,6 +27,8 @@ class Result:
         print(f"{self.verdict.upper():<11} {self.file}", flush=True)
         if self.message:
             print(textwrap.indent(self.message, "    "))
+        for note in self.checks.notes:
+            print(f"    note: {note}")
         return self
 
     def as_json(self) -> dict[str, Any]:
@@ -36,4 +38,5 @@ class Result:
             "message": self.message,
             "findings": [dataclasses.asdict(finding) for finding in self.checks.findings],
             "checks_not_run": self.checks.not_run,
+            "notes": self.checks.notes,
         }

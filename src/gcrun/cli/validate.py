@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gcrun.cli.common import DeviceOption, JsonOption, console, progress, write_json
 from gcrun.cli.reports import check_writable, plain_table
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.files import write_file
 from gcrun.testing.modes import is_selected
 
@@ -61,7 +61,8 @@ def command(
         return
     check_writable(json, junit)
     info = choice.device(device).info
-    around = _surroundings(checked, profile)
+    notes: dict[str, None] = {}
+    around = _surroundings(checked, profile, notes)
     output.print(f"{info}: {len(cases)} cases, mode {mode}, seed {seed}", soft_wrap=True)
     results: list[Result] = []
     failures = 0
@@ -78,6 +79,8 @@ def command(
 
     context = {**run_context(info), "mode": mode, "seed": seed, "filter": pattern}
     context |= {"check": checked, "profile": profile}
+    for note in notes:
+        print(f"note: {note}")
     output.print(_summary(results))
     output.print(f"{len(results) - failures} passed, {failures} failed")
     if json:
@@ -107,14 +110,19 @@ def _select(mode: str, pattern: str) -> list[Case]:
 
 
 def _surroundings(
-    checked: bool, profile: str | None
+    checked: bool, profile: str | None, notes: dict[str, None]
 ) -> Callable[[], contextlib.AbstractContextManager[object]]:
     if not checked and profile is None:
         return contextlib.nullcontext
     from gcrun.testing.checks import check
 
-    def around() -> contextlib.AbstractContextManager[object]:
-        return check(only=None if checked else (), profile=profile)
+    @contextlib.contextmanager
+    def around() -> Iterator[None]:
+        with check(only=None if checked else (), profile=profile) as report:
+            yield
+        notes.update(dict.fromkeys(report.notes))
+        for name, why in report.not_run.items():
+            raise UnsupportedError(f"the {name} check could not run in full: {why}")
 
     with around():  # refuses an unknown profile once, not in every case
         return around

@@ -26,6 +26,8 @@ STORES = frozenset(
         Op.CooperativeMatrixStoreTensorNV,
     }
 )
+# Those that read and write. The last three are min, max and add of floats.
+ATOMICS = frozenset({*range(Op.AtomicExchange, Op.AtomicXor + 1), 5614, 5615, 6035})
 # These have literal operands, which could be mistaken for ids, and take no pointer.
 _LITERALS = frozenset(
     {

@@ -33,6 +33,7 @@ _MARKERS = (
     "gc_requires(*features): skipped on a device that lacks one of these features or extensions",
     "gc_unchecked: exempt from --gc-check and --gc-profile",
 )
+_NOTES = pytest.StashKey[list[str]]()
 _SEED = pytest.StashKey[int]()
 
 
@@ -217,7 +218,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if (checked or profile) and not item.get_closest_marker("gc_unchecked"):
             from gcrun.testing.checks import check
 
-            stack.enter_context(check(only=None if checked else (), profile=profile))
+            checking = check(only=None if checked else (), profile=profile)
+            item.stash[_NOTES] = stack.enter_context(checking).notes
         return (yield)
 
 
@@ -229,6 +231,7 @@ def pytest_runtest_makereport(
     lines = []
     if device := _device_of(item):
         vars(report)["gc_device"] = str(device.info)
+        vars(report)["gc_notes"] = item.stash.get(_NOTES, [])
         lines.append(f"device: {device.info}")
     if _uses_gcrun(item):
         lines.append(f"seed: --gc-seed={item.config.stash[_SEED]}")
@@ -246,12 +249,13 @@ def pytest_runtest_makereport(
 
 
 class _Announcer:
-    """Names each device and its driver once, as soon as it is known that the run uses it."""
+    """Names each device and its driver once, and ends the run with the checks' notes."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._named: set[str] = set()
         self._used: set[str] = set()
+        self._notes: set[str] = set()
 
     def _header(self) -> list[str]:
         from gcrun.core.errors import GCError
@@ -280,7 +284,8 @@ class _Announcer:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "gc_device"):
             self._used.add(report.gc_device)
+            self._notes.update(vars(report)["gc_notes"])
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for described in sorted(self._used - self._named):
-            terminalreporter.write_line(f"gcrun: {described}")
+        for line in (*sorted(self._used - self._named), *sorted(self._notes)):
+            terminalreporter.write_line(f"gcrun: {line}")

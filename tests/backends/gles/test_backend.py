@@ -55,15 +55,22 @@ def test_bytes_come_back_and_their_neighbours_are_untouched(backend, read, gc_rn
     np.testing.assert_array_equal(read(buffer, size, offset=5), expected[5:-1])
 
 
-def test_dispatches_copies_and_writes_keep_their_order_across_batches(backend, read, counter):
+def test_dispatches_and_writes_keep_their_order_across_batches(backend, read, counter):
     buffer, command = counter
-    history = backend.allocate(4 * 500)
+    text = """#version 310 es
+        layout(local_size_x = 1) in;
+        layout(binding = 0) readonly buffer X { uint x; };
+        layout(binding = 1) writeonly buffer History { uint history[]; };
+        layout(binding = 2) uniform U { uint step; };
+        void main() { history[step] = x; }"""
+    history, saving = backend.allocate(4 * 500), backend.program(compile_shader(text), {}, None)
     value, expected = 0, []
     for step in range(500):
         if step % 50 == 49:
             backend.write(buffer, 0, words(value := step))
         factor = (3, 5, 5)[step % 3]
-        save = backend.copy(Range(buffer, 0, 4), Range(history, 4 * step, 4))
+        bindings = [Range(buffer, 0, 4), Range(history, 0, 4 * 500), words(step).tobytes()]
+        save = backend.dispatch(saving, bindings, b"", (1, 1, 1))
         backend.submit(backend.commands([command(factor, step // 2), save]))
         expected.append(value := (value * factor + step // 2) % 2**32)
     backend.release(buffer)

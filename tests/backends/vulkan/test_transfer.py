@@ -3,7 +3,7 @@ import pytest
 
 import gcrun
 from gcrun.backends.protocol import Range
-from gcrun.backends.vulkan import transfer
+from gcrun.backends.vulkan import _native, transfer
 
 CHUNK = 1 << 15
 ROOM = 16 * CHUNK
@@ -56,7 +56,7 @@ def test_writes_launches_and_copies_keep_their_order(device, increment_source):
     for turn in range(8):
         x.write(np.full(size, 10 * turn, np.uint32))
         increment(x=x)
-        copy = backend.copy(x._range()._replace(offset=4, size=8), Range(kept, 8 * turn, 8))
+        copy = _native.Copy(x._range()._replace(offset=4, size=8), Range(kept, 8 * turn, 8))
         backend.submit(backend.commands([copy]))
     pairs = read(backend, kept, 0, 64).view(np.uint32).reshape(8, 2)
     assert pairs.tolist() == [[10 * turn + 1, 10 * turn] for turn in range(8)]
@@ -74,8 +74,8 @@ def test_a_range_outside_its_buffer_or_after_release_is_refused(device):
     backend = device._backend
     first, second = backend.allocate(256), backend.allocate(256)
     with pytest.raises(gcrun.GCError, match="outside its buffer"):
-        backend.copy(Range(first, 252, 8), Range(second, 0, 8))
-    commands = backend.commands([backend.copy(Range(first, 0, 8), Range(second, 0, 8))])
+        _native.Copy(Range(first, 252, 8), Range(second, 0, 8))
+    commands = backend.commands([_native.Copy(Range(first, 0, 8), Range(second, 0, 8))])
     backend.release(first)
     with pytest.raises(gcrun.GCError, match="after it was freed"):
         backend.submit(commands)

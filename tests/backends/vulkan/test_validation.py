@@ -18,6 +18,7 @@ void main() { b = a + 1; }"""
 SUITE = """
 import numpy as np, pytest, gcrun
 from gcrun.backends.protocol import Range
+from gcrun.backends.vulkan import _native
 
 def test_chained(increment_source):
     device = gcrun.device("vulkan")
@@ -32,7 +33,7 @@ def test_chained(increment_source):
 def test_overlapping():
     backend = gcrun.device("vulkan")._backend
     buffer = backend.allocate(256)
-    backend.submit(backend.commands([backend.copy(Range(buffer, 0, 8), Range(buffer, 4, 8))]))
+    backend.submit(backend.commands([_native.Copy(Range(buffer, 0, 8), Range(buffer, 4, 8))]))
 
 @pytest.mark.gc_unchecked
 def test_planted():
@@ -94,5 +95,5 @@ def test_a_report_fails_the_test_that_caused_it(open_private, python, tmp_path):
 
 def test_an_unknown_mode_is_refused(monkeypatch):
     monkeypatch.setenv("GCRUN_VALIDATION", "full")
-    with pytest.raises(gcrun.GCError, match="standard or gpu, not 'full'"):
+    with pytest.raises(gcrun.GCError, match="only be standard, not 'full'"):
         open_device(0)

@@ -100,15 +100,21 @@ def test_guards_stand_in_when_probes_cannot_run(copy, monkeypatch):
     def no_vulkan(*_):
         raise UnsupportedError("there is no device 'vulkan'")
 
+    def guards():
+        return check(skip="layer")
+
     monkeypatch.setattr(probing.Probing, "_prepare", no_vulkan)
     with pytest.warns(GCWarning, match="check could not run in full.*no device 'vulkan'"):
         with check() as report:
             copy[4](x=ONES, y=ONES.copy(), start=0)
         assert not report.passed
         assert report.not_run.keys() == PROBED_CHECKS
-        with pytest.raises(CheckError, match=r":6: writes y\[3\] out of bounds"), check():
+        with pytest.raises(CheckError, match=r":6: writes y\[3\] out of bounds"), guards():
             copy[4](x=ONES, y=ONES[:3].copy(), start=0)
-        with pytest.raises(CheckError, match=r":6: reads x out of bounds: y\[3\] depends"), check():
+        with (
+            pytest.raises(CheckError, match=r":6: reads x out of bounds: y\[3\] depends"),
+            guards(),
+        ):
             copy[4](x=ONES[:3], y=ONES.copy(), start=0)
 
 
@@ -142,7 +148,7 @@ def test_padding_in_place_work_and_equal_stores_are_not_faults(gc_device):
 
 
 def test_messages_of_the_validation_layer_are_findings(copy, gc_device, monkeypatch):
-    monkeypatch.setattr(gc_device._backend, "messages", lambda: ["VUID-0"], raising=False)
+    monkeypatch.setattr(gc_device._backend, "messages", lambda: ["VUID-0"])
     with pytest.raises(CheckError, match=r"VUID-0 \[validation\]"), check(only="loops"):
         copy[4](x=ONES, y=ONES.copy(), start=0)
 

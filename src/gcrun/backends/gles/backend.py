@@ -13,13 +13,13 @@ import numpy as np
 from gcrun.backends.gles import buffers, egl
 from gcrun.backends.gles import gl as c
 from gcrun.backends.gles.buffers import Buffer
-from gcrun.backends.gles.encoder import Call, Command, Copy, Dispatch, Encoder, Release, Write
+from gcrun.backends.gles.encoder import Call, Command, Dispatch, Encoder, Release, Write
 from gcrun.backends.gles.fences import Fences
 from gcrun.backends.gles.program import Program
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, Range
+from gcrun.backends.protocol import Binding
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
 
@@ -94,9 +94,6 @@ class GlesBackend:
             readers |= c.UNIFORM_BARRIER_BIT
         return Dispatch(program, given, groups, readers)
 
-    def copy(self, source: Range, target: Range) -> Command:
-        return Copy(source, target)
-
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
         return tuple(commands)
 
@@ -114,6 +111,9 @@ class GlesBackend:
 
     def sync(self) -> None:
         self._run(self._fences.finish)
+
+    def messages(self) -> list[str]:
+        return []
 
     def close(self) -> None:
         if not self._closed:

@@ -13,7 +13,7 @@ from gcrun.backends.gles import gl as c
 from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
 from gcrun.backends.gles.program import Program
-from gcrun.backends.protocol import Binding, Range
+from gcrun.backends.protocol import Binding
 from gcrun.shader.types import round_up
 
 Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
@@ -26,11 +26,6 @@ class Dispatch(NamedTuple):
     readers: int  # the barrier bits that it needs after an earlier dispatch
 
 
-class Copy(NamedTuple):
-    source: Range
-    target: Range
-
-
 class Write(NamedTuple):
     buffer: Buffer
     offset: int
@@ -41,7 +36,7 @@ class Release(NamedTuple):
     buffer: Buffer
 
 
-Command: TypeAlias = Dispatch | Copy | Write | Release
+Command: TypeAlias = Dispatch | Write | Release
 
 _ALL_READERS = c.SHADER_STORAGE_BARRIER_BIT | c.UNIFORM_BARRIER_BIT | c.BUFFER_UPDATE_BARRIER_BIT
 _VEC4 = 16  # GL counts a uniform block's size in these
@@ -72,7 +67,7 @@ class Encoder:
             elif isinstance(command, Release):
                 self._calls.append((buffers.delete, (self._gl, command.buffer)))
             else:
-                self._transfer(command)
+                self._write(command)
         return self._calls
 
     def finish(self) -> list[Call]:
@@ -116,21 +111,13 @@ class Encoder:
             size = min(round_up(size, _VEC4), buffer.size - offset)
         return buffer.name, offset, max(size, 1)  # GL has no empty range
 
-    def _transfer(self, command: Copy | Write) -> None:
-        gl, read, write = self._gl, c.COPY_READ_BUFFER, c.COPY_WRITE_BUFFER
+    def _write(self, command: Write) -> None:
+        gl, target = self._gl, c.COPY_WRITE_BUFFER
         self._barrier(c.BUFFER_UPDATE_BARRIER_BIT)
-        if isinstance(command, Write):
-            self._calls += [
-                (gl.BindBuffer, (write, command.buffer.name)),
-                (gl.BufferSubData, (write, command.offset, len(command.data), command.data)),
-            ]
-        else:
-            source, target = command
-            self._calls += [
-                (gl.BindBuffer, (read, source.buffer.name)),
-                (gl.BindBuffer, (write, target.buffer.name)),
-                (gl.CopyBufferSubData, (read, write, source.offset, target.offset, source.size)),
-            ]
+        self._calls += [
+            (gl.BindBuffer, (target, command.buffer.name)),
+            (gl.BufferSubData, (target, command.offset, len(command.data), command.data)),
+        ]
 
     def _barrier(self, readers: int) -> None:
         if bits := readers & self._unseen_by:

@@ -47,8 +47,10 @@ _COMPONENT_TYPES = {  # VkComponentTypeKHR
 
 
 class Adapter:
-    def __init__(self, instance: _native.Instance, position: int) -> None:
+    def __init__(self, instance: _native.Instance, position: int, watched: bool = False) -> None:
+        """`watched` says that the validation layer checks the accesses of shaders."""
         self.instance = instance
+        self._watched = watched
         self._position = position
         self._facts: dict[str, Any] = instance.describe(position)
         version = self._facts["apiVersion"]
@@ -72,9 +74,12 @@ class Adapter:
             (s.structure_type, [name in self._features for name in s.names.split()])
             for s in self._structs
         ]
-        return _native.Context(
+        context = _native.Context(
             self.instance, self._position, self._queue_family, self._enabled_extensions(), flags
         )
+        if self._watched:
+            self.instance.take_messages()  # the layer's remarks on the features that it adds
+        return context
 
     def has_memory(self, wanted: MemoryFlag) -> bool:
         return any(flags & wanted == wanted for flags, _ in self._facts["memoryTypes"])
@@ -117,7 +122,8 @@ class Adapter:
             for name, flag in zip(struct.names.split(), flags, strict=True)
             if flag
         )
-        return offered if self.kind == "cpu" else offered - features.OFF_ON_GPUS
+        is_robust = self.kind == "cpu" and not self._watched
+        return offered if is_robust else offered - features.ROBUSTNESS
 
     def _enabled_extensions(self) -> list[str]:
         wanted = [*(s.extension for s in self._structs), *features.PLAIN_EXTENSIONS]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, Range
+from gcrun.backends.protocol import Binding
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
@@ -38,8 +38,14 @@ class _DispatchWithUniforms(_native.Dispatch):
 
 
 def open_device(index: int, *, validation: str | None = None) -> VulkanBackend:
-    """`validation`, else $GCRUN_VALIDATION, loads the Khronos layer: "standard" or "gpu"."""
-    adapter = adapters(validation or os.environ.get("GCRUN_VALIDATION") or None)[index]
+    """`validation`, else $GCRUN_VALIDATION, loads the Khronos layer in one of its modes."""
+    asked = os.environ.get("GCRUN_VALIDATION") or None
+    if asked not in (None, "standard"):
+        raise GCError(
+            f"GCRUN_VALIDATION can only be standard, not {asked!r}. The layer's GPU-assisted mode "
+            "is one of the shader checks: use --check or --gc-check"
+        )
+    adapter = adapters(validation or asked)[index]
     return VulkanBackend(adapter, adapter.info(index))
 
 
@@ -64,7 +70,6 @@ class VulkanBackend:
         self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, uniform_memory))
 
     def messages(self) -> list[str]:
-        """What the validation layer has reported since the last call."""
         return self._adapter.instance.take_messages()
 
     def allocate(self, size: int) -> _native.Buffer:
@@ -135,9 +140,6 @@ class VulkanBackend:
         command = _DispatchWithUniforms(program, ranges, push, groups)
         command.loans = list(loans.values())
         return command
-
-    def copy(self, source: Range, target: Range) -> _native.Command:
-        return _native.Copy(source, target)
 
     def commands(self, commands: Sequence[_native.Command]) -> _native.CommandList:
         return _native.CommandList(commands)

@@ -23,6 +23,8 @@ VALIDATION_MODES: Mapping[str, Mapping[str, str]] = {
     "gpu": {
         "VK_LAYER_GPUAV_ENABLE": "1",
         "VK_LAYER_GPUAV_FORCE_ON_ROBUSTNESS": "0",
+        "VK_LAYER_GPUAV_POST_PROCESS_DESCRIPTOR_INDEXING": "0",
+        "VK_LAYER_GPUAV_SHADER_SANITIZER": "0",  # it objects to values that a shader discards
         "VK_LAYER_VALIDATE_CORE": "0",
     },
 }
@@ -41,8 +43,6 @@ def adapters(validation: str | None = None) -> list[Adapter]:
 
 @functools.cache
 def _adapters(validation: str | None) -> list[Adapter]:
-    if validation is not None and validation not in VALIDATION_MODES:
-        raise GCError(f"GCRUN_VALIDATION is standard or gpu, not {validation!r}")
     problems: list[str] = []
     found = _enumerate({}, validation, problems)
     if pinned := next((name for name in _DRIVER_VARIABLES if os.environ.get(name)), None):
@@ -101,7 +101,7 @@ def _enumerate(
         problems.append(str(error))
         return []
     instance.take_messages()  # the layer's remarks on its own settings
-    found = [Adapter(instance, position) for position in range(instance.device_count())]
+    found = [Adapter(instance, at, validation == "gpu") for at in range(instance.device_count())]
     if not any(adapter.is_usable for adapter in found):
         problems.append("no device has Vulkan 1.1 and a compute queue")
     return [adapter for adapter in found if adapter.is_usable]

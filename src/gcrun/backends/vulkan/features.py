@@ -170,7 +170,8 @@ PLAIN_EXTENSIONS = (
 
 # Bounds checks would slow every shader on a GPU, and so falsify what users measure. A software
 # driver keeps them: there a stray access would hit the memory of the process itself.
-OFF_ON_GPUS = frozenset({"robustBufferAccess", "cooperativeMatrixRobustBufferAccess"})
+# The validation layer reports stray accesses only where they are off.
+ROBUSTNESS = frozenset({"robustBufferAccess", "cooperativeMatrixRobustBufferAccess"})
 
 # The bits of VkSubgroupFeatureFlags, lowest first, named as features.
 SUBGROUP_OPERATIONS = (

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-CHECKS = ("bounds", "unwritten", "uninitialized", "races", "repeatable", "loops", "mediump")
+CHECKS = (
+    "bounds",
+    "layer",
+    "unwritten",
+    "uninitialized",
+    "races",
+    "repeatable",
+    "loops",
+    "mediump",
+)
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,15 @@ class CheckError(AssertionError):
 
 @dataclass
 class CheckReport:
-    """The outcome so far. `not_run` gives, for each check that could not run in full, why."""
+    """The outcome so far. `not_run` gives, for each check that could not run in full, why.
+
+    `notes` says where the bounds check saw everything, but had no second opinion from the layer.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     not_run: dict[str, str] = field(default_factory=dict)
     launches: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:

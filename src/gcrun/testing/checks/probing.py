@@ -10,27 +10,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gcrun.backends.protocol import Program
 from gcrun.core.errors import UnsupportedError
-from gcrun.runtime import choice, requirements
 from gcrun.runtime.canary import cap_notice
-from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch
 from gcrun.shader.canary import CLEAR, with_canary
-from gcrun.shader.compiler import Shader
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, source_line
 from gcrun.testing.checks.probes.build import PROBED_CHECKS, Probed, probed
 from gcrun.testing.checks.sandbox import Sandbox, Trial
-
-
-def program_for(device: Device, shader: Shader, like: Dispatch) -> Program:
-    """A program for another shader, with the constants of a dispatch."""
-    key = ("checks", shader, repr(like.constants), like.subgroup_size)
-    if key not in device._cache:
-        with device._driver as backend:
-            device._cache[key] = backend.program(shader, like.constants, like.subgroup_size)
-    return device._cache[key]
 
 
 class Probing:
@@ -56,9 +42,7 @@ class Probing:
 
     def _prepare(self, wanted: frozenset[str]) -> None:
         box, dispatch = self._box, self._box.dispatch
-        self._device = device = (
-            box.device if box.device.info.backend == "vulkan" else choice.device("vulkan")
-        )
+        self._device = device = box.vulkan_device
         info = device._backend.info
         lanes = dispatch.subgroup_size or max((info.subgroup_size, *info.subgroup_sizes))
         self._probed = probed(box.shader, tuple(dispatch.constants.items()), wanted, lanes)
@@ -66,12 +50,7 @@ class Probing:
             self._give_up(name, f"{box.shader.name} {why}")
         shader = self._probed.shader
         self._is_capped = shader.interface.has_loops and device._loop_cap is not None
-        shader = with_canary(shader) if self._is_capped else shader
-        requirements.check_program(shader, dispatch.constants, dispatch.subgroup_size, info)
-        requirements.check_grid(shader, dispatch.groups, info)
-        for index, each in box.ranges.items():
-            requirements.check_binding(box.slots[index], each.size, info)
-        self._program = program_for(device, shader, dispatch)
+        self._program = box.program(with_canary(shader) if self._is_capped else shader, device)
 
     def _run(self, poisoned: range = range(0)) -> Trial:
         assert self._probed is not None
@@ -85,6 +64,10 @@ class Probing:
         if self._is_capped and trial.extra[1][1]:
             raise UnsupportedError(cap_notice(self._device))
         return trial
+
+    @property
+    def has_run(self) -> bool:
+        return self._first is not None
 
     def findings(self, check: str) -> Iterator[Finding]:
         if self._probed and self._first:

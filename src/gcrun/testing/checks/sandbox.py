@@ -9,8 +9,10 @@ import numpy as np
 
 from gcrun.backends.protocol import Binding, Buffer, Program, Range
 from gcrun.core.dtypes import Array
+from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch
+from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
 from gcrun.shader.types import round_up
 
@@ -61,6 +63,29 @@ class Sandbox:
         # What the shader cannot read may be overwritten with anything, to see what it writes.
         self.write_only = [b for b in self.outputs if not self._any(self.spans[b], "readable")]
         self._measured = {args[2] for op, args in self.shader.module.code if op == Op.ArrayLength}
+
+    @property
+    def vulkan_device(self) -> Device:
+        """Where to run what only Vulkan can: the launch's own device, else the default one."""
+        return self.device if self.device.info.backend == "vulkan" else choice.device("vulkan")
+
+    def check_fit(self, shader: Shader, device: Device) -> None:
+        """Raise UnsupportedError unless a shader can run in the launch's place on a device."""
+        like, info = self.dispatch, device._backend.info
+        requirements.check_program(shader, like.constants, like.subgroup_size, info)
+        requirements.check_grid(shader, like.groups, info)
+        for index, each in self.ranges.items():
+            requirements.check_binding(self.slots[index], each.size, info)
+
+    def program(self, shader: Shader, device: Device) -> Program:
+        """A program to run in the launch's place, with its constants."""
+        self.check_fit(shader, device)
+        like = self.dispatch
+        key = (__name__, shader, repr(like.constants), like.subgroup_size)
+        if key not in device._cache:
+            with device._driver as backend:
+                device._cache[key] = backend.program(shader, like.constants, like.subgroup_size)
+        return device._cache[key]
 
     def _any(self, span: Span, quality: str) -> bool:
         return any(getattr(self.slots[i], quality) for i in span.slots)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gcrun.core.errors import GCError, GCWarning, did_you_mean
+from gcrun.core.errors import GCError, GCWarning, UnsupportedError, did_you_mean
 from gcrun.runtime.canary import cap_notice
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
@@ -17,9 +17,10 @@ from gcrun.shader.canary import CLEAR, NAME, with_canary
 from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
 from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
+from gcrun.testing.checks.layer import stray_accesses
 from gcrun.testing.checks.ledger import Ledger
 from gcrun.testing.checks.places import source_line
-from gcrun.testing.checks.probing import Probing, program_for
+from gcrun.testing.checks.probing import Probing
 from gcrun.testing.checks.profiles import held_to, profile_name
 from gcrun.testing.checks.sandbox import Sandbox
 from gcrun.testing.checks.trials import Trials
@@ -33,8 +34,8 @@ def check(
 ) -> contextlib.AbstractContextManager[CheckReport]:
     """Check the launches and operators of a `with` block. A finding raises an AssertionError.
 
-    `only` and `skip` name checks: bounds, unwritten, uninitialized, races, repeatable, loops and
-    mediump. `profile`, "vulkan1.1" or "gles3.1", holds every device to that API's minimum limits.
+    `only` and `skip` name checks: bounds, layer, unwritten, uninitialized, races, repeatable,
+    loops and mediump. `profile`, "vulkan1.1" or "gles3.1", holds every device to that API's limits.
     A check that cannot run gives a GCWarning, and is listed in the report's `not_run`.
     """
     chosen = (set(CHECKS) if only is None else _names(only)) - _names(skip)
@@ -109,6 +110,8 @@ class _Session:
         chosen, trials = self._chosen, Trials(box, self._ledger.scratch())
         probing = Probing(box, chosen, self._could_not_run)
         self.fail_on(probing.findings("bounds"))
+        if "layer" in chosen:
+            self.fail_on(self._layer(box, "bounds" in chosen and probing.has_run))
         if "loops" in chosen:
             self.fail_on(self._loops(box))
         if "bounds" in chosen:
@@ -126,6 +129,18 @@ class _Session:
         if chosen & {"unwritten", "uninitialized"}:
             self._ledger.note(box, trials)
 
+    def _layer(self, box: Sandbox, is_probed: bool) -> list[Finding]:
+        """Where the probes ran, the layer is a second opinion, and a launch can pass without."""
+        notes = self.report.notes
+        try:
+            return stray_accesses(box)
+        except UnsupportedError as error:
+            if not is_probed:
+                self._could_not_run("layer", str(error))
+            elif (note := f"bounds were checked without the layer, as {error}") not in notes:
+                notes.append(note)
+            return []
+
     def _loops(self, box: Sandbox) -> Iterator[Finding]:
         shader, device = box.shader, box.device
         if not shader.interface.has_loops or device._loop_cap is None:
@@ -136,7 +151,7 @@ class _Session:
         if taken >= device._backend.info.limits.max_storage_bindings:
             self._could_not_run("loops", f"{shader.name} leaves no binding free")
             return
-        program = program_for(device, with_canary(shader), box.dispatch)
+        program = box.program(with_canary(shader), device)
         if box.run(program, extra=[np.array(CLEAR, np.uint32)], read=[2]).extra[0][1]:
             message = f"its loops were cut short: {cap_notice(device)}"
             yield Finding("loops", shader.name, message, **source_line(shader, _first_loop(shader)))
@@ -155,5 +170,5 @@ def _layer_messages(device: Device, dispatch: Dispatch) -> list[Finding]:
     """What the Khronos validation layer has said, on a device that was opened under it."""
     with device._driver as backend:
         backend.sync()
-        messages: list[str] = getattr(backend, "messages", list)()
+        messages = backend.messages()
     return [Finding("validation", dispatch.shader.name, message) for message in messages]

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from gcrun.shader.opcodes import Op
 from gcrun.shader.spirv import Module
+from gcrun.shader.usage import ATOMICS
 from gcrun.testing.checks.probes.barriers import WORKGROUP_SCOPE
 from gcrun.testing.checks.probes.pointers import Pointer, Pointers
 
 Manner = Literal["read", "write", "atomic"]
-_ATOMICS = frozenset({*range(Op.AtomicExchange, Op.AtomicXor + 1), 5614, 5615, 6035})
 
 
 class Tile(NamedTuple):
@@ -41,7 +41,7 @@ def access_of(op: int, args: tuple[int, ...], pointers: Pointers, module: Module
         manner, id_ = "read", args[2]
     elif op in (Op.Store, Op.CooperativeMatrixStoreKHR):
         manner, id_ = "write", args[0]
-    elif op in _ATOMICS or op in (Op.AtomicLoad, Op.AtomicStore):
+    elif op in ATOMICS or op in (Op.AtomicLoad, Op.AtomicStore):
         manner, id_ = "atomic", args[0 if op == Op.AtomicStore else 2]
     else:
         return None

@@ -1,0 +1,64 @@
+"""The validation layer's second opinion on a launch's bounds, and its reports as findings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gcrun.backends.protocol import Range
+from gcrun.shader.compiler import Shader
+from gcrun.shader.opcodes import Op
+from gcrun.shader.usage import ATOMICS, LOADS, STORES
+from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.places import element_at, source_line
+from gcrun.testing.checks.sandbox import Sandbox
+from gcrun.testing.checks.watcher import Code, Run, watcher_of
+
+_STRAY = re.compile(r"binding = (\d+)\b.*out of bounds.*at \[(\d+)\] bytes")
+_INSTRUCTION = re.compile(r"SPIR-V Instruction: (?:%(\d+) = Op|Op\w+ %(\d+))")
+
+
+def stray_accesses(box: Sandbox) -> list[Finding]:
+    """What the layer reports of a launch. Raises UnsupportedError if it cannot watch it."""
+    device, dispatch, buffers = box.vulkan_device, box.dispatch, list(box.spans)
+    box.check_fit(box.shader, device)
+    bindings = [
+        each
+        if isinstance(each, bytes)
+        else Range(buffers.index(each[0]), each.offset - box.spans[each[0]].start, each.size)
+        for each in box.launch.bindings
+    ]
+    code = Code(box.shader.spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
+    contents = [span.data for span in box.spans.values()]
+    run = Run(code, contents, bindings, dispatch.push, dispatch.groups)
+    messages = watcher_of(device).messages(run, box.shader.name)
+    return list({(each.line, each.buffer): each for each in _findings(box, messages)}.values())
+
+
+def _findings(box: Sandbox, messages: list[str]) -> Iterator[Finding]:
+    shader = box.shader
+    for message in messages:
+        if (stray := _STRAY.search(message)) is None:
+            yield Finding("layer", shader.name, message)
+            continue
+        index, last_byte = int(stray[1]), (int(stray[2]) + 2**31) % 2**32 - 2**31
+        name, path, element = element_at(box.slots[index], last_byte)
+        verb, line = _access(shader, message)
+        binding = box.launch.bindings[index]
+        size = len(binding) if isinstance(binding, bytes) else binding.size
+        text = f"{verb} {path} out of bounds: the buffer has {size} bytes"
+        yield Finding("layer", shader.name, text, name, element, **source_line(shader, line))
+
+
+def _access(shader: Shader, message: str) -> tuple[str, int]:
+    """The verb and the line of the instruction that a message names by its result or pointer."""
+    named = _INSTRUCTION.search(message)
+    result, pointer = (int(group or 0) for group in named.groups()) if named else (0, 0)
+    line = 0
+    for op, args in shader.module.code:
+        line = args[1] if op == Op.Line else line
+        if op in STORES and args[0] == pointer:
+            return "writes", line
+        if op in LOADS | ATOMICS and args[1] == result:
+            return "reads" if op in LOADS else "changes", line
+    return "uses", 0

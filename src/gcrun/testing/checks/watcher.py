@@ -1,0 +1,153 @@
+"""Running launches under the Khronos validation layer's GPU-assisted mode.
+
+The code that the layer adds to a shader can crash a driver, so it runs in a process of its own.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import math
+import os
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gcrun.backends import waiting
+from gcrun.backends.protocol import Program, Range
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.resources import SHADERS
+from gcrun.runtime.child import Child
+from gcrun.runtime.device import Device
+from gcrun.shader.compiler import Shader, compile_shader
+from gcrun.shader.evaluate import Number
+from gcrun.shader.spirv import Module
+from gcrun.testing.checks.sandbox import GUARD_BYTES
+
+_REMEMBERED_PROGRAMS = 256
+
+
+class Code(NamedTuple):
+    spirv: bytes
+    constants: tuple[tuple[str, Number], ...] = ()
+    subgroup_size: int | None = None
+
+
+class Run(NamedTuple):
+    """A launch that can be sent to a process. A Range's buffer is an index into `buffers`."""
+
+    code: Code
+    buffers: Sequence[Array]
+    bindings: Sequence[Range | bytes]
+    push: bytes = b""
+    groups: tuple[int, int, int] = (1, 1, 1)
+
+
+class Watcher:
+    """The parent's end, for one Vulkan device. What failed once is not tried again."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._child: Child | None = None
+        self._unloadable = ""
+        self._fatal: dict[Code, str] = {}
+        self._lock = threading.Lock()
+
+    def messages(self, run: Run, name: str) -> list[str]:
+        """What the layer reports of a launch. Raises UnsupportedError if it cannot watch it."""
+        with self._lock:
+            if not self._unloadable and run.code not in self._fatal:
+                try:
+                    self._start()
+                    return self._call("watch", run)
+                except UnsupportedError as error:
+                    self._fatal[run.code] = str(error)
+            raise UnsupportedError(
+                self._unloadable or f"the driver fails on {name} under it ({self._fatal[run.code]})"
+            )
+
+    def _start(self) -> None:
+        if self._child is None:
+            self._child = Child(_Servant())
+            try:
+                self._call("open", self._index)
+            except UnsupportedError as error:
+                self._unloadable = f"it cannot be loaded: {error}"
+                raise
+
+    def _call(self, method: str, argument: object) -> list[str]:
+        assert self._child is not None
+        seconds = waiting.timeout()
+        try:
+            answer: list[str] = self._child.call(
+                method, argument, timeout=None if math.isinf(seconds) else seconds
+            )
+        except BaseException as error:
+            self.close()  # after Ctrl-C too, or the next call would get this one's answer
+            if isinstance(error, GCError | TimeoutError):
+                raise UnsupportedError(str(error) or f"no answer within {seconds:g} s") from None
+            raise
+        return answer
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.close()
+
+
+_watchers: dict[int, Watcher] = {}
+os.register_at_fork(after_in_child=_watchers.clear)
+
+
+def watcher_of(device: Device) -> Watcher:
+    return _watchers.setdefault(device.info.index, Watcher(device.info.index))
+
+
+@atexit.register
+def _close_all() -> None:
+    for watcher in _watchers.values():
+        watcher.close()
+
+
+class _Servant:
+    """The process's end."""
+
+    def open(self, index: int) -> list[str]:
+        """An old layer, or one that lacks a feature of the device, loads and then stays silent."""
+        from gcrun.backends import vulkan
+
+        self._device = Device(vulkan.open_device(index, validation="gpu"))
+        self._program = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._build)
+        code = Code(compile_shader(SHADERS / "stray_read.comp").spirv)
+        words = np.full(4, 4, np.uint32).view(np.uint8)
+        messages = self.watch(Run(code, [words], [Range(0, 0, words.size)]))
+        if not any("out of bounds" in message for message in messages):
+            raise UnsupportedError(
+                f"it misses a planted stray read on {self._device.info}; "
+                "`gcrun setup --all` fetches a current one"
+            )
+        return messages
+
+    def watch(self, run: Run) -> list[str]:
+        # The layer reports a stray access but lets it happen, so each buffer gets room around it.
+        memories = [self._device._allocate(data.size + 2 * GUARD_BYTES) for data in run.buffers]
+        bindings = [
+            each
+            if isinstance(each, bytes)
+            else Range(memories[each.buffer].buffer, GUARD_BYTES + each.offset, each.size)
+            for each in run.bindings
+        ]
+        with self._device._driver as backend:
+            for memory, data in zip(memories, run.buffers, strict=True):
+                backend.write(memory.buffer, GUARD_BYTES, data)
+            command = backend.dispatch(self._program(run.code), bindings, run.push, run.groups)
+            backend.submit(backend.commands([command]))
+            backend.sync()
+            return backend.messages()
+
+    def _build(self, code: Code) -> Program:
+        shader = Shader(Module(code.spirv, "<shader>"), None)
+        return self._device._backend.program(shader, dict(code.constants), code.subgroup_size)
