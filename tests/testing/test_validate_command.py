@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gcrun import GCError, ops
+from gcrun import GCError, UnsupportedError, ops
 from gcrun.cli.main import main
 from gcrun.testing.conformance import all_cases
 from gcrun.testing.golden import golden_cases

@@ -48,7 +48,7 @@ def copy_isolated(prefix: Path, binaries: Sequence[str], folder: Path, tag: str)
 
 
 def _drop_debug_info(file: BinaryIO) -> None:
-    """It is seven eighths of libstdc++. The dynamic linker reads only segments, which come first."""
+    """It is most of libstdc++. The dynamic linker reads only the segments, which come first."""
     elf = ELFFile(file)
     if elf.get_section_by_name(".debug_info") is None:
         return
