@@ -28,7 +28,7 @@ void main() {
     uint column = index % quads * 4u;
 
     uvec4 bits;
-    UNROLL for (uint j = 0u; j < 4u; ++j) bits[j] = element(batch, min(column + j, p.n - 1u), k);
+    UNROLLED for (uint j = 0u; j < 4u; ++j) bits[j] = element(batch, min(column + j, p.n - 1u), k);
     uint at = (p.d_offset + batch * p.d_batch + k * p.d_row + column) / 4u;
 #if defined(F32)
     copy[at] = bits;

@@ -47,11 +47,11 @@ uint tile_index(bool side, uvec2 at) {
 }
 
 void fetch(Job job, uint k) {
-    UNROLL for (uint i = 0u; i < A_LOADS; ++i) {
+    UNROLLED for (uint i = 0u; i < A_LOADS; ++i) {
         uvec2 at = load_position(A, i);
         a_next[i] = read_quad(A, job.batch, job.row + at.x, k + at.y);
     }
-    UNROLL for (uint i = 0u; i < B_LOADS; ++i) {
+    UNROLLED for (uint i = 0u; i < B_LOADS; ++i) {
         uvec2 at = load_position(B, i);
         b_next[i] = read_quad(B, job.batch, job.column + at.x, k + at.y);
     }
@@ -66,8 +66,8 @@ void stash_quad(bool side, uint load, Quad quad, bool partial, uint remaining) {
 }
 
 void stash(bool partial, uint remaining) {
-    UNROLL for (uint i = 0u; i < A_LOADS; ++i) stash_quad(A, i, a_next[i], partial, remaining);
-    UNROLL for (uint i = 0u; i < B_LOADS; ++i) stash_quad(B, i, b_next[i], partial, remaining);
+    UNROLLED for (uint i = 0u; i < A_LOADS; ++i) stash_quad(A, i, a_next[i], partial, remaining);
+    UNROLLED for (uint i = 0u; i < B_LOADS; ++i) stash_quad(B, i, b_next[i], partial, remaining);
 }
 
 // The corner, within the tile, of matrix (i, j) of the subgroup at `place` in the grid.
@@ -81,7 +81,7 @@ void main() {
     uint place = gl_SubgroupID % GRID;
     uint slice = gl_SubgroupID / GRID;
     MatrixSum sums[UNITS_M * UNITS_N];
-    UNROLL for (uint i = 0u; i < UNITS_M * UNITS_N; ++i) sums[i] = MatrixSum(0.0);
+    UNROLLED for (uint i = 0u; i < UNITS_M * UNITS_N; ++i) sums[i] = MatrixSum(0.0);
 
     fetch(job, job.k_begin);
     ROLLED for (uint k = job.k_begin; k < job.k_end; k += TILE_K) {
@@ -89,20 +89,20 @@ void main() {
         else stash(true, job.k_end - k);
         barrier();
         fetch(job, k + TILE_K);
-        UNROLL for (uint s = 0u; s < TILE_K / SLICES / UNIT_K; ++s) {
+        UNROLLED for (uint s = 0u; s < TILE_K / SLICES / UNIT_K; ++s) {
             uint tile_k = (s * SLICES + slice) * UNIT_K;
             MatrixB b[UNITS_N];
-            UNROLL for (uint j = 0u; j < UNITS_N; ++j) {
+            UNROLLED for (uint j = 0u; j < UNITS_N; ++j) {
                 uint first = tile_index(B, uvec2(corner(place, 0u, j).y, tile_k));
                 if (B_ALONG_K) coopMatLoad(b[j], b_tile, first, B_PITCH, COLUMN_MAJOR);
                 else coopMatLoad(b[j], b_tile, first, B_PITCH, ROW_MAJOR);
             }
-            UNROLL for (uint i = 0u; i < UNITS_M; ++i) {
+            UNROLLED for (uint i = 0u; i < UNITS_M; ++i) {
                 MatrixA a;
                 uint first = tile_index(A, uvec2(corner(place, i, 0u).x, tile_k));
                 if (A_ALONG_K) coopMatLoad(a, a_tile, first, A_PITCH, ROW_MAJOR);
                 else coopMatLoad(a, a_tile, first, A_PITCH, COLUMN_MAJOR);
-                UNROLL for (uint j = 0u; j < UNITS_N; ++j) {
+                UNROLLED for (uint j = 0u; j < UNITS_N; ++j) {
                     sums[i * UNITS_N + j] = coopMatMulAdd(a, b[j], sums[i * UNITS_N + j]);
                 }
             }
@@ -113,13 +113,13 @@ void main() {
     // Which invocation holds which sum is not known, so they leave through shared memory.
     ROLLED for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) {
         if (unit > 0u) barrier();
-        UNROLL for (uint i = 0u; i < UNITS_M * UNITS_N; ++i) {
+        UNROLLED for (uint i = 0u; i < UNITS_M * UNITS_N; ++i) {
             if (i == unit) coopMatStore(sums[i], staged, gl_SubgroupID * UNIT_QUADS, UNIT_N / 4u, ROW_MAJOR);
         }
         barrier();
         ROLLED for (uint index = gl_LocalInvocationID.x; index < GRID * UNIT_QUADS; index += THREADS) {
             vec4 total = vec4(0.0);
-            UNROLL for (uint s = 0u; s < SLICES; ++s) total += staged[s * GRID * UNIT_QUADS + index];
+            UNROLLED for (uint s = 0u; s < SLICES; ++s) total += staged[s * GRID * UNIT_QUADS + index];
             uvec2 at = corner(index / UNIT_QUADS, unit / UNITS_N, unit % UNITS_N);
             uint quad = index % UNIT_QUADS;
             emit(job, job.row + at.x + quad / (UNIT_N / 4u), job.column + at.y + quad % (UNIT_N / 4u) * 4u, total);

@@ -69,7 +69,7 @@ void main() {
     uint k = job.k_begin;
     if (job.row + TILE_M <= p.m && job.column + TILE_N <= p.n) {
         ROLLED for (; k + STEPS * TILE_K <= job.k_end; k += STEPS * TILE_K) {
-            UNROLL for (uint s = 0u; s < STEPS; ++s) MULTIPLY(UNCHECKED, k + s * TILE_K)
+            UNROLLED for (uint s = 0u; s < STEPS; ++s) MULTIPLY(UNCHECKED, k + s * TILE_K)
         }
     }
     ROLLED for (; k < job.k_end; k += TILE_K) MULTIPLY(CHECKED, k)

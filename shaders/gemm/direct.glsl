@@ -47,16 +47,16 @@ Sum4 read_values(bool side, Job job, uint line, uint k) {
 Sum4 read_run(bool side, Job job, uint line, uint k) {
     if (along_k(side)) return read_values(side, job, line, k);
     Sum4 run;
-    UNROLL for (uint j = 0u; j < 4u; ++j) run[j] = read_values(side, job, line & ~3u, k + j)[line & 3u];
+    UNROLLED for (uint j = 0u; j < 4u; ++j) run[j] = read_values(side, job, line & ~3u, k + j)[line & 3u];
     return run;
 }
 
 // Four k of four lines, as [k][line].
 void read_block(bool side, Job job, uint line, uint k, out Sum4 block[4]) {
-    UNROLL for (uint j = 0u; j < 4u; ++j) {
+    UNROLLED for (uint j = 0u; j < 4u; ++j) {
         if (along_k(side)) {
             Sum4 run = read_values(side, job, line + j, k);
-            UNROLL for (uint i = 0u; i < 4u; ++i) block[i][j] = run[i];
+            UNROLLED for (uint i = 0u; i < 4u; ++i) block[i][j] = run[i];
         } else {
             block[j] = read_values(side, job, line, k + j);
         }
@@ -86,20 +86,20 @@ void main() {
     uint wide_line = (FLIP ? job.row : job.column) + lane * 4u;
 
     Sum4 sums[SUMS];
-    UNROLL for (uint i = 0u; i < SUMS; ++i) sums[i] = Sum4(0);
+    UNROLLED for (uint i = 0u; i < SUMS; ++i) sums[i] = Sum4(0);
     ROLLED for (uint k = job.k_begin + slice * 4u; k < job.k_end; k += 4u * STEPS * SLICES) {
         Sum4 blocks[STEPS * QUADS * 4u];
-        UNROLL for (uint i = 0u; i < STEPS * QUADS; ++i) {
+        UNROLLED for (uint i = 0u; i < STEPS * QUADS; ++i) {
             Sum4 block[4];
             read_block(WIDE, job, wide_line + i % QUADS * LANES * 4u, k + i / QUADS * 4u * SLICES, block);
-            UNROLL for (uint j = 0u; j < 4u; ++j) blocks[i * 4u + j] = block[j];
+            UNROLLED for (uint j = 0u; j < 4u; ++j) blocks[i * 4u + j] = block[j];
         }
-        UNROLL for (uint row = 0u; row < ROWS; ++row) {
-            UNROLL for (uint s = 0u; s < STEPS; ++s) {
+        UNROLLED for (uint row = 0u; row < ROWS; ++row) {
+            UNROLLED for (uint s = 0u; s < STEPS; ++s) {
                 Sum4 run = read_run(NARROW, job, narrow_line + row, k + s * 4u * SLICES);
-                UNROLL for (uint q = 0u; q < QUADS; ++q) {
+                UNROLLED for (uint q = 0u; q < QUADS; ++q) {
                     uint first = (s * QUADS + q) * 4u;
-                    UNROLL for (uint j = 0u; j < 4u; ++j) add_product(sums[row * QUADS + q], run[j], blocks[first + j]);
+                    UNROLLED for (uint j = 0u; j < 4u; ++j) add_product(sums[row * QUADS + q], run[j], blocks[first + j]);
                 }
             }
         }
@@ -108,11 +108,11 @@ void main() {
     if (SLICES == 1u) {
         // A copy, so that the sums stay in registers although the loop that stores them is rolled.
         Sum4 results[SUMS];
-        UNROLL for (uint i = 0u; i < SUMS; ++i) results[i] = sums[i];
+        UNROLLED for (uint i = 0u; i < SUMS; ++i) results[i] = sums[i];
         ROLLED for (uint i = 0u; i < SUMS; ++i) emit_quad(job, i * LANES + lane, results[i]);
     } else {
-        UNROLL for (uint i = 0u; i < SUMS; ++i) slice_sums[(slice * SUMS + i) * LANES + lane] = sums[i];
-        UNROLL for (uint left = THREADS * SUMS / 2u; left >= SUMS * LANES; left /= 2u) {
+        UNROLLED for (uint i = 0u; i < SUMS; ++i) slice_sums[(slice * SUMS + i) * LANES + lane] = sums[i];
+        UNROLLED for (uint left = THREADS * SUMS / 2u; left >= SUMS * LANES; left /= 2u) {
             sync_shared();
             for (uint i = id; i < left; i += THREADS) slice_sums[i] += slice_sums[i + left];
         }

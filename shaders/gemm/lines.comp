@@ -29,7 +29,7 @@ void main() {
 
     uvec4 figure = uvec4(0);
     for (uint first = at.y; first < p.k; first += 8u * DEPTH) {
-        UNROLL for (uint i = 0u; i < 8u; ++i) {
+        UNROLLED for (uint i = 0u; i < 8u; ++i) {
             uint k = first + i * DEPTH;
             uvec4 bits = sum_bits(within(decode(A, read_quad(A, job.batch, job.row + at.x, k)), A_ALONG_K, k, p.k));
 #ifndef I8

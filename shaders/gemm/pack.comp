@@ -27,7 +27,7 @@ void stage(Job job, uvec2 at, Quad quad) {
     Sum4 values = within(decode(A, quad), A_ALONG_K, job.column + at.y, p.k);
 #ifdef F32
     ivec4 exponents;
-    UNROLL for (uint j = 0u; j < 4u; ++j) {
+    UNROLLED for (uint j = 0u; j < 4u; ++j) {
         uint word = p.d_batch + job.batch * p.m + min(job.row + at.x + (A_ALONG_K ? 0u : j), p.m - 1u);
         exponents[j] = line_exponent(pieces[word / PIECE_WORDS][word % PIECE_WORDS]);
     }
@@ -47,9 +47,9 @@ void stage(Job job, uvec2 at, Quad quad) {
     if (row_major) coopMatLoad(matrix, square, source, PITCH, ROW_MAJOR);                           \
     else coopMatLoad(matrix, square, source, PITCH, COLUMN_MAJOR);                                  \
     if (AS_HELD && uint(matrix.length()) == share_of(UNIT_LINES)) {                                 \
-        UNROLL for (uint q = 0u; q < fragment_pieces(UNIT_LINES) / SUBGROUP; ++q) {                 \
+        UNROLLED for (uint q = 0u; q < fragment_pieces(UNIT_LINES) / SUBGROUP; ++q) {                 \
             Piece piece;                                                                            \
-            UNROLL for (uint w = 0u; w < PIECE_WORDS; ++w) {                                        \
+            UNROLLED for (uint w = 0u; w < PIECE_WORDS; ++w) {                                        \
                 piece[piece_word(IS_B, w)] = FACTORS_WORD(matrix, (q * PIECE_WORDS + w) * PER_WORD); \
             }                                                                                       \
             pieces[target + q * SUBGROUP + gl_SubgroupInvocationID] = piece;                        \
@@ -78,11 +78,11 @@ void main() {
     if (job.batch >= p.batches) return;
 
     Quad quads[LOADS];
-    UNROLL for (uint i = 0u; i < LOADS; ++i) {
+    UNROLLED for (uint i = 0u; i < LOADS; ++i) {
         uvec2 at = quad_position(A, i * THREADS + gl_LocalInvocationID.x, SQUARE, SQUARE);
         quads[i] = read_quad(A, job.batch, job.row + at.x, job.column + at.y);
     }
-    UNROLL for (uint i = 0u; i < LOADS; ++i) {
+    UNROLLED for (uint i = 0u; i < LOADS; ++i) {
         stage(job, quad_position(A, i * THREADS + gl_LocalInvocationID.x, SQUARE, SQUARE), quads[i]);
     }
     barrier();
@@ -94,7 +94,7 @@ void main() {
         uint unit = (job.batch * padded_lines + job.row + at.x) / UNIT_LINES;
         uint fragment = (unit / PANEL_UNITS * p.d_row + (job.column + at.y) / UNIT_K) * PANEL_UNITS + unit % PANEL_UNITS;
         uvec2 outer_inner = A_ALONG_K ? at : at.yx;
-        UNROLL for (uint part = 0u; part < PARTS; ++part) {
+        UNROLLED for (uint part = 0u; part < PARTS; ++part) {
             store_fragment((part * SQUARE + outer_inner.x) * PITCH + outer_inner.y / 4u,
                            (fragment * PARTS + part) * fragment_pieces(UNIT_LINES));
         }

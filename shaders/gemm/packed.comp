@@ -46,14 +46,14 @@ MatrixSum sums[UNITS_M * UNITS_N];
 void fetch(uint stage, uint a_step, uint b_step, uint lane) {
     uint a_at = (a_step * A_LOADS * SUBGROUP + lane) & 0x0fffffffu;
     uint b_at = (b_step * B_LOADS * SUBGROUP + lane) & 0x0fffffffu;
-    UNROLL for (uint i = 0u; i < A_LOADS; ++i) a_ahead[stage * A_LOADS + i] = a_pieces[a_at + i * SUBGROUP];
-    UNROLL for (uint i = 0u; i < B_LOADS; ++i) b_ahead[stage * B_LOADS + i] = b_pieces[b_at + i * SUBGROUP];
+    UNROLLED for (uint i = 0u; i < A_LOADS; ++i) a_ahead[stage * A_LOADS + i] = a_pieces[a_at + i * SUBGROUP];
+    UNROLLED for (uint i = 0u; i < B_LOADS; ++i) b_ahead[stage * B_LOADS + i] = b_pieces[b_at + i * SUBGROUP];
 }
 
 // Makes `matrix` of the pieces that were fetched for it or, if they are not as it is held, reads it.
 #define TAKE(matrix, is_b, unit_lines, width, ahead, first_ahead, pieces, fragment)                 \
     if (AS_HELD && uint(matrix.length()) == share_of(unit_lines)) {                                 \
-        UNROLL for (uint e = 0u; e < share_of(unit_lines); ++e) {                                   \
+        UNROLLED for (uint e = 0u; e < share_of(unit_lines); ++e) {                                   \
             Piece piece = ahead[first_ahead + e / PER_WORD / PIECE_WORDS];                          \
             matrix[e] = word_factors(piece[piece_word(is_b, e / PER_WORD % PIECE_WORDS)])[e % PER_WORD]; \
         }                                                                                           \
@@ -64,19 +64,19 @@ void fetch(uint stage, uint a_step, uint b_step, uint lane) {
 void multiply(uint stage, uint a_step, uint b_step) {
     MatrixA a[A_FRAGMENTS];
     MatrixB b[B_FRAGMENTS];
-    UNROLL for (uint i = 0u; i < A_FRAGMENTS; ++i) {
+    UNROLLED for (uint i = 0u; i < A_FRAGMENTS; ++i) {
         TAKE(a[i], false, UNIT_M, UNIT_K, a_ahead, stage * A_LOADS + i * A_SHARE, a_pieces, a_step * A_FRAGMENTS + i)
     }
-    UNROLL for (uint j = 0u; j < B_FRAGMENTS; ++j) {
+    UNROLLED for (uint j = 0u; j < B_FRAGMENTS; ++j) {
         TAKE(b[j], true, UNIT_N, UNIT_N, b_ahead, stage * B_LOADS + j * B_SHARE, b_pieces, b_step * B_FRAGMENTS + j)
     }
-    UNROLL for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) {
+    UNROLLED for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) {
         uint i = unit / UNITS_N * PARTS;
         uint j = unit % UNITS_N * PARTS;
 #ifdef F32
         MatrixSum high = coopMatMulAdd(a[i], b[j], MatrixSum(0.0));
         MatrixSum low = coopMatMulAdd(a[i], b[j + 1u], coopMatMulAdd(a[i + 1u], b[j], MatrixSum(0.0)));
-        UNROLL for (int e = 0; e < high.length(); ++e) sums[unit][e] += fma(low[e], 1.0 / 2048.0, high[e]);
+        UNROLLED for (int e = 0; e < high.length(); ++e) sums[unit][e] += fma(low[e], 1.0 / 2048.0, high[e]);
 #else
         sums[unit] = coopMatMulAdd(a[i], b[j], sums[unit]);
 #endif
@@ -97,7 +97,7 @@ Sum4 restore(Job job, uint row, uint column, Sum4 packed_sums) {
     uint at = p.a_offset + (p.a_batch == 0u ? 0u : job.batch * p.m) + min(row, p.m - 1u);
     uint a_figure = a_pieces[at / PIECE_WORDS][at % PIECE_WORDS];
     uvec4 b_figures;
-    UNROLL for (uint j = 0u; j < 4u; ++j) {
+    UNROLLED for (uint j = 0u; j < 4u; ++j) {
         at = p.b_offset + (p.b_batch == 0u ? 0u : job.batch * p.n) + min(column + j, p.n - 1u);
         b_figures[j] = b_pieces[at / PIECE_WORDS][at % PIECE_WORDS];
     }
@@ -107,7 +107,7 @@ Sum4 restore(Job job, uint row, uint column, Sum4 packed_sums) {
     return job.split == 0u ? packed_sums + offsets : packed_sums;
 #else
     ivec4 exponents;
-    UNROLL for (uint j = 0u; j < 4u; ++j) exponents[j] = line_exponent(a_figure) + line_exponent(b_figures[j]);
+    UNROLLED for (uint j = 0u; j < 4u; ++j) exponents[j] = line_exponent(a_figure) + line_exponent(b_figures[j]);
     return scaled(packed_sums, -exponents);
 #endif
 #endif
@@ -121,12 +121,12 @@ void main() {
     if (SPARE_IDLE && (row >= p.m || column >= p.n)) job.k_end = 0u;
     uint a_first = (job.batch * p.a_batch + min(row, p.m - 1u) / PANEL_M) * p.a_stride;
     uint b_first = (job.batch * p.b_batch + min(column, p.n - 1u) / PANEL_N) * p.a_stride;
-    UNROLL for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) sums[unit] = MatrixSum(0);
+    UNROLLED for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) sums[unit] = MatrixSum(0);
 
     // K is padded with zeros to whole rounds, and the buffers have room for the loads past it.
     uint lane = gl_SubgroupInvocationID;  // read once: every mention is a load of its own
     uint first = job.k_begin / UNIT_K;
-    UNROLL for (uint s = 0u; s < STAGES - 1u; ++s) fetch(s, a_first + first + s, b_first + first + s, lane);
+    UNROLLED for (uint s = 0u; s < STAGES - 1u; ++s) fetch(s, a_first + first + s, b_first + first + s, lane);
     ROLLED for (uint at = first; at * UNIT_K < job.k_end; at += STAGES) {
         REPEAT_4(0u, s, STAGES, run_stage(s, a_first + at + s, b_first + at + s, lane);)
     }
@@ -134,7 +134,7 @@ void main() {
     // Which invocation holds which sum is not known, so they leave through shared memory.
     uint strip = gl_SubgroupID * UNIT_M * STRIP_PITCH;
     ROLLED for (uint i = 0u; i < UNITS_M; ++i) {
-        UNROLL for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) {
+        UNROLLED for (uint unit = 0u; unit < UNITS_M * UNITS_N; ++unit) {
             uint first_quad = strip + unit % UNITS_N * UNIT_N / 4u;
             if (unit / UNITS_N == i) coopMatStore(sums[unit], strips, first_quad, STRIP_PITCH, ROW_MAJOR);
         }

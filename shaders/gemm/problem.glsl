@@ -4,6 +4,7 @@
 // One of F32, F16 and I8 is defined. A Quad is four neighbouring elements as they are stored, and
 // a Sum4 is four of the values that products are summed in. Offsets and strides count elements.
 #include "prelude.glsl"
+#include "loops.glsl"
 
 #ifdef I8
 #define Quad uint
@@ -24,20 +25,13 @@
 #endif
 
 #ifdef VULKAN
-#extension GL_EXT_control_flow_attributes : require
-#define UNROLL [[unroll]]
-#define ROLLED [[dont_unroll]]
 #define sync_shared() barrier()
 #else
-// Without this NVIDIA's GLES compiler keeps register tiles in memory. Other drivers ignore it.
-#pragma optionNV(unroll all)
-#define UNROLL
-#define ROLLED
 #define sync_shared() memoryBarrierShared(); barrier()
 #endif
 
 // `body` for name = 0, 1, ... below `count`, which is at most 32, written out. NVIDIA's compiler may
-// leave a large outer loop rolled in spite of UNROLL, and its register arrays then go to memory.
+// leave a large outer loop rolled in spite of UNROLLED, and its register arrays then go to memory.
 #define REPEAT_1(at, name, count, body) if (at < (count)) { uint name = at; body }
 #define REPEAT_4(at, name, count, body)                                         \
     REPEAT_1(at, name, count, body) REPEAT_1(at + 1u, name, count, body)        \

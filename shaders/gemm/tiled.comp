@@ -96,25 +96,25 @@ void stash_block(uint load, uint base, uint remaining) {
 
 // Stores what was fetched, with zeros from k = `remaining` on.
 void stash(uint base, uint remaining) {
-    UNROLL for (uint i = 0u; i < A_LOADS; i += A_RUN) {
+    UNROLLED for (uint i = 0u; i < A_LOADS; i += A_RUN) {
         if (A_ALONG_K) stash_block(i, base, remaining);
         else stash_quad(i, 0u, decode(A, fetched[i]), base, remaining);
     }
-    UNROLL for (uint i = A_LOADS; i < LOADS; i += B_RUN) {
+    UNROLLED for (uint i = A_LOADS; i < LOADS; i += B_RUN) {
         if (B_ALONG_K) stash_block(i, base, remaining);
         else stash_quad(i, 0u, decode(B, fetched[i]), base, remaining);
     }
 }
 
 void read_step(uint k, uint a_first, uint b_first) {
-    UNROLL for (uint i = 0u; i < QUADS_M; ++i) a[k % 2u * QUADS_M + i] = tiles[a_first + tile_row(A, k) + i * DOWN];
-    UNROLL for (uint j = 0u; j < QUADS_N; ++j) b[k % 2u * QUADS_N + j] = tiles[b_first + tile_row(B, k) + j * ACROSS];
+    UNROLLED for (uint i = 0u; i < QUADS_M; ++i) a[k % 2u * QUADS_M + i] = tiles[a_first + tile_row(A, k) + i * DOWN];
+    UNROLLED for (uint j = 0u; j < QUADS_N; ++j) b[k % 2u * QUADS_N + j] = tiles[b_first + tile_row(B, k) + j * ACROSS];
 }
 
 void multiply_step(uint k) {
-    UNROLL for (uint i = 0u; i < THREAD_M; ++i) {
+    UNROLLED for (uint i = 0u; i < THREAD_M; ++i) {
         Sum factor = a[k % 2u * QUADS_M + i / 4u][i % 4u];
-        UNROLL for (uint j = 0u; j < QUADS_N; ++j) sums[i * QUADS_N + j] += factor * b[k % 2u * QUADS_N + j];
+        UNROLLED for (uint j = 0u; j < QUADS_N; ++j) sums[i * QUADS_N + j] += factor * b[k % 2u * QUADS_N + j];
     }
 }
 
@@ -142,11 +142,11 @@ void main() {
     uint x = id / (LANES * DOWN) % (ACROSS / LANES) * LANES + id % LANES;
     uint a_first = tile_row(A, slice * STEPS) + y;
     uint b_first = tile_row(B, slice * STEPS) - A_QUADS + x;
-    UNROLL for (uint i = 0u; i < QUADS; ++i) sums[i] = Sum4(0);
+    UNROLLED for (uint i = 0u; i < QUADS; ++i) sums[i] = Sum4(0);
 
     // The last tile, which may be ragged, goes first, so that the loop has no case to tell apart.
     uint last = job.k_begin + (job.k_end - job.k_begin - 1u) / TILE_K * TILE_K;
-    UNROLL for (uint i = 0u; i < LOADS; ++i) {
+    UNROLLED for (uint i = 0u; i < LOADS; ++i) {
         uvec2 at;
         load_position(i, at);
         uint line = (side_of(i) == B ? job.column : job.row) + at.x;
@@ -161,7 +161,7 @@ void main() {
     ROLLED for (uint k = job.k_begin; k <= last; k += TILE_K) {
         // The last round has nothing left to fetch, and takes the first tile again.
         uint ahead = k < last ? k - job.k_begin : 0u;
-        UNROLL for (uint i = 0u; i < LOADS; ++i) {
+        UNROLLED for (uint i = 0u; i < LOADS; ++i) {
             fetched[i] = read_at(side_of(i), addresses[i] + address_step(side_of(i), ahead));
         }
         REPEAT(s, STEPS - 1u, inner_step(s, base + a_first, base + b_first);)
@@ -176,21 +176,21 @@ void main() {
     if (SLICES == 1u) {
         // A copy, so that the sums stay in registers although the loop that stores them is rolled.
         Sum4 results[QUADS];
-        UNROLL for (uint i = 0u; i < QUADS; ++i) results[i] = sums[i];
+        UNROLLED for (uint i = 0u; i < QUADS; ++i) results[i] = sums[i];
         ROLLED for (uint i = 0u; i < QUADS; ++i) {
             uvec2 at = sum_position(i, x, y);
             emit(job, job.row + at.x, job.column + at.y * 4u, results[i]);
         }
     } else {
         sync_shared();
-        UNROLL for (uint i = 0u; i < QUADS; ++i) {
+        UNROLLED for (uint i = 0u; i < QUADS; ++i) {
             uvec2 at = sum_position(i, x, y);
             tiles[slice * TILE_QUADS + at.x * (TILE_N / 4u) + at.y] = sums[i];
         }
         sync_shared();
         ROLLED for (uint index = id; index < TILE_QUADS; index += THREADS) {
             Sum4 total = Sum4(0);
-            UNROLL for (uint s = 0u; s < SLICES; ++s) total += tiles[s * TILE_QUADS + index];
+            UNROLLED for (uint s = 0u; s < SLICES; ++s) total += tiles[s * TILE_QUADS + index];
             emit(job, job.row + index / (TILE_N / 4u), job.column + index % (TILE_N / 4u) * 4u, total);
         }
     }

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import gcrun
 from gcrun import GCError
+from gcrun.core.sizes import round_up
 from gcrun.shader import packing
 from gcrun.shader.memory_layout import memory_dtype
 from gcrun.shader.types import (
@@ -21,7 +22,6 @@ from gcrun.shader.types import (
     Struct,
     Vector,
     alignment,
-    round_up,
 )
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)

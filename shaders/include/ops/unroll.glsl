@@ -3,14 +3,7 @@
 #ifndef GC_OPS_UNROLL
 #define GC_OPS_UNROLL
 
-#ifdef VULKAN
-#extension GL_EXT_control_flow_attributes : require
-#define UNROLLED [[unroll]]
-#else
-#pragma optionNV(unroll all)
-#define UNROLLED
-#endif
-
+#include "loops.glsl"
 #include "prelude.glsl"
 
 CONSTANT(1, bool, UNROLL, true);

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import hashlib
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,8 +28,6 @@ from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
 from gcrun.shader.cache import digest
 from gcrun.shader.source import Source, join
-from gcrun.shader.spirv import is_spirv
-from gcrun.shader.text import decode
 from gcrun.testing.arrays import numeric
 from gcrun.testing.tolerances import Tolerance
 from gcrun.testing.validator import compare
@@ -47,22 +44,11 @@ class Code:
         defines: Mapping[str, object] | None,
         include_dirs: compiler.Folders,
     ) -> None:
-        data, path = compiler._load(source)
-        self.name = path.name if path else "shader"
-        self._body: Source | bytes
-        if isinstance(data, bytes) and is_spirv(data):
-            if defines:
-                raise GCError(f"{self.name} is SPIR-V, so defines cannot apply; pass the GLSL")
-            self._body, self.hash = data, digest(data)
-            return
-        label = str(path or "<shader>")
-        folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else [*include_dirs]
-        folders += [] if path else [Path()]
-        ordered = dict(sorted((defines or {}).items()))
-        self._body = join(
-            decode(data, label), label, path=path, defines=ordered, include_dirs=folders
-        )
-        self.hash = digest(*(line.text for line in self._body.lines))
+        ordered = dict(sorted(defines.items())) if isinstance(defines, Mapping) else defines
+        body, label = compiler.read_shader(source, defines=ordered, include_dirs=include_dirs)
+        self._body, self.name = body, Path(label).name.strip("<>")
+        parts = [body] if isinstance(body, bytes) else [line.text for line in body.lines]
+        self.hash = digest(*parts)
 
     def is_define(self, name: str) -> bool:
         """Whether a tuning parameter is a define, rather than a specialization constant."""

@@ -9,9 +9,10 @@ from typing import ClassVar
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, Status
+from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.operator import Operation, Operator, Output, TensorLike, call
-from gcrun.ops.plan import VECTOR_BYTES, Plan, ceil_div, round_up
+from gcrun.ops.plan import VECTOR_BYTES, Plan
 from gcrun.ops.rearranging import Pattern, matrix_shape, plan_rearrangement
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor

@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 from gcrun.backends.info import Limits
 from gcrun.backends.protocol import Binding, Buffer, Range
 from gcrun.core.errors import UnsupportedError
+from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
@@ -153,6 +154,11 @@ def streaming_constants(device: Device) -> dict[str, int]:
     return {"THREADS": threads, "UNROLL": device.info.is_gpu}
 
 
+def pack_rounds(device: Device) -> dict[str, bool]:
+    """The constant that says whether packHalf2x16 rounds to nearest even. It may truncate."""
+    return {"PACK_ROUNDS": device.info.vendor == "nvidia"}
+
+
 def binding_bytes(limits: Limits) -> int:
     """The most that a window may hold. Byte offsets then fit a signed 32-bit integer."""
     return min(limits.max_storage_bytes, 1 << 31)
@@ -172,11 +178,3 @@ def fold_grid(device: Device, groups: int) -> tuple[int, int, int]:
     if rows > max_y:
         raise UnsupportedError(f"{groups:,} workgroups are too many for {device.info.name}")
     return (ceil_div(groups, rows), rows, 1)
-
-
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, step: int) -> int:
-    return ceil_div(value, step) * step

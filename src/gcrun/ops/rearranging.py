@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.resources import SHADERS
+from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.plan import (
     VECTOR_BYTES,
@@ -16,7 +17,6 @@ from gcrun.ops.plan import (
     Window,
     binding_bytes,
     builtin,
-    ceil_div,
     fold_grid,
     streaming_constants,
     window,

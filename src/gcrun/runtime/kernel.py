@@ -13,6 +13,7 @@ from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, GCWarning
+from gcrun.core.sizes import ceil_div
 from gcrun.runtime import call, requirements
 from gcrun.runtime.canary import Canary, cap_notice
 from gcrun.runtime.choice import DeviceLike, as_device
@@ -219,7 +220,7 @@ class Kernel:
         variant = self._variant(values)
         local_size = variant.interface.local_size(variant.constants)
         sides = zip(as_groups(invocations), local_size, strict=True)
-        return as_groups([-(-count // side) for count, side in sides])
+        return as_groups([ceil_div(count, side) for count, side in sides])
 
     def _build(
         self, shader: Shader, variant: _Variant, groups: tuple[int, int, int], push: bytes

@@ -10,6 +10,7 @@ from pathlib import Path
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Backend, Buffer
 from gcrun.core.errors import OutOfMemoryError
+from gcrun.core.sizes import round_up
 
 GRANULE = 256  # every buffer is a multiple of this, so shaders may load whole vectors at its end
 _SMALL_POOL_BYTES = 1 << 30
@@ -107,4 +108,4 @@ def _host_bytes() -> float:
 def _size_class(size: int) -> int:
     """`size` rounded up by at most an eighth."""
     step = max(GRANULE, 1 << max(size.bit_length() - 4, 0))
-    return max(GRANULE, -(-size // step) * step)
+    return max(GRANULE, round_up(size, step))

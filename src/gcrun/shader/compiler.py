@@ -145,6 +145,35 @@ def compile_source(source: Source, target: str = DEFAULT_TARGET) -> Shader:
     )
 
 
+def read_shader(
+    source: ShaderSource,
+    *,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Folders = (),
+    includes: Mapping[str, str] | None = None,
+    name: str | None = None,
+) -> tuple[Source | bytes, str]:
+    """GLSL joined with its includes and defines, or SPIR-V, and what messages call it."""
+    data, path = _load(source)
+    label = name or (str(path) if path else "<shader>")
+    if defines is not None and not isinstance(defines, Mapping):
+        raise GCError(f"defines must be a dictionary such as {{'WG': 64}}, not {defines!r}")
+    if isinstance(data, bytes) and (is_spirv(data) or (path and path.suffix == ".spv")):
+        if defines:
+            raise GCError(f"{label} is SPIR-V, so defines cannot apply; pass the GLSL")
+        return data, label
+    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
+    joined = join(
+        decode(data, label),
+        label,
+        path=path,
+        defines=defines,
+        include_dirs=folders if path else [*folders, Path()],
+        includes=includes,
+    )
+    return joined, label
+
+
 def compile_shader(
     source: ShaderSource,
     *,
@@ -159,21 +188,9 @@ def compile_shader(
 
     `es_target`, if given, replaces `target` for a GLSL ES shader.
     """
-    data, path = _load(source)
-    label = name or (str(path) if path else "<shader>")
-    if defines is not None and not isinstance(defines, Mapping):
-        raise GCError(f"defines must be a dictionary such as {{'WG': 64}}, not {defines!r}")
-    if isinstance(data, bytes) and (is_spirv(data) or (path and path.suffix == ".spv")):
-        if defines:
-            raise GCError(f"{label} is SPIR-V, so defines cannot apply; pass the GLSL")
-        return load_spirv(data, label)
-    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
-    joined = join(
-        decode(data, label),
-        label,
-        path=path,
-        defines=defines,
-        include_dirs=folders if path else [*folders, Path()],
-        includes=includes,
+    body, label = read_shader(
+        source, defines=defines, include_dirs=include_dirs, includes=includes, name=name
     )
-    return compile_source(joined, es_target if es_target and joined.is_es else target)
+    if isinstance(body, bytes):
+        return load_spirv(body, label)
+    return compile_source(body, es_target if es_target and body.is_es else target)

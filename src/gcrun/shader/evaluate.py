@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.sizes import round_up
 from gcrun.shader.opcodes import Decoration, Op, Storage
 from gcrun.shader.spirv import Decorations, Module
 from gcrun.shader.types import (
@@ -21,7 +22,6 @@ from gcrun.shader.types import (
     Type,
     Vector,
     alignment,
-    round_up,
 )
 
 Number = bool | int | float

@@ -10,10 +10,11 @@ from typing import Any, Literal
 import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.sizes import round_up
 from gcrun.shader.evaluate import Evaluator, Number
 from gcrun.shader.opcodes import COMPUTE_MODEL, BuiltIn, Decoration, Mode, Op, Storage
 from gcrun.shader.spirv import Module, damaged, text_of
-from gcrun.shader.types import Struct, alignment, round_up
+from gcrun.shader.types import Struct, alignment
 from gcrun.shader.usage import WHOLE, Usage
 
 LOOSE_BLOCK = "gl_DefaultUniformBlock"

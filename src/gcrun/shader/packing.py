@@ -17,7 +17,8 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
-from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, round_up
+from gcrun.core.sizes import round_up
+from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
 _PLAIN = frozenset({int, float, bool})
 _STRUCT_CODES = dict(

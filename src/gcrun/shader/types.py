@@ -131,7 +131,3 @@ def alignment(kind: Type) -> int:
     if isinstance(kind, ArrayOf):
         return alignment(kind.element)
     return max((alignment(member.type) for member in kind.members), default=1)
-
-
-def round_up(size: int, step: int) -> int:
-    return -(-size // step) * step

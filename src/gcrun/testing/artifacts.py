@@ -17,6 +17,7 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_atomically
+from gcrun.core.sizes import ceil_div
 from gcrun.testing.report import Report, ValidationError
 
 _LARGEST_SIDE, _SMALLEST_SIDE = 1024, 256
@@ -97,7 +98,7 @@ def _heat_map(report: Report) -> Array:
     """
     shape = report.mismatches.shape
     columns = max(1, shape[-1] if len(shape) > 1 else min(shape[0], _SMALLEST_SIDE))
-    rows = max(1, -(-report.mismatches.size // columns))
+    rows = max(1, ceil_div(report.mismatches.size, columns))
     height, width = min(rows, _LARGEST_SIDE), min(columns, _LARGEST_SIDE)
     worst = np.full((height, width), -1.0)
     for index in report._failed_blocks():

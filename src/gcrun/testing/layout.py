@@ -9,6 +9,7 @@ import numpy as np
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError
+from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_info import Padding, TensorInfo, as_shape
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.tensor import GCTensor
@@ -103,7 +104,7 @@ def required_padding(
     accessed = step if accessed is None else as_int(accessed, "accessed", 0)
     offset, border = as_int(offset, "offset"), as_int(border, "border", 0)
     skipped = 0 if border_defined else border
-    steps = -(-(width - 2 * skipped) // step)
+    steps = ceil_div(width - 2 * skipped, step)
     right = skipped + (steps - 1) * step + offset + accessed - width
     included = offset < 0 if include_border is None else include_border
     others = border if border_defined and included else 0

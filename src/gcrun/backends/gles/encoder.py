@@ -14,7 +14,7 @@ from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
 from gcrun.backends.gles.program import Program
 from gcrun.backends.protocol import Binding
-from gcrun.shader.types import round_up
+from gcrun.core.sizes import round_up
 
 Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
 

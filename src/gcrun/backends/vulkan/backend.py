@@ -19,6 +19,7 @@ from gcrun.backends.vulkan.uniforms import Loan, Uniforms
 from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
+from gcrun.core.sizes import round_up
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -120,7 +121,7 @@ class VulkanBackend:
             shader.flat_spirv,
             interface.entry_point,
             [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
-            -(-interface.push.size // 4) * 4 if interface.push else 0,
+            round_up(interface.push.size, 4) if interface.push else 0,
             values,
             subgroup_size or 0,
             full_subgroups,

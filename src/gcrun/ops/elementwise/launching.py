@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.resources import SHADERS
+from gcrun.core.sizes import ceil_div
 from gcrun.ops.elementwise.indexing import Axis
 from gcrun.ops.elementwise.program import Access, Part, Program
 from gcrun.ops.elementwise.source import kind_name, shader_source, table_sizes
@@ -17,8 +18,8 @@ from gcrun.ops.plan import (
     Window,
     binding_bytes,
     builtin,
-    ceil_div,
     fold_grid,
+    pack_rounds,
     streaming_constants,
     window,
 )
@@ -39,7 +40,7 @@ def program_steps(device: Device, program: Program, name: str) -> list[Step]:
         include_dirs=(SHADERS / "elementwise",),
         name=f"<{name}>",
     )
-    values = streaming_constants(device) | {"PACK_ROUNDS": device.info.vendor == "nvidia"}
+    values = streaming_constants(device) | pack_rounds(device)
     values |= {kind_name(access): _kind(access, program.run) for access in program.accesses}
     per_group = values["THREADS"] * program.run
     steps = []

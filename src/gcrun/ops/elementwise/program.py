@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gcrun.backends.info import Limits
+from gcrun.core.sizes import round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise import scalars
 from gcrun.ops.elementwise.indexing import IndexMap
 from gcrun.ops.operator import Operation
-from gcrun.ops.plan import VECTOR_BYTES, binding_bytes, round_up
+from gcrun.ops.plan import VECTOR_BYTES, binding_bytes
 
 if TYPE_CHECKING:
     from gcrun.ops.elementwise.base import Pointwise

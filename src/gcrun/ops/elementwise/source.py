@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gcrun.core.sizes import ceil_div
 from gcrun.ops.elementwise import scalars
 from gcrun.ops.elementwise.program import Access, Part, Program
-from gcrun.ops.plan import ceil_div
 
 _AXES_PER_ACCESS = 8  # six dimensions and the row; only reshapes between broadcasts need more
 _FIRST_KIND_ID = 3  # after the constants of frame.glsl

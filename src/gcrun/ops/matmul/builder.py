@@ -6,9 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gcrun.core.resources import SHADERS
-from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import Axes, K, M, N, Problem, View
-from gcrun.ops.matmul.tilings import Kind, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.ops.plan import (
     VECTOR_BYTES,
     Epilogue,
@@ -18,6 +17,7 @@ from gcrun.ops.plan import (
     binding_bytes,
     builtin,
     fold_grid,
+    pack_rounds,
     window,
 )
 from gcrun.runtime.device import Device
@@ -94,7 +94,7 @@ class Builder:
             "d_batch": block.d.strides.batch,
             "D_ALIGNED": block.d.is_aligned(N),
             "D_BYTES": block.d.element_size == 1,
-            "PACK_ROUNDS": self.device.info.vendor == "nvidia",
+            **pack_rounds(self.device),
             "first_batch": block.origin.batch,
             "first_row": block.origin.m,
             "first_column": block.origin.n,
@@ -128,10 +128,7 @@ class Builder:
         if finishes and product.epilogue:
             defines |= {"EPILOGUE": 1} if self._binds_c(finishes) else {"EPILOGUE": 1, "NO_C": 1}
             includes["epilogue.glsl"] = product.epilogue.source
-        if isinstance(tiling, Packed):
-            defines["Piece"] = f"uvec{tiling.piece_words(info, product.kind)}"
-        if isinstance(tiling, Tiled) and info.vendor == "nvidia" and info.subgroup_size:
-            defines["PIN_LOADS"] = 1
+        defines |= tiling.defines(info, product.kind) if tiling else {}
         subgroup_size = tiling.subgroup_size(info) if tiling else None
         kernel = builtin(
             self.device,

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gcrun.backends.info import DeviceInfo
+from gcrun.core.sizes import ceil_div
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Direct, Kind, Tiling
+from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.ops.matmul.variants import FAMILIES
-from gcrun.ops.plan import ceil_div
 
 FILE = Path(__file__).with_name("costs.json")
 
@@ -42,10 +42,8 @@ def counts(
     info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes, epilogue: bool = False
 ) -> list[float]:
     (batches, m, n, k), splits = size, tiling.splits
-    rows, columns, step = tiling.tile(info, kind)
-    if isinstance(tiling, Direct) and n == 1:
-        rows, columns = columns, 1
-    groups = batches * splits * ceil_div(m, rows) * ceil_div(n, columns)
+    step = tiling.tile(info, kind)[2]
+    groups = splits * tiling.tiles(info, kind, size)
     rounds = ceil_div(ceil_div(k, step), splits)
     share = groups / units_of(info)
     turns = ceil_div(groups, units_of(info))  # on the busiest unit

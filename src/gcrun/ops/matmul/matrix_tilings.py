@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gcrun import toolchain
 from gcrun.backends.info import DeviceInfo, MatrixTile
 from gcrun.core.dtypes import DataType
 from gcrun.core.errors import UnsupportedError
+from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import Kind, Tiling, require
+
+# The parameters from which coopmat2.comp works out where a row starts.
+_PLACES = (
+    *("a_offset", "a_stride", "a_batch", "b_offset", "b_stride", "b_batch"),
+    *("d_offset", "d_row", "d_split", "d_batch"),
+)
 
 
 def matrix_unit(info: DeviceInfo, kind: Kind) -> MatrixTile | None:
@@ -118,6 +126,9 @@ class Packed(OnMatrixUnits):
     def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
         return info.vendor != "nvidia"
 
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {"Piece": f"uvec{self.piece_words(info, kind)}"}
+
     def piece_words(self, info: DeviceInfo, kind: Kind) -> int:
         """The words that an invocation reads at once: its share of a matrix, and at most a row."""
         unit, per_word = self.unit(info, kind), 4 if kind is Kind.I8 else 2
@@ -150,6 +161,10 @@ class Coopmat2(OnMatrixUnits):
 
     def loops_per_round(self) -> int:
         return 2
+
+    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
+        steps = (values.get(name, 0) for name in _PLACES)
+        return {"OCTETS": all(isinstance(step, int) and step % 8 == 0 for step in steps)}
 
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(kind is Kind.F16, "it multiplies only f16")

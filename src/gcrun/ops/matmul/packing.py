@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gcrun.backends.info import DeviceInfo
+from gcrun.core.sizes import ceil_div, round_up
 from gcrun.ops.matmul.builder import Builder, operand_values
 from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, K, M, N, Problem, View
 from gcrun.ops.matmul.tilings import Kind
-from gcrun.ops.plan import VECTOR_BYTES, Window, ceil_div, round_up
+from gcrun.ops.plan import VECTOR_BYTES, Window
 
 _SQUARE = 64  # of pack.comp
 _PACK_THREADS = 128

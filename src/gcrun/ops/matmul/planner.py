@@ -6,12 +6,13 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gcrun.core.sizes import ceil_div, round_up
 from gcrun.ops.matmul import packing
 from gcrun.ops.matmul.builder import Builder, Product, operand_values
-from gcrun.ops.matmul.matrix_tilings import Coopmat2, Packed
+from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, View, fitting_extents
-from gcrun.ops.matmul.tilings import Direct, Tiling
-from gcrun.ops.plan import Plan, Window, ceil_div, round_up
+from gcrun.ops.matmul.tilings import Tiling
+from gcrun.ops.plan import Plan, Window
 from gcrun.runtime.device import Device
 
 _FLAT_THREADS = 128  # of reduce.comp and align.comp
@@ -56,7 +57,7 @@ class _Planner:
         self._tiling = tiling
         self._info = builder.device.info
         self._kind = builder.product.kind
-        self._tile = tiling.tile(self._info, self._kind)
+        self._step = tiling.tile(self._info, self._kind)[2]
 
     def add(self, problem: Problem) -> None:
         needs = functools.partial(self._needs, problem.size.k)
@@ -79,7 +80,7 @@ class _Planner:
 
     def _split(self, k: int) -> tuple[int, int]:
         """Into how many runs of what depth `k` is cut."""
-        step = self._tile[2]
+        step = self._step
         rounds = ceil_div(ceil_div(k, step), self._tiling.splits)
         most = max(1, _OLD_LOOP_CAP // self._tiling.loops_per_round())
         if rounds > most and self._builder.device._loop_cap:
@@ -117,7 +118,6 @@ class _Planner:
     ) -> None:
         builder, tiling = self._builder, self._tiling
         batches, m, n, k = block.size
-        rows, columns, step = self._tile
         splits, depth = self._split(k)
         values: dict[str, object] = {**tiling.constants(self._info, self._kind)}
         values |= {"m": m, "n": n, "k": k, "batches": batches, "splits": splits, "depth": depth}
@@ -128,19 +128,11 @@ class _Planner:
             a, operands = operand_values(builder, "a", block.a, block.size)
             b, b_values = operand_values(builder, "b", block.b, block.size)
             operands |= b_values
-        if isinstance(tiling, Direct):
-            values["RAGGED"] = k % step != 0
-            if n == 1 and m > 1:
-                values |= {"FLIP": True, "ROWS": 1}
-                rows, columns = columns, 1
-        if isinstance(tiling, Coopmat2):
-            places = [name for name in {**values, **operands} if name[:2] in ("a_", "b_", "d_")]
-            steps = [(values | operands)[name] for name in places if not name.endswith("_last")]
-            values["OCTETS"] = all(isinstance(n, int) and n % 8 == 0 for n in steps)
+        values |= operands
         builder.add(
             tiling.shader_for(self._info, self._kind),
-            batches * splits * ceil_div(m, rows) * ceil_div(n, columns),
-            values | operands,
+            splits * tiling.tiles(self._info, self._kind, block.size),
+            values | tiling.launch_constants(block.size, values),
             [result[0], a, b, *result[1:]],
             finishes=None if "PARTIAL" in values else block,
             tiling=tiling,

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.indexing import broadcast_strides
-from gcrun.ops.plan import ceil_div, round_up
 
 BATCH, M, N, K = range(4)
 

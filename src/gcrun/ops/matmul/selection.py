@@ -17,7 +17,6 @@ from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
 from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import Kind, Tiling, require
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
-from gcrun.ops.plan import ceil_div
 from gcrun.runtime import tunings
 from gcrun.runtime.device import Device
 
@@ -79,8 +78,7 @@ def candidates(
 
 def with_splits(info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes) -> Iterator[Tiling]:
     """The tiling with each number of splits that could help to fill the device."""
-    rows, columns, step = tiling.tile(info, kind)
-    groups = size.batch * ceil_div(size.m, rows) * ceil_div(size.n, columns)
+    groups, step = tiling.tiles(info, kind, size), tiling.tile(info, kind)[2]
     for splits in presets.SPLITS:
         fills = groups < costs.units_of(info) * 2 and groups * splits <= costs.units_of(info) * 4
         if splits == 1 or (fills and size.k >= splits * max(step, 128)):

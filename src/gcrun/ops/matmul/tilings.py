@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import abc
 import enum
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import UnsupportedError
-from gcrun.ops.plan import ceil_div
+from gcrun.core.sizes import ceil_div
+from gcrun.ops.matmul.problem import Axes
 
 
 class Kind(enum.Enum):
@@ -63,6 +65,11 @@ class Tiling(abc.ABC):
     def shader_for(self, info: DeviceInfo, kind: Kind) -> str:
         return self.shader
 
+    def tiles(self, info: DeviceInfo, kind: Kind, size: Axes) -> int:
+        """The workgroups that cover a product's results once."""
+        rows, columns, _ = self.tile(info, kind)
+        return size.batch * ceil_div(size.m, rows) * ceil_div(size.n, columns)
+
     def is_light(self, info: DeviceInfo, kind: Kind) -> bool:
         """Whether an invocation holds so few sums that any GPU has registers for them."""
         rows, columns, _ = self.tile(info, kind)
@@ -76,6 +83,13 @@ class Tiling(abc.ABC):
     def constants(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         values = {name.upper(): value for name, value in asdict(self).items()}
         return {**values, "THREADS": self.threads(info)}
+
+    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
+        """The constants that depend on the product, given the launch's other values."""
+        return {}
+
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {}
 
     def subgroup_size(self, info: DeviceInfo) -> int | None:
         return None
@@ -105,6 +119,9 @@ class Tiled(Tiling):
         gap = max(1, 32 // self.tile_k)
         tiles = self.buffers * self.tile_k * (self.tile_m + self.tile_n + 2 * gap)
         return 4 * max(tiles, self.slices * self.tile_m * self.tile_n * (self.slices > 1))
+
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {"PIN_LOADS": 1} if info.vendor == "nvidia" and info.subgroup_size else {}
 
     def loops_per_round(self) -> int:
         quads = self.tile_k * (self.tile_m + self.tile_n) // 4
@@ -143,6 +160,15 @@ class Direct(Tiling):
 
     def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
         return self.rows, 4 * self.lanes * self.quads, 4 * self.steps * self.slices
+
+    def tiles(self, info: DeviceInfo, kind: Kind, size: Axes) -> int:
+        if size.n == 1:  # flipped: the tile's columns run down the rows
+            return size.batch * ceil_div(size.m, self.tile(info, kind)[1])
+        return super().tiles(info, kind, size)
+
+    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
+        flipped = {"FLIP": True, "ROWS": 1} if size.n == 1 and size.m > 1 else {}
+        return {"RAGGED": size.k % (4 * self.steps * self.slices) != 0, **flipped}
 
     def threads(self, info: DeviceInfo) -> int:
         return self.lanes * self.slices

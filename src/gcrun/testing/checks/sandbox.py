@@ -9,12 +9,12 @@ import numpy as np
 
 from gcrun.backends.protocol import Binding, Buffer, Program, Range
 from gcrun.core.dtypes import Array
+from gcrun.core.sizes import round_up
 from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch
 from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
-from gcrun.shader.types import round_up
 
 GUARD_BYTES = 16384
 _ALIGNMENT = 256  # the most that any device may ask of a binding's offset

@@ -10,8 +10,9 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
+from gcrun.core.sizes import round_up
 from gcrun.shader.packing import Grid, descend
-from gcrun.shader.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment, round_up
+from gcrun.shader.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment
 
 _INTEGER = re.compile(r"[+-]?(?:(0[xX][0-9a-fA-F]{1,32})|(0[0-7]{1,40})|0|[1-9][0-9]{0,40})")
 _REAL = re.compile(

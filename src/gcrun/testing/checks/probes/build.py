@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from gcrun.core.dtypes import Array
+from gcrun.core.sizes import ceil_div
 from gcrun.shader.compiler import Shader
 from gcrun.shader.editor import Editor
 from gcrun.shader.evaluate import Number
@@ -155,7 +156,7 @@ class Probed:
             cells = (
                 count * region.cells
                 if region.slot is None
-                else -(-sizes[region.slot] // region.granule)
+                else ceil_div(sizes[region.slot], region.granule)
             )
             shadows[region.settings] = min(cells, share)
         words = np.zeros(self.result_words + CELL_WORDS * sum(shadows.values()), np.uint32)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gcrun.core.sizes import ceil_div
 from gcrun.shader.interface import Interface
 from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
 from gcrun.shader.types import Scalar, Type
@@ -33,7 +34,7 @@ class Region:
 
     @property
     def cells(self) -> int:
-        return -(-self.size // self.granule)
+        return ceil_div(self.size, self.granule)
 
 
 class Races:
@@ -136,7 +137,7 @@ class Races:
             first,
         )
         after = (stamp, constant(mask), self._value_stamp(access, interval))
-        cells = -(-pointer.kind.size // granule)
+        cells = ceil_div(pointer.kind.size, granule)
         if access.tile:
             runs, run_bytes, stride, _ = access.tile
             step = constant((pointer.terms[-1][1] if pointer.terms else granule) // granule)
