@@ -33,6 +33,7 @@ layout(std430, binding = C_BINDING) readonly buffer OperandC { uint c_data[]; };
 #endif
 
 #ifdef EPILOGUE
+CONSTANT(63, uint, STACKED_ROWS, 0u);  // if D is batches one below another, the rows of each
 #include "epilogue.glsl"
 #endif
 
@@ -50,7 +51,10 @@ Sum finish(Sum sum, uint batch, uint row, uint column) {
 #ifdef F16
     value = half_value(half_bits(value));
 #endif
-    value = epilogue(value, p.first_batch + batch * p.batch_step, p.first_row + row, p.first_column + column);
+    row += p.first_row;
+    uint stacked = STACKED_ROWS == 0u ? 0u : row / max(STACKED_ROWS, 1u);
+    value = epilogue(value, p.first_batch + (batch + stacked) * p.batch_step, row - stacked * STACKED_ROWS,
+                     p.first_column + column);
 #endif
     return value;
 }

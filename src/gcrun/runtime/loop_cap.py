@@ -15,7 +15,7 @@ _ROUNDS = 1 << 20
 
 def probe(device: Device) -> int | None:
     """How many of a million iterations the driver ran, if not all."""
-    if device.info.is_gpu:
+    if device._backend.info.is_gpu:
         return None
     state = tensor(np.array([_ROUNDS, 0, 0, 0], np.uint32), device=device)
     dispatch = Kernel(SHADERS / "loop_cap.comp", device=device)._dispatch((1, 1, 1), {})

@@ -106,8 +106,9 @@ class Builder:
             batch, row, column, _ = block.c.strides
             values |= {"HAS_C": True, "c_offset": c_offset}
             values |= {"c_batch": batch, "c_row": row, "c_column": column}
-        if self.product.epilogue:
-            values |= self.product.epilogue.constants
+        if epilogue := self.product.epilogue:
+            values |= epilogue.constants
+            values["STACKED_ROWS"] = block.stacked_rows if epilogue.inputs else 0
         return [*windows, *self.product.epilogue_windows], values
 
     def add(

@@ -50,10 +50,6 @@ class Gemm(MatrixProduct):
     def name(self) -> str:
         return "gemm"
 
-    @property
-    def has_epilogue(self) -> bool:
-        return self.activation is not None
-
     def kind(self, a: TensorInfo) -> Kind:
         return kind_of(a.data_type)
 
@@ -80,7 +76,13 @@ class Gemm(MatrixProduct):
     def plan_fused(
         self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, epilogue: Epilogue
     ) -> Plan | None:
-        """With `epilogue` in place of the activation, or None if its inputs cannot be bound."""
+        """With `epilogue` in place of the activation, or None if its inputs cannot be bound.
+
+        Also None if the output's padding calls for a variant that would sum in another order.
+        """
+        dense = TensorInfo(output.shape, output.data_type)
+        if self.choose(device, inputs, output) != self.choose(device, inputs, dense):
+            return None
         limits = device.info.limits
         # At worst the epilogue runs in reduce.comp, beside D, the partial sums and the addend.
         if 2 + self.has_addend + len(epilogue.inputs) > limits.max_storage_bindings or any(
@@ -110,9 +112,7 @@ class Gemm(MatrixProduct):
                 for number, info in enumerate(extra, len(inputs))
             ),
         )
-        # Stacking changes the positions by which an epilogue finds its inputs.
-        found = self.problems([*inputs, *extra], output, stack=not extra)
-        return self.plan_product(device, product, found)
+        return self.plan_product(device, product, [*inputs, *extra], output)
 
 
 def _operation(

@@ -42,7 +42,7 @@ class GemmLowp(MatrixProduct):
         return "gemmlowp"
 
     @property
-    def has_epilogue(self) -> bool:
+    def has_stage(self) -> bool:
         return self.stage is not None
 
     def kind(self, a: TensorInfo) -> Kind:
@@ -95,7 +95,7 @@ class GemmLowp(MatrixProduct):
             )
             bound = window(device, len(inputs) - 1, 0, table.total_size)
             product = replace(product, epilogue=epilogue, epilogue_windows=(bound,))
-        return self.plan_product(device, product, self.problems(inputs, output))
+        return self.plan_product(device, product, inputs, output)
 
 
 def _implied_qinfo(

@@ -33,30 +33,34 @@ class MatrixProduct(Operation):
     def kind(self, a: TensorInfo) -> Kind: ...
 
     @property
-    @abc.abstractmethod
-    def has_epilogue(self) -> bool: ...
+    def has_stage(self) -> bool:
+        """Whether an epilogue follows exact sums, and so may sway the choice of variant.
+
+        One after float sums must not, or they would round otherwise than without it.
+        """
+        return False
 
     def may_overwrite(self, index: int) -> bool:
         return self.has_addend and index == 2
 
-    def problems(
-        self, inputs: Sequence[TensorInfo], output: TensorInfo, *, stack: bool = True
-    ) -> list[Problem]:
+    def problems(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> list[Problem]:
         operands = {"a": (0, inputs[0]), "b": (1, inputs[1]), "d": (len(inputs), output)}
         if self.has_addend:
             operands["c"] = (2, inputs[2])
-        found = problems(operands, self.transposes)
-        return [stack_batches(problem) for problem in found] if stack else found
+        return [stack_batches(problem) for problem in problems(operands, self.transposes)]
 
     def choose(
-        self, device: Device, kind: Kind, problem: Problem, epilogue: bool
+        self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> tuple[GemmVariant, Tiling]:
-        size, split = problem.size, self.split_precision
-        return selection.choose(device.info, kind, size, self.variant, split, epilogue)
+        kind, size = self.kind(inputs[0]), self.problems(inputs, output)[0].size
+        split = self.split_precision
+        return selection.choose(device.info, kind, size, self.variant, split, self.has_stage)
 
-    def plan_product(self, device: Device, product: Product, found: Sequence[Problem]) -> Plan:
-        _, tiling = self.choose(device, product.kind, found[0], product.epilogue is not None)
-        return make_plan(device, product, found, tiling)
+    def plan_product(
+        self, device: Device, product: Product, inputs: Sequence[TensorInfo], output: TensorInfo
+    ) -> Plan:
+        _, tiling = self.choose(device, inputs, output)
+        return make_plan(device, product, self.problems(inputs, output), tiling)
 
 
 class ProductOperator(Operator):
@@ -67,5 +71,4 @@ class ProductOperator(Operator):
         if not isinstance(operation, MatrixProduct):
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
         *inputs, output = (tensor.info for tensor in self._tensors)
-        kind, problem = operation.kind(inputs[0]), operation.problems(inputs, output)[0]
-        return operation.choose(self._device, kind, problem, operation.has_epilogue)[0]
+        return operation.choose(self._device, inputs, output)[0]

@@ -91,10 +91,11 @@ class _Planner:
         splits = ceil_div(k, size.k) * self._split(size.k)[0] if k else 0
         sums = 4 * size.batch * size.m * round_up(size.n, 4)
         in_parts = splits != 1 or self._builder.product.epilogue is not None
-        needs: list[tuple[int, Sequence[int]]] = [(splits * sums * in_parts, (BATCH, M, N))]
+        # The need that depends on the epilogue comes last, so that it has no say in how K is cut.
+        needs: list[tuple[int, Sequence[int]]] = []
         if isinstance(self._tiling, Packed):
             needs += packing.needs(self._info, self._kind, self._tiling, size)
-        return needs
+        return [*needs, (splits * sums * in_parts, (BATCH, M, N))]
 
     def _in_parts(self, block: Problem, runs: Sequence[Problem], splits: int) -> None:
         """Leave each run's sums in scratch, and add them up with reduce.comp."""

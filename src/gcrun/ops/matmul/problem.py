@@ -65,6 +65,7 @@ class Problem:
     d: View
     origin: Axes  # in the whole output, for an epilogue
     batch_step: int
+    stacked_rows: int = 0  # if the rows are those of several batches, how many each has
 
     def block(self, start: Axes, size: Axes) -> Problem:
         batch, m, n, k = self.origin
@@ -76,6 +77,7 @@ class Problem:
             self.d.block(start, size),
             Axes(batch + start.batch * self.batch_step, m + start.m, n + start.n, k + start.k),
             self.batch_step,
+            self.stacked_rows,
         )
 
     def blocks(self, extents: Sequence[int]) -> Iterator[Problem]:
@@ -218,7 +220,7 @@ def stack_batches(problem: Problem) -> Problem:
         return replace(view, strides=view.strides._replace(batch=0, m=row))
 
     a, c, d = stacked(problem.a), problem.c and stacked(problem.c), stacked(problem.d)
-    return replace(problem, size=Axes(1, batches * m, n, k), a=a, c=c, d=d)
+    return replace(problem, size=Axes(1, batches * m, n, k), a=a, c=c, d=d, stacked_rows=m)
 
 
 # The bytes of each temporary buffer that a block of a given size needs, and the axes it grows with.
