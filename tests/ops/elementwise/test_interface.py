@@ -81,6 +81,15 @@ def test_a_product_of_bytes_widens_into_s16(rig):
     assert ops.mul(a, b, out=rig.empty(3, "s16")).numpy().tolist() == [20000, 32767, 0]
 
 
+def test_a_product_of_qsymm16_widens_into_s32(rig):
+    a, b = (
+        rig.tensor(np.int16(values), gcrun.QuantizationInfo(scale))
+        for values, scale in (([-32768, 32767, -3], 0.5), ([-32768, -32768, 7], 0.125))
+    )
+    result = ops.mul(a, b, out=rig.empty(3, "s32"))
+    assert (result.numpy().tolist(), result.qinfo) == ([2**30, -32767 * 32768, -21], None)
+
+
 def test_activation_layer_in_place_and_cast_layer(rig):
     x, dst = rig.tensor(np.float32([-1, 2.7, 300])), rig.empty(3, "u8")
     relu, cast = gcrun.GCActivationLayer(), gcrun.GCCast()

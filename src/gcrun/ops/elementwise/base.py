@@ -48,7 +48,7 @@ def result_qinfo(
     if source.qinfo is None:
         if asked is not None:
             raise GCError(
-                f"out_qinfo is for quantized tensors, and the input of {name} is "
+                f"out_qinfo is for quantized tensors, and the result of {name} is "
                 f"{source.data_type}; to quantize, use ops.cast"
             )
         return None

@@ -45,7 +45,8 @@ class Binary(Pointwise):
         data_type = self._result_type(inputs, output)
         if not (data_type.is_float or data_type.is_quantized):
             self._check_integers(data_type)
-        qinfo = result_qinfo(self.name, self.out_qinfo, inputs[0], output)
+        like = inputs[0] if output is None or data_type is inputs[0].data_type else output
+        qinfo = result_qinfo(self.name, self.out_qinfo, like, output)
         result = TensorInfo(self._broadcast(inputs), data_type, qinfo=qinfo)
         return Activate(self.activation).infer([result], None) if self.activation else result
 
@@ -132,6 +133,9 @@ class Mul(Binary):
         widens = all(info.data_type in (DataType.U8, DataType.S16) for info in inputs)
         if widens and output is not None and output.data_type is DataType.S16:
             return DataType.S16
+        is_raw = self.number is None and all(i.data_type is DataType.QSYMM16 for i in inputs)
+        if is_raw and output is not None and output.data_type is DataType.S32:
+            return DataType.S32
         return super()._result_type(inputs, output)
 
     def _check_integers(self, data_type: DataType) -> None:
