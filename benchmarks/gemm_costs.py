@@ -155,7 +155,10 @@ def fit(rows: list[Row]) -> list[Row]:
     portable = [row for row in rows if row["variant"] in ("tiled", "direct", "gemv")]
     small = [row for row in portable if row["threads"] <= 128 and row["shared"] <= 16384]
     weights = {}
-    for group in (small, portable, [row for row in rows if row["variant"] != "coopmat2"], rows):
+    dotted = portable + [row for row in rows if row["variant"] == "dots"]
+    rows = [row for row in rows if row["variant"] != "dots"]  # never chosen beside matrix units
+    without_nv2 = [row for row in rows if row["variant"] != "coopmat2"]
+    for group in (small, portable, dotted, without_nv2, rows):
         best: dict[str, float] = {}
         for row in group:
             best[str(row["shape"])] = min(row["time"], best.get(str(row["shape"]), np.inf))

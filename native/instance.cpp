@@ -148,6 +148,9 @@ nanobind::dict Instance::describe(size_t index) const {
             COPY(sizes, maxSubgroupSize);
         }
     }
+    if (api >= VK_API_VERSION_1_3 || has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
+        COPY(propertiesOf<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical),
+             integerDotProduct4x8BitPackedSignedAccelerated);
     if (has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME))
         out["computeUnits"] = propertiesOf<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(physical).shaderSMCount;
     if (has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME))

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from gcrun.core.dtypes import DataType
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]
+# A Vulkan property that is listed among the features. Without it a driver emulates the instruction.
+FAST_DOTS = "integerDotProduct4x8BitPackedSignedAccelerated"
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,59 @@
 """GEMMLowp against its reference."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import gcrun
 from gcrun import FixedPointStage, GCError, QuantizationInfo, ops, reference
+from gcrun.backends.info import FAST_DOTS
 from gcrun.testing import fill
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), [("u8", "s8"), ("s8", "u8")])
 def test_the_whole_range_with_any_offsets(products, rig, a_type, b_type):
     a, b = fill((19, 203), a_type, seed=rig.rng), fill((203, 21), b_type, seed=rig.rng)
-    for name in {None, *products.variants("u8")} & {None, "packed"}:
+    for name in {None, *products.variants("u8")} & {None, "packed", "dots"}:
         for a_offset, b_offset in [(0, 0), (-255, 128), (70_000, -90_001)]:
             options = {"a_offset": a_offset, "b_offset": b_offset}
             expected = reference.gemmlowp(a, b, **options)
             rig.assert_same(ops.gemmlowp(a, b, variant=name, **options), expected)
+
+
+@pytest.mark.gc_requires("shaderIntegerDotProduct")
+def test_dot_products_serve_a_gpu_that_has_them_and_no_matrix_units(products):
+    device, info = products.device, products.device.info
+    gpu = dataclasses.replace(info, kind="integrated", compute_units=2, matrix_tiles=())
+    fast = dataclasses.replace(gpu, features=info.features | {FAST_DOTS})
+
+    def chosen(pretended):
+        square, operator = gcrun.GCTensor(gcrun.TensorInfo((512, 512), "u8")), gcrun.GCGEMMLowp()
+        with device._held_to(pretended):
+            operator.configure(square, square, None, gcrun.GCTensor())
+            return operator.variant
+
+    assert chosen(fast).name == "dots"
+    assert chosen(dataclasses.replace(gpu, features=info.features - {FAST_DOTS})).name == "tiled"
+    if "packed" in products.variants("u8"):
+        assert chosen(dataclasses.replace(fast, matrix_tiles=info.matrix_tiles)).name != "dots"
+    products.check("u8", (132, 72, 300), variant=chosen(fast))
+
+
+@pytest.mark.gc_requires("shaderIntegerDotProduct")
+@pytest.mark.parametrize(
+    ("params", "reason"),
+    [
+        ({"tile_k": 6}, "multiples of 4"),
+        ({"tile_m": 20}, "multiple of thread_m"),
+        ({"tile_k": 4}, "same number"),
+        ({"tile_m": 8, "tile_n": 4, "tile_k": 16, "thread_m": 8}, "every four lines"),
+    ],
+)
+def test_a_tile_that_dots_cannot_take_is_refused(gc_device, params, reason):
+    ones = np.ones((8, 8), np.uint8)
+    with pytest.raises(gcrun.UnsupportedError, match=reason):
+        ops.gemmlowp(ones, ones, variant=gcrun.GemmVariant("dots", **params))
 
 
 def test_offsets_default_to_minus_the_zero_points(gc_device):

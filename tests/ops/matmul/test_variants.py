@@ -67,7 +67,7 @@ def test_each_variant_on_random_layouts(products, rig, data_type):
 
 @NIGHTLY
 @pytest.mark.parametrize("data_type", ["f32", "f16", "u8"])
-@pytest.mark.parametrize("name", ["tiled", "direct", "gemv"])
+@pytest.mark.parametrize("name", ["tiled", "direct", "gemv", "dots"])
 def test_the_portable_defaults_of_gpus(products, data_type, name):
     kind = KINDS[data_type]
     for fitted in costs.fitted(kind):

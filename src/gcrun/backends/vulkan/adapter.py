@@ -6,7 +6,7 @@ import enum
 import os
 from typing import Any
 
-from gcrun.backends.info import DeviceInfo, DeviceKind, Limits, MatrixTile
+from gcrun.backends.info import FAST_DOTS, DeviceInfo, DeviceKind, Limits, MatrixTile
 from gcrun.backends.vulkan import _native, features
 from gcrun.core.dtypes import DataType
 
@@ -91,6 +91,7 @@ class Adapter:
         )
         operations = facts["subgroupOperations"]
         names = [n for bit, n in enumerate(features.SUBGROUP_OPERATIONS) if operations >> bit & 1]
+        names += [FAST_DOTS] if facts.get(FAST_DOTS) else []
         return DeviceInfo(
             backend="vulkan",
             index=index,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gcrun.ops.matmul.matrix_tilings import Coopmat, Coopmat2, Packed
-from gcrun.ops.matmul.tilings import Direct, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Direct, Dots, Tiled, Tiling
 
 SPLITS = (1, 2, 4, 8, 16, 32)
 
@@ -38,6 +38,10 @@ FOR_GPUS: Mapping[str, tuple[Tiling, ...]] = {
         Direct(rows=1, lanes=32, slices=16, steps=2),
         Direct(rows=1, lanes=16, slices=8, steps=2),
     ),
+    "dots": (
+        Dots(tile_m=64, tile_n=64, tile_k=64, thread_m=8, thread_n=4),
+        Dots(tile_m=64, tile_n=64, tile_k=128, thread_m=8, thread_n=4),
+    ),
     "coopmat": (
         Coopmat(tile_m=128, tile_n=128, tile_k=32, groups_m=2, groups_n=2),
         Coopmat(tile_m=128, tile_n=64, tile_k=64, groups_m=2, groups_n=2),
@@ -66,6 +70,7 @@ FOR_CPUS: Mapping[str, tuple[Tiling, ...]] = {
     "gemv": (Direct(rows=1, lanes=8),),
     "direct": (Direct(rows=4, lanes=4, slices=4),),
     "tiled": (Tiled(tile_m=32, tile_n=32, tile_k=8, thread_m=4, thread_n=4, buffers=1),),
+    "dots": (Dots(tile_m=32, tile_n=16, tile_k=16, thread_m=8, thread_n=4),),
     "coopmat": (Coopmat(tile_m=16, tile_n=16, tile_k=16, groups_m=2, groups_n=1, slices=2),),
     "packed": (Packed(units_m=2, units_n=1, groups_m=1, groups_n=2),),
 }

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gcrun.backends.info import DeviceInfo
+from gcrun.backends.info import FAST_DOTS, DeviceInfo
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, UnsupportedError, status_of
 from gcrun.ops.matmul import costs, presets
-from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
+from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits, matrix_unit
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, Tiling, require
+from gcrun.ops.matmul.tilings import Dots, Kind, Tiling, require
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
 from gcrun.runtime import tunings
 from gcrun.runtime.device import Device
@@ -110,6 +110,8 @@ def _presets_of(name: str, info: DeviceInfo, kind: Kind, size: Axes) -> list[Til
 
 
 def _suits(info: DeviceInfo, kind: Kind, tiling: Tiling) -> bool:
+    if isinstance(tiling, Dots) and (FAST_DOTS not in info.features or matrix_unit(info, kind)):
+        return False
     has_registers = info.kind in ("discrete", "cpu") or isinstance(tiling, OnMatrixUnits)
     return has_registers or tiling.is_light(info, kind)
 

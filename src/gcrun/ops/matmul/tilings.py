@@ -145,6 +145,60 @@ class Tiled(Tiling):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Dots(Tiling):
+    shader = "dots"
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    thread_m: int
+    thread_n: int
+
+    @classmethod
+    def like(cls, tiled: Tiled) -> Dots:
+        """The one whose round has as many multiplying instructions, on four times the K."""
+        return cls(
+            tile_m=tiled.tile_m,
+            tile_n=tiled.tile_n,
+            tile_k=4 * tiled.tile_k,
+            thread_m=tiled.thread_m,
+            thread_n=tiled.thread_n,
+        )
+
+    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
+        return self.tile_m, self.tile_n, self.tile_k
+
+    def threads(self, info: DeviceInfo) -> int:
+        return self.tile_m // self.thread_m * (self.tile_n // self.thread_n)
+
+    def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
+        quads = (self.tile_m + self.tile_n) // 4
+        return 16 * (self.tile_k // 4 * (quads + 1) + quads)
+
+    def loops_per_round(self) -> int:
+        blocks = self.tile_k * (self.tile_m + self.tile_n) // 16
+        return self.tile_k // 4 * (self.thread_m + 4) * (self.thread_n + 4) // 4 + 8 * blocks
+
+    def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
+        require(kind is Kind.I8, "it multiplies only 8-bit values")
+        require("shaderIntegerDotProduct" in info.features, "it needs shaderIntegerDotProduct")
+        require(
+            self.thread_m % 4 == self.thread_n % 4 == self.tile_k % 4 == 0 and self.tile_k <= 128,
+            "thread_m, thread_n and tile_k must be multiples of 4, and tile_k at most 128",
+        )
+        require(
+            self.tile_m % self.thread_m == self.tile_n % self.thread_n == 0,
+            "tile_m must be a multiple of thread_m, and tile_n of thread_n",
+        )
+        sides, threads = (self.tile_m, self.tile_n), self.threads(info)
+        require(
+            all(lines * self.tile_k % (16 * threads) == 0 for lines in sides),
+            "every invocation must load the same number of 4x4 blocks",
+        )
+        require(sum(sides) <= 4 * threads, "it needs an invocation for every four lines")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Direct(Tiling):
     shader = "direct"
 

@@ -12,13 +12,14 @@ from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.resources import SHADERS
 from gcrun.ops.matmul.matrix_tilings import Coopmat, Coopmat2, Packed
-from gcrun.ops.matmul.tilings import Direct, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Direct, Dots, Tiled, Tiling
 
 FAMILIES: Mapping[str, type[Tiling]] = {
     "tiled": Tiled,
     "direct": Direct,
     "gemv": Direct,
     "cpu": Direct,
+    "dots": Dots,
     "coopmat": Coopmat,
     "coopmat2": Coopmat2,
     "packed": Packed,
