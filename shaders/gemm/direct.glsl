@@ -9,6 +9,10 @@
 // with a few rows, for products too small to fill a GPU otherwise. As `cpu` it has
 // many rows and one slice: A's address is then the same in all lanes, which a software driver
 // turns into one scalar load. FLIP lets A and B change roles, for a matrix times a column.
+//
+// ROW_BY_ROW, for software drivers, gives each row a branch of its own. Without one, LLVM mixes the
+// products of all rows, whose sums outnumber the registers, and loads and stores a sum for each.
+// Rows that share their quads, in a transposed operand, stay together.
 #include "problem.glsl"
 #include "operands.glsl"
 #include "result.glsl"
@@ -50,6 +54,16 @@ Sum4 read_run(bool side, Job job, uint line, uint k) {
     UNROLLED for (uint j = 0u; j < 4u; ++j) run[j] = read_values(side, job, line & ~3u, k + j)[line & 3u];
     return run;
 }
+
+#ifdef ROW_BY_ROW
+// The run that is `down` lines below the one at `address`, and inside the operand.
+Sum4 read_run_below(bool side, Job job, uint line, uint k, uint address, uint down) {
+    if (!along_k(side)) return read_run(side, job, line + down, k);
+    uint stride = side == B ? p.b_stride : p.a_stride;
+    Sum4 values = decode(side, read_at(side, address + down * (is_aligned(side) ? stride >> 2 : stride)));
+    return RAGGED ? within(values, true, k, job.k_end) : values;
+}
+#endif
 
 // Four k of four lines, as [k][line].
 void read_block(bool side, Job job, uint line, uint k, out Sum4 block[4]) {
@@ -94,9 +108,18 @@ void main() {
             read_block(WIDE, job, wide_line + i % QUADS * LANES * 4u, k + i / QUADS * 4u * SLICES, block);
             UNROLLED for (uint j = 0u; j < 4u; ++j) blocks[i * 4u + j] = block[j];
         }
+#ifdef ROW_BY_ROW
+        uint firsts[STEPS];
+        UNROLLED for (uint s = 0u; s < STEPS; ++s) firsts[s] = quad_address(NARROW, job.batch, narrow_line, k + s * 4u * SLICES);
+        UNROLLED for (uint row = 0u; row < ROWS; ++row) {
+            if (along_k(NARROW) && narrow_line + row >= line_count(NARROW)) continue;
+            UNROLLED for (uint s = 0u; s < STEPS; ++s) {
+                Sum4 run = read_run_below(NARROW, job, narrow_line, k + s * 4u * SLICES, firsts[s], row);
+#else
         UNROLLED for (uint row = 0u; row < ROWS; ++row) {
             UNROLLED for (uint s = 0u; s < STEPS; ++s) {
                 Sum4 run = read_run(NARROW, job, narrow_line + row, k + s * 4u * SLICES);
+#endif
                 UNROLLED for (uint q = 0u; q < QUADS; ++q) {
                     uint first = (s * QUADS + q) * 4u;
                     UNROLLED for (uint j = 0u; j < 4u; ++j) add_product(sums[row * QUADS + q], run[j], blocks[first + j]);

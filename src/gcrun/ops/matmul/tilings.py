@@ -215,6 +215,9 @@ class Direct(Tiling):
     def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
         return self.rows, 4 * self.lanes * self.quads, 4 * self.steps * self.slices
 
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {} if info.is_gpu else {"ROW_BY_ROW": 1}
+
     def tiles(self, info: DeviceInfo, kind: Kind, size: Axes) -> int:
         if size.n == 1:  # flipped: the tile's columns run down the rows
             return size.batch * ceil_div(size.m, self.tile(info, kind)[1])
