@@ -55,6 +55,12 @@ def test_an_archive_of_arguments_and_expectations(gcrun):
     gcrun(f"{line} alpha=2 --expect y=want.npz:other")
 
 
+def test_a_relative_tolerance_allows_nothing_more_near_zero(gcrun):
+    line = "run saxpy.comp -DWG=64 x=0.005,1e-6 y=zeros:2 alpha=1 n=2 -g 1 --expect y=0,2e-6"
+    assert "2 of 2" in gcrun(f"{line} --rtol 1e-3", 1)
+    gcrun(f"{line} --rtol 1e-3 --atol 0.006")
+
+
 def test_literals_and_fills(gcrun):
     assert "[21. 41.]" in gcrun("run saxpy.comp -DWG=64 x=10,20 y=ones:2 alpha=2.0f n=0x2 -g 1")
     gcrun("run saxpy.comp -DWG=64 x=arange:2 'y=[5, 5]' alpha=-1 n=2 -g 1x1 --expect y=5,4")

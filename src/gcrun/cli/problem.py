@@ -65,7 +65,7 @@ def size_expression(text: str | None) -> str | None:
 def tolerance(rtol: float, atol: float) -> Tolerance:
     from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance
 
-    return RelativeTolerance(rtol) if rtol else AbsoluteTolerance(atol)
+    return RelativeTolerance(rtol, floor=0) if rtol else AbsoluteTolerance(atol)
 
 
 def read_values(
