@@ -184,8 +184,10 @@ def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
     source = """
         import numpy as np, gcrun
 
-        def test_add(gc_device):
-            assert gcrun.ops.add(np.float32([1]), 2).numpy() == 3
+        def test_step(gc_device):
+            x = np.uint32([1])
+            gcrun.Kernel("#version 450\\nbuffer X { uint x; }; void main() { x++; }")[1](x=x)
+            assert x == 2
     """
     output = project(source, "--gc-check")
     assert "1 passed" in output

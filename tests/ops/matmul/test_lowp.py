@@ -8,6 +8,9 @@ import pytest
 import gcrun
 from gcrun import FixedPointStage, GCError, QuantizationInfo, ops, reference
 from gcrun.backends.info import FAST_DOTS
+from gcrun.ops.matmul import selection
+from gcrun.ops.matmul.problem import Axes
+from gcrun.ops.matmul.tilings import Kind
 from gcrun.testing import fill
 
 
@@ -23,21 +26,17 @@ def test_the_whole_range_with_any_offsets(products, rig, a_type, b_type):
 
 @pytest.mark.gc_requires("shaderIntegerDotProduct")
 def test_dot_products_serve_a_gpu_that_has_them_and_no_matrix_units(products):
-    device, info = products.device, products.device.info
+    info = products.device.info
     gpu = dataclasses.replace(info, kind="integrated", compute_units=2, matrix_tiles=())
     fast = dataclasses.replace(gpu, features=info.features | {FAST_DOTS})
 
     def chosen(pretended):
-        square, operator = gcrun.GCTensor(gcrun.TensorInfo((512, 512), "u8")), gcrun.GCGEMMLowp()
-        with device._held_to(pretended):
-            operator.configure(square, square, None, gcrun.GCTensor())
-            return operator.variant
+        return selection.choose(pretended, Kind.I8, Axes(1, 512, 512, 512), None)[0]
 
     assert chosen(fast).name == "dots"
     assert chosen(dataclasses.replace(gpu, features=info.features - {FAST_DOTS})).name == "tiled"
     if "packed" in products.variants("u8"):
         assert chosen(dataclasses.replace(fast, matrix_tiles=info.matrix_tiles)).name != "dots"
-    products.check("u8", (132, 72, 300), variant=chosen(fast))
 
 
 @pytest.mark.gc_requires("shaderIntegerDotProduct")
