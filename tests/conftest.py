@@ -32,6 +32,12 @@ def _is_worker(config):
     return hasattr(config, "workerinput")
 
 
+def pytest_itemcollected(item):
+    device = getattr(getattr(item, "callspec", None), "params", {}).get("gc_device", "")
+    if item.get_closest_marker("nightly_on_gles") and str(device).startswith("gles"):
+        item.add_marker(pytest.mark.nightly)
+
+
 def pytest_sessionstart():
     """With GCRUN_REQUIRE_GLES=1, a system without GLES fails the run instead of skipping tests."""
     # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.

@@ -37,6 +37,7 @@ def statuses(result, name):
     return {trial.params[name]: trial.status for trial in result.trials}
 
 
+@pytest.mark.nightly_on_gles
 def test_neither_a_wrong_nor_an_oversized_candidate_wins(gc_device, shader):
     space, tried = {"WG": [16, 32, 64, 2**16]}, []
     result = tune(shader, space, **PROBLEM, progress=lambda *step: tried.append(step[1:]))
@@ -54,6 +55,7 @@ def test_neither_a_wrong_nor_an_oversized_candidate_wins(gc_device, shader):
     assert tune(shader, {"WG": [32]}, **PROBLEM).best is None
 
 
+@pytest.mark.nightly_on_gles
 def test_specialization_constants_and_defines_mix(gc_device):
     source = """#version 310 es
     #include "prelude.glsl"

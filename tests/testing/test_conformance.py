@@ -8,8 +8,8 @@ from gcrun.testing.conformance import all_cases
 
 # Most arithmetic cases have a pipeline of their own, which a software driver is slow to build.
 # Precommit runs those that share few, and one in SAMPLE of the other golden cases. Nightly runs
-# the rest.
-SAMPLE = 10
+# the rest, and so does .ci/run, through `gcrun validate`.
+SAMPLE = 40
 CHEAP = re.compile(
     "round_trip|interleave|transpose|reshape|cast|fusion"
     "|add/type=f32|gemm/small|gemm/golden/gemm_f32|gemmlowp/type=u8:staged=False"

@@ -39,6 +39,7 @@ def test_random_operator_and_type(rig, seed):
 @pytest.mark.parametrize(
     "data_type", ["u8", *(pytest.param(name, marks=pytest.mark.nightly) for name in ("f16", "f32"))]
 )
+@pytest.mark.nightly_on_gles
 def test_random_shapes_within_small_limits(rig, data_type):
     """A binding of two alignments and a grid of two columns make nearly every call split."""
     alignment = max(rig.device.info.limits.binding_alignment, 64)

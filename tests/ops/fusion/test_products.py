@@ -42,6 +42,7 @@ def as_gpu(device):
         pytest.param((40,), 2, (2, 1), (1, 0, 0, 0), marks=NIGHTLY),
     ],
 )
+@pytest.mark.nightly_on_gles
 def test_sums_of_random_values_round_alike(rig, batch, m, side, padding):
     x, w = rig.random((*batch, m, 300)), rig.random((300, 9))
     tensors = (x, w, rig.random(9), rig.random(side))
@@ -68,12 +69,14 @@ def test_the_same_shader_is_chosen_for_the_same_work(gc_device, tilings, monkeyp
         tilings.clear()
 
 
+@pytest.mark.nightly_on_gles
 def test_batches_that_are_stacked_but_not_neighbours_find_their_inputs(rig):
     x, w = rig.random((5, 2, 1, 6)), rig.random((2, 6, 9))
     tensors = (x, w, rig.random(9), rig.random((5, 2, 1, 9)))
     rig.assert_same(gcrun.fuse(layer)(*tensors), layer(*tensors))
 
 
+@pytest.mark.nightly_on_gles
 def test_stacked_batches_that_are_cut_into_blocks_find_their_inputs(rig):
     tensors = [rig.random(shape) for shape in ((7, 5, 64), (64, 9), (5, 1), (7, 1, 9))]
     with rig.limited(max_storage_bytes=4096):

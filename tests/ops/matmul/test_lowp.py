@@ -14,7 +14,9 @@ from gcrun.ops.matmul.tilings import Kind
 from gcrun.testing import fill
 
 
-@pytest.mark.parametrize(("a_type", "b_type"), [("u8", "s8"), ("s8", "u8")])
+@pytest.mark.parametrize(
+    ("a_type", "b_type"), [("u8", "s8"), pytest.param("s8", "u8", marks=pytest.mark.nightly)]
+)
 def test_the_whole_range_with_any_offsets(products, rig, a_type, b_type):
     a, b = fill((19, 203), a_type, seed=rig.rng), fill((203, 21), b_type, seed=rig.rng)
     for name in {None, *products.variants("u8")} & {None, "packed", "dots"}:
@@ -82,6 +84,7 @@ def test_the_output_stage_per_column_at_its_extremes(rig, bindings):
         rig.assert_same(out, reference.gemmlowp(a, b, **options))
 
 
+@pytest.mark.nightly_on_gles
 def test_the_class_form_with_a_constant_b(rig):
     a, b = fill((9, 31), "u8", seed=rig.rng), fill((31, 14), "u8", seed=rig.rng)
     options = {"a_offset": -120, "b_offset": -130, "output_stage": FixedPointStage(1 << 30, 8, 128)}

@@ -22,6 +22,7 @@ ODD = (0, 2, 1, 1)
 @pytest.mark.parametrize(
     "data_type", ["f16", *(pytest.param(t, marks=NIGHTLY) for t in ("f32", "u8"))]
 )
+@pytest.mark.nightly_on_gles
 def test_each_variant_on_awkward_shapes(products, data_type):
     info = products.device.info
     for name in products.variants(data_type):
@@ -35,6 +36,7 @@ def test_each_variant_on_awkward_shapes(products, data_type):
 @pytest.mark.parametrize(
     "data_type", [pytest.param(t, marks=NIGHTLY) for t in ("f32", "s8")] + ["f16"]
 )
+@pytest.mark.nightly_on_gles
 def test_each_variant_transposed_batched_and_split(products, data_type):
     for name in products.variants(data_type):
         products.check(
@@ -132,7 +134,9 @@ def test_every_default_is_one_of_the_presets(kind):
         assert fitted.tiling in presets.FOR_GPUS[fitted.name]
 
 
-@pytest.mark.parametrize("data_type", ["f32", "f16", "u8"])
+@pytest.mark.parametrize(
+    "data_type", ["f32", *(pytest.param(t, marks=NIGHTLY) for t in ("f16", "u8"))]
+)
 def test_a_phone_gets_a_light_tile_within_its_limits(products, rig, data_type):
     limits = {"max_workgroup_invocations": 128, "max_shared_bytes": 16384}
     with rig.limited("integrated", max_storage_bindings=4, **limits):

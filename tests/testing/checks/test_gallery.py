@@ -108,6 +108,7 @@ def test_a_tiled_gemm_needs_its_bounds_check(gc_device, gc_rng):
         product(tiled_gemm(gc_device, "NO_BOUNDS_CHECK"), a, b)
 
 
+@pytest.mark.nightly_on_gles
 def test_a_tiled_gemm_needs_its_second_barrier(gc_device, gc_rng):
     a, b = (gc_rng.integers(-4, 5, shape).astype(np.float32) for shape in ((20, 48), (48, 20)))
     with check():
