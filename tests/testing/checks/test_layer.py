@@ -112,3 +112,12 @@ def test_a_report_in_other_words_is_still_a_finding(move, monkeypatch):
     monkeypatch.setattr(layer, "_STRAY", re.compile("other words"))
     with pytest.raises(CheckError, match="VUID-vkCmdDispatch-storageBuffers"), check(only="layer"):
         move(target=3)
+
+
+def test_a_remark_of_the_layer_on_itself_is_no_fault_of_the_shader(move, monkeypatch):
+    remark = "WARNING-GPU-Assisted-Validation: out of room"
+    monkeypatch.setattr(watcher.Watcher, "messages", lambda *_: [remark])
+    with check() as report:
+        move()
+    assert report.passed
+    assert [remark in note for note in report.notes] == [True]

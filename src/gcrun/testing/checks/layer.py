@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gcrun.backends.protocol import Range
+from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
 from gcrun.shader.usage import ATOMICS, LOADS, STORES
@@ -32,7 +33,10 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     contents = [span.data for span in box.spans.values()]
     run = Run(code, contents, bindings, dispatch.push, dispatch.groups)
     messages = watcher_of(device).messages(run, box.shader.name)
-    return list({(each.line, each.buffer): each for each in _findings(box, messages)}.values())
+    faults = [message for message in messages if message.startswith("VUID-")]
+    if messages and not faults:  # about the layer itself, such as a shader that it left as it was
+        raise UnsupportedError(f"it says of {box.shader.name}: {messages[0]}")
+    return list({(each.line, each.buffer): each for each in _findings(box, faults)}.values())
 
 
 def _findings(box: Sandbox, messages: list[str]) -> Iterator[Finding]:
