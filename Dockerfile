@@ -24,7 +24,7 @@ RUN . /etc/os-release \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
       ca-certificates python3 mesa-vulkan-drivers libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri libxext6 \
  && apt-get clean \
- && rm -rf /var/lib/apt/lists/*
+ && rm -rf /var/lib/apt/lists/* /etc/dpkg/dpkg.cfg.d/vulkan-drivers
 ENV PATH=/opt/gcrun/venv/bin:${PATH} \
     GCRUN_CACHE_DIR=/opt/gcrun/cache
 
