@@ -87,22 +87,18 @@ def test_a_crash_under_the_layer_costs_only_its_second_opinion(move, gc_device, 
         other[1](x=np.uint32([0]), y=np.uint32([0]), source=1, target=0)
 
 
-@pytest.mark.parametrize(
-    ("variable", "value", "reason"),
-    [
-        ("GCRUN_CACHE_DIR", "{}", "GCRUN_OFFLINE forbids"),
-        ("VK_LAYER_GPUAV_DESCRIPTOR_CHECKS", "0", "misses a planted stray read"),
-    ],
-    ids=["missing", "blind"],
-)
+@pytest.mark.parametrize("reason", ["GCRUN_OFFLINE forbids", "misses a planted stray read"])
 def test_a_layer_that_is_of_no_use_is_tried_once_and_does_not_pass(
-    move, started, monkeypatch, tmp_path, variable, value, reason
+    move, started, monkeypatch, tmp_path, reason
 ):
     with check(skip="layer"):
         move()
-    for name in ("VK_LAYER_PATH", "VK_ADD_LAYER_PATH", "XDG_DATA_DIRS", variable):
-        monkeypatch.setenv(name, (value if name == variable else "{}").format(tmp_path))
-    monkeypatch.setenv("GCRUN_OFFLINE", "1")
+    if "GCRUN_OFFLINE" in reason:
+        monkeypatch.setenv("GCRUN_OFFLINE", "1")
+        for name in ("GCRUN_CACHE_DIR", "VK_LAYER_PATH", "VK_ADD_LAYER_PATH", "XDG_DATA_DIRS"):
+            monkeypatch.setenv(name, str(tmp_path))
+    else:
+        monkeypatch.setenv("VK_LAYER_GPUAV_DESCRIPTOR_CHECKS", "0")
     with pytest.warns(GCWarning, match=f"be loaded.*{reason}"), check(only="layer") as report:
         assert move() == move() == [0, 0, 8]
     assert (list(report.not_run), report.passed, len(started)) == (["layer"], False, 1)
