@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
 from gcrun.shader.cache import digest
 from gcrun.shader.source import Source, join
-from gcrun.testing.arrays import numeric
+from gcrun.testing.arrays import named_leaves, numeric
 from gcrun.testing.tolerances import Tolerance
 from gcrun.testing.validator import compare
 
@@ -62,11 +62,9 @@ class Code:
 
     def compile(self, params: Params, target: str = "vulkan1.3") -> compiler.Shader:
         """With the defines among a candidate's parameters."""
-        if isinstance(self._body, bytes):
-            return compiler.compile_shader(self._body, name=self.name)
         defines = {name: value for name, value in params.items() if self.is_define(name)}
-        target = min(target, compiler.DEFAULT_TARGET) if self._body.is_es else target
-        return compiler.compile_source(_with_defines(self._body, defines), target)
+        body = self._body if isinstance(self._body, bytes) else _with_defines(self._body, defines)
+        return compiler.compile_for_device(body, self.name, target)
 
     def kernel(self, device: Device, params: Params) -> tuple[Kernel, dict[str, Any]]:
         """The kernel for a candidate, and those of its parameters that go to the launch."""
@@ -79,7 +77,7 @@ class Code:
         """Its type lists the arrays' types; its shape, their shapes and the integer arguments."""
         types: list[str] = []
         shape: list[int] = []
-        for name, value in _leaves(arguments):
+        for name, value in named_leaves(arguments, sorted):
             if isinstance(value, np.ndarray | GCTensor) and value.shape:
                 types.append(f"{name}={value.dtype}[{len(value.shape)}]")
                 shape += value.shape
@@ -95,17 +93,6 @@ def _with_defines(source: Source, defines: Mapping[str, object]) -> Source:
     lines = (source.lines[0], *head.lines[1:], *source.lines[1:])
     problems = {line + len(head.lines) - 1: why for line, why in source.problems.items()}
     return Source(source.name, head.text + rest, lines, problems)
-
-
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The values within dictionaries, and views of structured arrays' fields, by dotted name."""
-    for name, value in sorted(values.items()):
-        if isinstance(value, np.ndarray) and value.dtype.names:
-            value = {field: value[field] for field in value.dtype.names}
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _fitted(name: str, wanted: Array, arguments: Mapping[str, Any]) -> Array:
@@ -139,9 +126,10 @@ class ShaderJob(Job):
             name: value.numpy() if isinstance(value, GCTensor) else value
             for name, value in arguments.items()
         }
-        leaves = dict(_leaves(self.arguments))
+        leaves = dict(named_leaves(self.arguments))
         self._expect = {
-            name: _fitted(name, numeric(value, name), leaves) for name, value in _leaves(expect)
+            name: _fitted(name, numeric(value, name), leaves)
+            for name, value in named_leaves(expect, sorted)
         }
 
     def fingerprint(self) -> str:
@@ -149,7 +137,8 @@ class ShaderJob(Job):
         total = hashlib.sha256()
         rule = vars(self._rule) if self._rule else {}
         judged = {type(self._rule).__name__: rule, "fallback": self._fallback}
-        for name, value in _leaves({"in": self.arguments, "out": self._expect, "rule": judged}):
+        everything = {"in": self.arguments, "out": self._expect, "rule": judged}
+        for name, value in named_leaves(everything, sorted):
             total.update(name.encode())
             total.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
         return total.hexdigest()
@@ -161,7 +150,7 @@ class ShaderJob(Job):
         kernel[groups](**arguments)
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations", groups))))
         result = Result(self.code.name, "", size, verdict="ok" if self._expect else "unchecked")
-        got = dict(_leaves(arguments))
+        got = dict(named_leaves(arguments))
         for name, wanted in self._expect.items():
             report = compare(got[name], wanted, self._rule, absolute_fallback=self._fallback)
             if not report:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
+from gcrun.testing.arrays import named_leaves
 from gcrun.testing.validator import compare
 
 
@@ -54,7 +55,7 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
     except AssertionError as error:
         result.verdict, result.message = "fail", str(error)
         return result.conclude()
-    for name, array in _numbers(outputs):
+    for name, array in named_leaves(outputs):
         shown = np.array2string(array, threshold=64, prefix="  ", max_line_width=100)
         print(f"{name}: {array.dtype} {array.shape}\n  {shown}")
     for path, content in files:
@@ -67,17 +68,6 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
             result.verdict = "fail"
             result.message = f"{result.message}\n{name}: {report}".strip()
     return result.conclude()
-
-
-def _numbers(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """Views of the plain arrays within dictionaries and structured arrays, by dotted name."""
-    for name, value in values.items():
-        if isinstance(value, np.ndarray) and value.dtype.names:
-            value = {field: value[field] for field in value.dtype.names}
-        if isinstance(value, Mapping):
-            yield from _numbers(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _no_output(name: str, outputs: Mapping[str, Any]) -> GCError:
@@ -97,7 +87,7 @@ def _destination(word: str, outputs: Mapping[str, Any]) -> tuple[Path, Array | d
             chosen = outputs[name]
         whole = {key: value for key, value in chosen.items() if isinstance(value, np.ndarray)}
         rest = {key: value for key, value in chosen.items() if key not in whole}
-        return Path(text), whole | dict(_numbers(rest))
+        return Path(text), whole | dict(named_leaves(rest))
     values = list(chosen.values())
     if (
         len(values) != 1
@@ -113,9 +103,9 @@ def _destination(word: str, outputs: Mapping[str, Any]) -> tuple[Path, Array | d
 def _pairs(
     outputs: Mapping[str, Any], expected: Mapping[str, Any]
 ) -> list[tuple[str, Array, Array]]:
-    actual = dict(_numbers(outputs))
+    actual = dict(named_leaves(outputs))
     pairs = []
-    for name, array in _numbers(expected):
+    for name, array in named_leaves(expected):
         if name not in actual:
             raise _no_output(name, actual)
         target = actual[name]

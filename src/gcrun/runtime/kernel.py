@@ -23,7 +23,7 @@ from gcrun.runtime.launch import Dispatch, hook
 from gcrun.runtime.tensor import tensor
 from gcrun.shader import packing
 from gcrun.shader.canary import with_canary
-from gcrun.shader.compiler import DEFAULT_TARGET, Folders, Shader, ShaderSource, compile_shader
+from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.evaluate import Number
 from gcrun.shader.interface import Slot
 from gcrun.shader.memory_layout import element_dtype
@@ -82,13 +82,8 @@ class Kernel:
         subgroup_size: int | None = None,
     ) -> None:
         opened = as_device(device)
-        shader = compile_shader(
-            source,
-            defines=defines,
-            include_dirs=include_dirs,
-            target=opened.info.spirv_target,
-            es_target=min(DEFAULT_TARGET, opened.info.spirv_target),
-        )
+        body, label = read_shader(source, defines=defines, include_dirs=include_dirs)
+        shader = compile_for_device(body, label, opened.info.spirv_target)
         requirements.check_features(shader, opened.info)
         size = None if subgroup_size is None else as_int(subgroup_size, "subgroup_size", 1)
         self._bind(shader, opened, size)

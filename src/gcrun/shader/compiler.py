@@ -182,15 +182,16 @@ def compile_shader(
     includes: Mapping[str, str] | None = None,
     name: str | None = None,
     target: str = DEFAULT_TARGET,
-    es_target: str | None = None,
 ) -> Shader:
-    """Compile a shader, or fetch it from the cache. `includes` holds generated files by name.
-
-    `es_target`, if given, replaces `target` for a GLSL ES shader.
-    """
+    """Compile a shader, or fetch it from the cache. `includes` holds generated files by name."""
     body, label = read_shader(
         source, defines=defines, include_dirs=include_dirs, includes=includes, name=name
     )
+    return load_spirv(body, label) if isinstance(body, bytes) else compile_source(body, target)
+
+
+def compile_for_device(body: Source | bytes, label: str, newest_target: str) -> Shader:
+    """A user's shader for a device that takes `newest_target`. GLSL ES is the same for all."""
     if isinstance(body, bytes):
         return load_spirv(body, label)
-    return compile_source(body, es_target if es_target and body.is_es else target)
+    return compile_source(body, min(DEFAULT_TARGET, newest_target) if body.is_es else newest_target)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError
@@ -119,6 +119,13 @@ class Module:
     def code(self) -> list[Instruction]:
         """The instructions of all functions."""
         return self.instructions[self.code_start :]
+
+    def code_with_lines(self) -> Iterator[tuple[int, Instruction]]:
+        """Each instruction of `code` after the number of its source line, or 0."""
+        line = 0
+        for instruction in self.code:
+            line = instruction.args[1] if instruction.op == Op.Line else line
+            yield line, instruction
 
     def is_type(self, id_: int) -> bool:
         return id_ in self.declared and self.declared[id_].op in _TYPES

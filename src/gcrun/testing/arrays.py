@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -38,3 +38,19 @@ def blocks(shape: tuple[int, ...], limit: int) -> Iterator[Index]:
     for outer in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], step):
             yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *whole)
+
+
+def named_leaves(
+    values: Mapping[str, Any],
+    order: Callable[[Iterable[str]], Iterable[str]] = list,
+    prefix: str = "",
+) -> Iterator[tuple[str, Any]]:
+    """The values within dictionaries, and views of structured arrays' fields, by dotted name."""
+    for name in order(values):
+        value = values[name]
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            value = {field: value[field] for field in value.dtype.names}
+        if isinstance(value, Mapping):
+            yield from named_leaves(value, order, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

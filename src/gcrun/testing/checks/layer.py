@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from gcrun.backends.protocol import Range
 from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
-from gcrun.shader.opcodes import Op
 from gcrun.shader.usage import ATOMICS, LOADS, STORES
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, source_line
@@ -58,9 +57,7 @@ def _access(shader: Shader, message: str) -> tuple[str, int]:
     """The verb and the line of the instruction that a message names by its result or pointer."""
     named = _INSTRUCTION.search(message)
     result, pointer = (int(group or 0) for group in named.groups()) if named else (0, 0)
-    line = 0
-    for op, args in shader.module.code:
-        line = args[1] if op == Op.Line else line
+    for line, (op, args) in shader.module.code_with_lines():
         if op in STORES and args[0] == pointer:
             return "writes", line
         if op in LOADS | ATOMICS and args[1] == result:

@@ -9,7 +9,6 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.shader.compiler import Shader
 from gcrun.shader.interface import Block, Slot
-from gcrun.shader.opcodes import Op
 from gcrun.shader.packing import Grid, leaves
 from gcrun.shader.types import ArrayOf, Member, Struct, Type
 from gcrun.shader.usage import CHAINS, LOADS, STORES
@@ -31,11 +30,9 @@ def source_line(shader: Shader, number: int) -> Where:
 def access_lines(shader: Shader, slot: Slot, *, store: bool) -> set[int]:
     """The lines that store to a slot, or load from it. Atomic changes count as neither."""
     pointers = {block.variable for block in slot.blocks}
-    lines, line = set(), 0
-    for op, args in shader.module.code:
-        if op == Op.Line:
-            line = args[1]
-        elif op in CHAINS and args[2] in pointers:
+    lines = set()
+    for line, (op, args) in shader.module.code_with_lines():
+        if op in CHAINS and args[2] in pointers:
             pointers.add(args[1])
         elif op in (STORES if store else LOADS) and args[0 if store else 2] in pointers:
             lines.add(line)

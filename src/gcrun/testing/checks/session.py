@@ -158,12 +158,7 @@ class _Session:
 
 
 def _first_loop(shader: Shader) -> int:
-    line = 0
-    for op, args in shader.module.code:
-        line = args[1] if op == Op.Line else line
-        if op == Op.LoopMerge:
-            break
-    return line
+    return next(line for line, (op, _) in shader.module.code_with_lines() if op == Op.LoopMerge)
 
 
 def _layer_messages(device: Device, dispatch: Dispatch) -> list[Finding]:

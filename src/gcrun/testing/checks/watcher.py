@@ -115,7 +115,7 @@ def _close_all() -> None:
 class _Servant:
     """The process's end."""
 
-    def open(self, index: int) -> list[str]:
+    def open(self, index: int) -> None:
         """An old layer, or one that lacks a feature of the device, loads and then stays silent."""
         from gcrun.backends import vulkan
 
@@ -129,7 +129,6 @@ class _Servant:
                 f"it misses a planted stray read on {self._device.info}; "
                 "`gcrun setup --all` fetches a current one"
             )
-        return messages
 
     def watch(self, run: Run) -> list[str]:
         # The layer reports a stray access but lets it happen, so each buffer gets room around it.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gcrun.core.errors import GCError
 from gcrun.shader import tools
-from gcrun.shader.compiler import DEFAULT_TARGET, Shader, compile_source, load_spirv
+from gcrun.shader.compiler import Shader, compile_for_device, load_spirv
 from gcrun.shader.opcodes import Op
 from gcrun.shader.source import join
 from gcrun.shader.spirv import text_of
@@ -22,8 +22,7 @@ def build_shader(script: Script, path: Path, target: str) -> Shader:
         rows += [""] * (section.line - len(rows)) + section.rows
     text, first = "\n".join(rows) + "\n", script.shaders[0]
     if first.title == GLSL:
-        source = join(text, script.name, path=path)
-        return compile_source(source, min(DEFAULT_TARGET, target) if source.is_es else target)
+        return compile_for_device(join(text, script.name, path=path), script.name, target)
     if first.title == ASSEMBLY:
         return load_spirv(tools.assemble(text, script.name), script.name)
     width = 4 if first.title == WORDS else 1

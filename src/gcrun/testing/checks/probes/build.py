@@ -20,7 +20,7 @@ from gcrun.testing.checks.places import source_line
 from gcrun.testing.checks.probes.accesses import Access, access_of
 from gcrun.testing.checks.probes.barriers import WORKGROUP_SCOPE, synchronize
 from gcrun.testing.checks.probes.bounds import Bounds
-from gcrun.testing.checks.probes.pointers import Pointer, Pointers
+from gcrun.testing.checks.probes.pointers import INDEXING, Pointer, Pointers
 from gcrun.testing.checks.probes.poison import Poisoner, Variable
 from gcrun.testing.checks.probes.precision import probe_precision
 from gcrun.testing.checks.probes.races import Races
@@ -31,7 +31,6 @@ PROBED_CHECKS = frozenset({"bounds", "races", "uninitialized", "mediump"})
 MAX_SHADOW_CELLS = 1 << 20  # of all regions together; the rest of a large launch goes unwatched
 _DONT_UNROLL = 2
 _PREAMBLE = (Op.Function, Op.FunctionParameter, Op.Label, Op.Variable, Op.Line, Op.NoLine)
-_CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
 
 
 class Probed:
@@ -67,9 +66,8 @@ class Probed:
         self.result_words = recorder.words
 
     def _survey(self) -> None:
-        module, pointers, line = self._editor.module, self._pointers, 0
-        for position, (op, args) in enumerate(module.code):
-            line = args[1] if op == Op.Line else line
+        module, pointers = self._editor.module, self._pointers
+        for position, (line, (op, args)) in enumerate(module.code_with_lines()):
             pointers.see(op, args)
             access = access_of(op, args, pointers, module)
             if access:
@@ -112,7 +110,7 @@ class Probed:
                 declared.clear()
             if op == Op.LoopMerge:  # with probes in it, unrolled code takes minutes to compile
                 args = (*args[:2], _DONT_UNROLL)
-            if op in _CHAINS and args[1] in self._pointers.known:
+            if op in INDEXING and args[1] in self._pointers.known:
                 args = self._bounds.chain(args)
             if access := self._accesses.get(position):
                 self._bounds.tile(access)

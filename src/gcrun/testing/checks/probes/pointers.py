@@ -9,7 +9,7 @@ from gcrun.shader.evaluate import Evaluator
 from gcrun.shader.opcodes import Op, Storage
 from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
-_CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
+INDEXING = (Op.AccessChain, Op.InBoundsAccessChain)
 
 
 class Step(NamedTuple):
@@ -68,7 +68,7 @@ class Pointers:
             self._declare(args)
         elif op == Op.CopyObject and args[2] in self.known:
             self.known[args[1]] = self.known[args[2]]
-        elif op in _CHAINS and args[2] in self.known:
+        elif op in INDEXING and args[2] in self.known:
             self.known[args[1]] = self._follow(self.known[args[2]]._replace(steps=()), args)
 
     def _follow(self, pointer: Pointer, args: tuple[int, ...]) -> Pointer:
