@@ -55,7 +55,7 @@ class GCArithmeticSubtraction(_Sum):
 
 
 class GCPixelWiseMultiplication(Operator):
-    """dst = a * b * scale, as `ops.mul`. An S16 `dst` also takes U8 inputs."""
+    """dst = a * b * scale, as `ops.mul`. An S16 `dst` also takes U8, and an S32 one QSYMM16."""
 
     @classmethod
     def validate(

@@ -80,9 +80,10 @@ class Gemm(MatrixProduct):
 
         Also None if the output's padding calls for a variant that would sum in another order.
         """
-        dense = TensorInfo(output.shape, output.data_type)
-        if self.choose(device, inputs, output) != self.choose(device, inputs, dense):
-            return None
+        if not output.is_dense:
+            dense = TensorInfo(output.shape, output.data_type)
+            if self.choose(device, inputs, output) != self.choose(device, inputs, dense):
+                return None
         limits = device.info.limits
         # At worst the epilogue runs in reduce.comp, beside D, the partial sums and the addend.
         if 2 + self.has_addend + len(epilogue.inputs) > limits.max_storage_bindings or any(

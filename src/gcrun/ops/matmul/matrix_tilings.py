@@ -10,7 +10,7 @@ from gcrun.backends.info import DeviceInfo, MatrixTile
 from gcrun.core.dtypes import DataType
 from gcrun.core.errors import UnsupportedError
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, Tiling, require
+from gcrun.ops.matmul.tilings import GivenTile, Kind, Tiling, require
 
 # The parameters from which coopmat2.comp works out where a row starts.
 _PLACES = (
@@ -56,18 +56,12 @@ class OnMatrixUnits(Tiling):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coopmat(OnMatrixUnits):
+class Coopmat(OnMatrixUnits, GivenTile):
     shader = "coopmat"
 
-    tile_m: int
-    tile_n: int
-    tile_k: int
     groups_m: int
     groups_n: int
     slices: int = 1
-
-    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
-        return self.tile_m, self.tile_n, self.tile_k
 
     def threads(self, info: DeviceInfo) -> int:
         return self.groups_m * self.groups_n * self.slices * self.subgroup_size(info)
@@ -141,17 +135,11 @@ class Packed(OnMatrixUnits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coopmat2(OnMatrixUnits):
+class Coopmat2(OnMatrixUnits, GivenTile):
     shader = "coopmat2"
 
-    tile_m: int
-    tile_n: int
-    tile_k: int
     invocations: int = 256
     steps: int = 8
-
-    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
-        return self.tile_m, self.tile_n, self.tile_k
 
     def threads(self, info: DeviceInfo) -> int:
         return self.invocations

@@ -96,21 +96,27 @@ class Tiling(abc.ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tiled(Tiling):
-    shader = "tiled"
+class GivenTile(Tiling):
+    """A tiling whose tile is among its parameters, and not derived from them."""
 
     tile_m: int
     tile_n: int
     tile_k: int
+
+    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
+        return self.tile_m, self.tile_n, self.tile_k
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiled(GivenTile):
+    shader = "tiled"
+
     thread_m: int
     thread_n: int
     slices: int = 1
     buffers: int = 2
     lanes: int = 8
     pin: int = 1
-
-    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
-        return self.tile_m, self.tile_n, self.tile_k
 
     def threads(self, info: DeviceInfo) -> int:
         return self.tile_m // self.thread_m * (self.tile_n // self.thread_n) * self.slices
@@ -145,12 +151,9 @@ class Tiled(Tiling):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dots(Tiling):
+class Dots(GivenTile):
     shader = "dots"
 
-    tile_m: int
-    tile_n: int
-    tile_k: int
     thread_m: int
     thread_n: int
 
@@ -164,9 +167,6 @@ class Dots(Tiling):
             thread_m=tiled.thread_m,
             thread_n=tiled.thread_n,
         )
-
-    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
-        return self.tile_m, self.tile_n, self.tile_k
 
     def threads(self, info: DeviceInfo) -> int:
         return self.tile_m // self.thread_m * (self.tile_n // self.thread_n)
