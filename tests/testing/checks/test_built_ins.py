@@ -5,6 +5,7 @@ import pytest
 
 import gcrun
 from gcrun import ops, reference
+from gcrun.bench import peaks
 from gcrun.ops.matmul.variants import FAMILIES
 from gcrun.testing import check
 from gcrun.testing.checks import PROFILES
@@ -86,6 +87,35 @@ def test_gemm_variants_pass(gc_device, gc_rng, variant, kind):
             result, expected = ops.gemm(a, b, c, variant=variant), product + c
         np.testing.assert_array_equal(result.numpy(), expected)
     assert report.passed
+
+
+@nightly
+def test_split_sums_epilogues_and_split_precision_pass(gc_device, gc_rng):
+    a, b, bias = (small(gc_rng, shape, "f4") for shape in ((3, 5, 70), (70, 9), (3, 1, 9)))
+    halves, same = gcrun.GemmVariant("direct", splits=2), np.testing.assert_array_equal
+    left, right = a.astype("u1"), b.astype("u1")
+    stage = {"output_stage": gcrun.FixedPointStage(1 << 30, 2, 3)}
+    with check() as report:
+        same(ops.gemm(a, b, variant=halves, activation="relu").numpy(), a @ b)
+        same(gcrun.fuse(lambda a, b, bias: a @ b + bias)(a, b, bias).numpy(), a @ b + bias)
+        same(ops.gemmlowp(left, right, **stage).numpy(), reference.gemmlowp(left, right, **stage))
+        if "packed" in gcrun.GCGEMM.variants(gc_device, "f32", precision="split"):
+            same(ops.gemm(a, b, variant="packed", precision="split").numpy(), a @ b)
+    assert report.passed
+
+
+@nightly
+def test_the_ceiling_shaders_pass(gc_device, monkeypatch):
+    def once(launch, *_):
+        launch()
+        return 1.0
+
+    monkeypatch.setattr(peaks, "_best_time", once)
+    with check() as report:
+        assert peaks._arithmetic(gc_device, 0) > 0 < peaks._bandwidth(gc_device, 0)
+        peaks._matrix(gcrun.DataType.F16, gcrun.DataType.F32, gc_device, 0)
+    assert report.passed
+    assert report.launches >= 2
 
 
 @nightly

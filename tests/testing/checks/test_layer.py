@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gcrun
-from gcrun import GCWarning
+from gcrun import GCWarning, toolchain
 from gcrun.runtime.child import Child
 from gcrun.testing import check
 from gcrun.testing.checks import CheckError, layer, watcher
@@ -117,3 +117,32 @@ def test_a_remark_of_the_layer_on_itself_is_no_fault_of_the_shader(move, monkeyp
         move()
     assert report.passed
     assert [remark in note for note in report.notes] == [True]
+
+
+@pytest.mark.gc_requires("cooperativeMatrix")
+def test_a_matrix_has_the_size_of_its_constants_and_not_of_their_defaults(gc_device):
+    if toolchain.glslang().release < (12, 3):
+        pytest.skip("this glslang has no KHR cooperative matrices")
+    tile = next(each for each in gc_device.info.matrix_tiles if each.result is gcrun.DataType.F32)
+    kernel = gcrun.Kernel(
+        """#version 450
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_KHR_memory_scope_semantics : require
+        layout(local_size_x = LANES) in;
+        layout(constant_id = 0) const uint M = 64;
+        layout(constant_id = 1) const uint N = 64;
+        layout(binding = 0) buffer Y { float y[]; };
+        layout(push_constant) uniform P { float one; };
+        void main() {
+            coopMatStore(coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>(one),
+                         y, 0, N, gl_CooperativeMatrixLayoutRowMajor);
+        }""",
+        defines={"LANES": gc_device.info.subgroup_size},
+        device=gc_device,
+    )
+    y = np.zeros(tile.m * tile.n, np.float32)
+    with check(only="layer") as report:
+        kernel[1](y=y, M=tile.m, N=tile.n, one=1.0)
+    assert report.passed and y.all()
+    with pytest.raises(CheckError, match=rf"writes y\[{y.size - 1}\] out of"), check(only="layer"):
+        kernel[1](y=y[:-1], M=tile.m, N=tile.n, one=1.0)

@@ -10,7 +10,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,8 @@ from gcrun.runtime.child import Child
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import Shader, compile_shader
 from gcrun.shader.evaluate import Number
-from gcrun.shader.spirv import Module
+from gcrun.shader.opcodes import Decoration, Op
+from gcrun.shader.spirv import Instruction, Module
 from gcrun.testing.checks.sandbox import GUARD_BYTES
 
 _REMEMBERED_PROGRAMS = 256
@@ -148,5 +149,28 @@ class _Servant:
             return backend.messages()
 
     def _build(self, code: Code) -> Program:
-        shader = Shader(Module(code.spirv, "<shader>"), None)
-        return self._device._backend.program(shader, dict(code.constants), code.subgroup_size)
+        constants = dict(code.constants)
+        shader = _with_defaults(Shader(Module(code.spirv, "<shader>"), None), constants)
+        return self._device._backend.program(shader, constants, code.subgroup_size)
+
+
+def _with_defaults(shader: Shader, values: Mapping[str, Number]) -> Shader:
+    """With `values` as its constants' defaults, by which the layer sizes cooperative matrices."""
+    module, declared = shader.module, shader.interface.constants
+    names = {declared[name].id: name for name in values}
+
+    def settled(op: int, args: tuple[int, ...]) -> Instruction:
+        is_constant = op in (Op.SpecConstantTrue, Op.SpecConstantFalse, Op.SpecConstant)
+        spec_id = module.decorations[args[1]].get(Decoration.SpecId) if is_constant else None
+        if spec_id and (name := names.get(spec_id[0])):
+            if op != Op.SpecConstant:
+                return Instruction(
+                    Op.SpecConstantTrue if values[name] else Op.SpecConstantFalse, args
+                )
+            if declared[name].dtype.itemsize == 4:
+                word = np.array(values[name], declared[name].dtype).view(np.uint32)
+                return Instruction(op, (*args[:2], int(word)))
+        return Instruction(op, args)
+
+    data = module.assemble(settled(*each) for each in module.instructions)
+    return Shader(Module(data, shader.name), None)
