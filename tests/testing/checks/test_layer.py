@@ -128,6 +128,7 @@ def test_a_matrix_has_the_size_of_its_constants_and_not_of_their_defaults(gc_dev
         """#version 450
         #extension GL_KHR_cooperative_matrix : require
         #extension GL_KHR_memory_scope_semantics : require
+        #pragma use_vulkan_memory_model
         layout(local_size_x = LANES) in;
         layout(constant_id = 0) const uint M = 64;
         layout(constant_id = 1) const uint N = 64;
