@@ -3,6 +3,7 @@
 // With PARTIAL, D is scratch that takes the bare sums of each split, for reduce.comp to finish.
 // With EPILOGUE defined, the host supplies epilogue.glsl. NO_C gives C's binding to it.
 #include "half.glsl"
+#include "ops/word.glsl"
 
 CONSTANT(8, bool, PARTIAL, false);
 CONSTANT(9, bool, HAS_C, false);
@@ -59,14 +60,8 @@ Sum finish(Sum sum, uint batch, uint row, uint column) {
     return value;
 }
 
-// Sets the bits of `mask` in a word whose other bits may be another invocation's, or padding.
 void store_bits(uint word, uint bits, uint mask) {
-    if (mask == 0xffffffffu) {
-        D_WORD(word) = bits;
-    } else if (mask != 0u) {
-        atomicAnd(D_WORD(word), ~mask);
-        atomicOr(D_WORD(word), bits & mask);
-    }
+    WORD_STORE(D_WORD(word), mask, bits)
 }
 
 void store_words(uint at, uvec4 words, uint count) {

@@ -70,5 +70,6 @@ def as_variant(value: GemmVariant | str | None) -> GemmVariant | None:
 @functools.cache
 def shader_hash() -> str:
     """Changes with GEMM's shaders, and so voids stored tunings."""
-    files = [*sorted((SHADERS / "gemm").iterdir()), *sorted((SHADERS / "include").glob("*.glsl"))]
+    included = [*sorted((SHADERS / "include").glob("*.glsl")), SHADERS / "include/ops/word.glsl"]
+    files = [*sorted((SHADERS / "gemm").iterdir()), *included]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
