@@ -5,12 +5,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 VULKAN_HPP_DEFAULT_DISPATCH_LOADER_DYNAMIC_STORAGE
 
@@ -38,21 +34,9 @@ FeatureFlags FeatureChain::flags() const {
     return result;
 }
 
-// A forked child shares the driver's kernel objects with its parent, and the driver's exit handlers
-// would tear them down. So the child's exit() ends it before them, once Python has finished.
-static void shieldParentFromChildren() {
-#ifdef __GLIBC__
-    static const int once = pthread_atfork(nullptr, nullptr, [] {
-        on_exit([](int status, void*) { std::fflush(nullptr), _exit(status); }, nullptr);
-    });
-    (void)once;
-#endif
-}
-
 Instance::Instance(const std::string& loader, const std::vector<std::string>& layers) {
     void* library = dlopen(loader.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library) throw std::runtime_error(dlerror());
-    shieldParentFromChildren();
     auto lookup = reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(library, "vkGetInstanceProcAddr"));
     if (!lookup) throw std::runtime_error(loader + " is not a Vulkan loader");
     auto& dispatcher = VULKAN_HPP_DEFAULT_DISPATCHER;

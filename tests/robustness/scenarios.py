@@ -3,6 +3,7 @@
 Each runs on $GCRUN_DEVICE, checks its own results and prints its figures as JSON.
 """
 
+import ctypes
 import errno
 import gc
 import json
@@ -169,9 +170,14 @@ def timed_out(seconds, then):
     return {"messages": messages}
 
 
-def forked():
+def forked(marker):
+    """An exit handler that removes `marker` stands for the driver's: Mesa's would do no harm."""
     kernel, x = gcrun.Kernel(COUNT), counter()
     kernel[1](x=x, amount=1)
+    libc, pointer = ctypes.CDLL(None), ctypes.c_void_p
+    libc.strdup.restype = libc.fopen.restype = pointer
+    path = pointer(libc.strdup(os.fsencode(marker)))
+    libc["__cxa_atexit"](libc.unlink, path, None)
     uses = (x.numpy, lambda: kernel[1](x=x, amount=1), x.device.sync, counter, gcrun.devices)
     receiver, sender = multiprocessing.Pipe()
     if (child := os.fork()) == 0:
@@ -182,14 +188,17 @@ def forked():
             except gcrun.GCError as error:
                 messages.append(str(error))
         sender.send(messages)
-        sys.exit(0)  # an orderly exit, which must not touch the parent's device either
+        libc.fputs(b"buffered", pointer(libc.fopen(path, b"w")))
+        sys.exit(5)  # an orderly exit, which must not touch the parent's device either
     sender.close()
     messages, status = receiver.recv(), os.waitpid(child, 0)[1]
+    assert Path(marker).exists(), "the child ran its parent's exit handlers"
+    assert Path(marker).read_text() == "buffered"
     assert x.numpy()[0] == 1
     worker = multiprocessing.get_context("spawn").Process(target=check_that_the_device_works)
     worker.start()
     worker.join()
-    return {"messages": messages, "statuses": [status, worker.exitcode]}
+    return {"messages": messages, "statuses": [os.waitstatus_to_exitcode(status), worker.exitcode]}
 
 
 def add_and_count():

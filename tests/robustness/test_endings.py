@@ -51,7 +51,8 @@ def test_work_that_outlasts_the_timeout_is_an_error(start, finish, seconds, then
     assert "was lost earlier" in later
 
 
-def test_a_forked_child_is_refused_and_a_spawned_one_works(start, finish):
-    figures = finish(start("forked"))
+def test_a_forked_child_is_refused_and_a_spawned_one_works(start, finish, tmp_path):
+    figures = finish(start("forked", tmp_path / "marker"))
+    assert not (tmp_path / "marker").exists()
     assert ["'spawn'" in message for message in figures["messages"]] == [True] * 5
-    assert figures["statuses"] == [0, 0]
+    assert figures["statuses"] == [5, 0]

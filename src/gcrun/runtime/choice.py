@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import importlib
 import os
 import re
@@ -126,6 +127,20 @@ def _after_fork() -> None:
     _lock = threading.RLock()
     for opened in _open.values():
         opened._disown(_FORKED)
+    if _driver_pid is not None:
+        _skip_inherited_exit_handlers()
+
+
+def _skip_inherited_exit_handlers() -> None:
+    """Have C's exit() flush its files and end this process at once, when Python has finished.
+
+    A forked child shares the driver's kernel objects with its parent, and the driver's exit
+    handlers would tear them down or wait for threads that the child does not have.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # the handlers run in reverse order; this one gets the status
+        libc.on_exit(libc["_exit"], None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
 
 
 os.register_at_fork(after_in_child=_after_fork)
