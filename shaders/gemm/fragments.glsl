@@ -15,10 +15,11 @@
 #define PIECE_WORDS uint(Piece(0).length())
 #ifdef I8
 #define PER_WORD 4u
-#define word_factors(word) unpack8(int(word))
+// NVIDIA's compiler takes a word apart and puts it together again; with unpack8, at twice the cost.
+#define word_factor(word, j) int8_t(uint8_t((word) >> 8u * (j)))
 #else
 #define PER_WORD 2u
-#define word_factors(word) unpackFloat2x16(word)
+#define word_factor(word, j) unpackFloat2x16(word)[j]
 #endif
 
 // Off, or on a device whose invocations hold elements twice, a fragment is a row-major matrix.

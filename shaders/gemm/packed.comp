@@ -55,7 +55,7 @@ void fetch(uint stage, uint a_step, uint b_step, uint lane) {
     if (AS_HELD && uint(matrix.length()) == share_of(unit_lines)) {                                 \
         UNROLLED for (uint e = 0u; e < share_of(unit_lines); ++e) {                                   \
             Piece piece = ahead[first_ahead + e / PER_WORD / PIECE_WORDS];                          \
-            matrix[e] = word_factors(piece[piece_word(is_b, e / PER_WORD % PIECE_WORDS)])[e % PER_WORD]; \
+            matrix[e] = word_factor(piece[piece_word(is_b, e / PER_WORD % PIECE_WORDS)], e % PER_WORD); \
         }                                                                                           \
     } else {                                                                                        \
         coopMatLoad(matrix, pieces, (fragment) * fragment_pieces(unit_lines), width / PER_WORD / PIECE_WORDS, ROW_MAJOR); \
