@@ -127,14 +127,18 @@ def exit_with_live_objects(how):
 def long_work(seconds):
     """A function that starts one dispatch of about `seconds`, and the tensor that counts those."""
     kernel, x, device = gcrun.Kernel(CHURN), counter(), gcrun.device()
-    groups, took = 1, 0.0
-    kernel[groups](x=x)
-    device.sync()
-    while took < 0.05 and groups < 32768:
-        groups, start = groups * 2, time.perf_counter()
+
+    def seconds_for(groups):
+        start = time.perf_counter()
         kernel[groups](x=x)
         device.sync()
-        took = time.perf_counter() - start
+        return time.perf_counter() - start
+
+    groups = 1
+    seconds_for(groups)
+    while seconds_for(groups) < 0.05 and groups < 32768:
+        groups *= 2
+    took = min(seconds_for(groups) for _ in range(5))  # other processes may share the device
     x.write(np.zeros(4, np.uint32))
     return lambda: kernel[groups, int(seconds / took) + 1](x=x), x
 
