@@ -1,9 +1,9 @@
 """Fits the model by which an untuned GPU picks its GEMM variant.
 
-    python benchmarks/gemm_costs.py measure times.json    on the GPU; some minutes
-    python benchmarks/gemm_costs.py fit times.json        rewrites ops/matmul/costs.json
+    python benchmarks/gemm_costs.py measure times.json [f32] [f16] [8-bit]    on the GPU; minutes
+    python benchmarks/gemm_costs.py fit times.json            rewrites ops/matmul/costs.json
 
-Run both after a change to GEMM's shaders or presets.
+Run both after a change to GEMM's shaders or presets. Types not measured keep their weights.
 """
 
 from __future__ import annotations
@@ -102,8 +102,8 @@ def timed(ready: list[tuple[Row, gcrun.CommandList]]) -> Iterator[Row]:
         yield row | {"time": commands.time(repeats) / repeats * 1e6}
 
 
-def measure(device: gcrun.Device) -> Iterator[Row]:
-    for kind in TYPES:
+def measure(device: gcrun.Device, kinds: list[Kind]) -> Iterator[Row]:
+    for kind in kinds:
         for shape in shapes():
             yield from timed(list(recorded(device, kind, shape)))
 
@@ -153,12 +153,14 @@ def fit(rows: list[Row]) -> list[Row]:
     """The weights of the presets that win on this GPU, without its matrix units, or on a phone."""
     rows = [row for row in rows if row["variant"] == "gemv" or min(row["shape"][:2]) > 1]
     portable = [row for row in rows if row["variant"] in ("tiled", "direct", "gemv")]
-    small = [row for row in portable if row["threads"] <= 128 and row["shared"] <= 16384]
-    weights = {}
     dotted = portable + [row for row in rows if row["variant"] == "dots"]
-    rows = [row for row in rows if row["variant"] != "dots"]  # never chosen beside matrix units
+    small = [
+        [row for row in group if row["threads"] <= 128 and row["shared"] <= 16384]
+        for group in (portable, dotted)
+    ]
+    weights = {}
     without_nv2 = [row for row in rows if row["variant"] != "coopmat2"]
-    for group in (small, portable, dotted, without_nv2, rows):
+    for group in (*small, portable, dotted, without_nv2, rows):
         best: dict[str, float] = {}
         for row in group:
             best[str(row["shape"])] = min(row["time"], best.get(str(row["shape"]), np.inf))
@@ -178,15 +180,19 @@ def fit(rows: list[Row]) -> list[Row]:
     return [json.loads(preset) | {"weights": weights[preset]} for preset in sorted(weights)]
 
 
-def main(action: str, path: str) -> None:
+def main(action: str, path: str, *kinds: str) -> None:
     if action == "measure":
         device = gcrun.device("gpu")
-        Path(path).write_text(json.dumps({"device": device.name, "rows": [*measure(device)]}))
+        rows = list(measure(device, [*map(Kind, kinds or TYPES)]))
+        Path(path).write_text(json.dumps({"device": device.name, "rows": rows}))
         return
-    measured = json.loads(Path(path).read_text())
+    measured, before = (json.loads(file.read_text()) for file in (Path(path), costs.FILE))
     tables = []
     for kind in Kind:
-        fitted = fit([row for row in measured["rows"] if row["kind"] == kind.value])
+        rows = [row for row in measured["rows"] if row["kind"] == kind.value]
+        if not rows and before["device"] != measured["device"]:
+            sys.exit(f"measure {kind.value} too: its weights are for the {before['device']}")
+        fitted = fit(rows) if rows else before["presets"][kind.value]
         lines = ",\n".join(f"  {json.dumps(row)}" for row in fitted)
         tables.append(f' "{kind.value}": [\n{lines}\n ]')
     body = ",\n".join(tables)

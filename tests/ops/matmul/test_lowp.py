@@ -7,7 +7,8 @@ import pytest
 
 import gcrun
 from gcrun import FixedPointStage, GCError, QuantizationInfo, ops, reference
-from gcrun.backends.info import FAST_DOTS
+from gcrun.backends.info import FAST_DOTS, MatrixTile
+from gcrun.core.dtypes import DataType
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import Kind
@@ -27,18 +28,20 @@ def test_the_whole_range_with_any_offsets(products, rig, a_type, b_type):
 
 
 @pytest.mark.gc_requires("shaderIntegerDotProduct")
-def test_dot_products_serve_a_gpu_that_has_them_and_no_matrix_units(products):
+def test_dot_products_serve_a_gpu_that_accelerates_them(products):
     info = products.device.info
     gpu = dataclasses.replace(info, kind="integrated", compute_units=2, matrix_tiles=())
     fast = dataclasses.replace(gpu, features=info.features | {FAST_DOTS})
 
-    def chosen(pretended):
-        return selection.choose(pretended, Kind.I8, Axes(1, 512, 512, 512), None)[0]
+    def chosen(pretended, side=512):
+        return selection.choose(pretended, Kind.I8, Axes(1, side, side, side), None)[0].name
 
-    assert chosen(fast).name == "dots"
-    assert chosen(dataclasses.replace(gpu, features=info.features - {FAST_DOTS})).name == "tiled"
-    if "packed" in products.variants("u8"):
-        assert chosen(dataclasses.replace(fast, matrix_tiles=info.matrix_tiles)).name != "dots"
+    assert chosen(fast) == "dots"
+    assert chosen(dataclasses.replace(gpu, features=info.features - {FAST_DOTS})) == "tiled"
+    if "packed" in products.variants("u8"):  # only a large product repays the packing
+        units = (MatrixTile(16, 16, 32, DataType.S8, DataType.S8, DataType.S32),)
+        large = dataclasses.replace(fast, kind="discrete", compute_units=132, matrix_tiles=units)
+        assert (chosen(large), chosen(large, 4096)) == ("dots", "packed")
 
 
 @pytest.mark.gc_requires("shaderIntegerDotProduct")
@@ -46,7 +49,7 @@ def test_dot_products_serve_a_gpu_that_has_them_and_no_matrix_units(products):
     ("params", "reason"),
     [
         ({"tile_k": 6}, "multiples of 4"),
-        ({"tile_m": 20}, "multiple of thread_m"),
+        ({"tile_m": 20, "thread_m": 8}, "multiple of thread_m"),
         ({"tile_k": 4}, "same number"),
         ({"tile_m": 8, "tile_n": 4, "tile_k": 16, "thread_m": 8}, "every four lines"),
     ],

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Dots, Kind, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.ops.matmul.variants import FAMILIES
 
 FILE = Path(__file__).with_name("costs.json")
@@ -27,18 +27,10 @@ class Fitted(NamedTuple):
 
 @functools.cache
 def fitted(kind: Kind) -> list[Fitted]:
-    found = [
+    return [
         Fitted(row["variant"], FAMILIES[row["variant"]](**row["params"]), tuple(row["weights"]))
         for row in json.loads(FILE.read_text("utf-8"))["presets"][kind.value]
     ]
-    if kind is Kind.I8 and all(each.name != "dots" for each in found):
-        # Until it has weights of its own, a round of `dots` is taken to cost what `tiled`'s does.
-        found += [
-            Fitted("dots", Dots.like(tiling), weights)
-            for _, tiling, weights in found
-            if isinstance(tiling, Tiled) and tiling.slices == 1
-        ]
-    return found
 
 
 def units_of(info: DeviceInfo) -> int:

@@ -39,8 +39,12 @@ FOR_GPUS: Mapping[str, tuple[Tiling, ...]] = {
         Direct(rows=1, lanes=16, slices=8, steps=2),
     ),
     "dots": (
+        Dots(tile_m=128, tile_n=128, tile_k=64, thread_m=8, thread_n=8),
+        Dots(tile_m=128, tile_n=64, tile_k=64, thread_m=8, thread_n=8),
         Dots(tile_m=64, tile_n=64, tile_k=64, thread_m=8, thread_n=4),
         Dots(tile_m=64, tile_n=64, tile_k=128, thread_m=8, thread_n=4),
+        Dots(tile_m=64, tile_n=64, tile_k=128, thread_m=4, thread_n=4),
+        Dots(tile_m=32, tile_n=32, tile_k=128, thread_m=4, thread_n=4),
     ),
     "coopmat": (
         Coopmat(tile_m=128, tile_n=128, tile_k=32, groups_m=2, groups_n=2),

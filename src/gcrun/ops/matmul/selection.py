@@ -13,7 +13,7 @@ from gcrun.backends.info import FAST_DOTS, DeviceInfo
 from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, UnsupportedError, status_of
 from gcrun.ops.matmul import costs, presets
-from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits, matrix_unit
+from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
 from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import Dots, Kind, Tiling, require
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
@@ -110,7 +110,7 @@ def _presets_of(name: str, info: DeviceInfo, kind: Kind, size: Axes) -> list[Til
 
 
 def _suits(info: DeviceInfo, kind: Kind, tiling: Tiling) -> bool:
-    if isinstance(tiling, Dots) and (FAST_DOTS not in info.features or matrix_unit(info, kind)):
+    if isinstance(tiling, Dots) and FAST_DOTS not in info.features:
         return False
     has_registers = info.kind in ("discrete", "cpu") or isinstance(tiling, OnMatrixUnits)
     return has_registers or tiling.is_light(info, kind)

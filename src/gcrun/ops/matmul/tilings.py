@@ -157,17 +157,6 @@ class Dots(GivenTile):
     thread_m: int
     thread_n: int
 
-    @classmethod
-    def like(cls, tiled: Tiled) -> Dots:
-        """The one whose round has as many multiplying instructions, on four times the K."""
-        return cls(
-            tile_m=tiled.tile_m,
-            tile_n=tiled.tile_n,
-            tile_k=4 * tiled.tile_k,
-            thread_m=tiled.thread_m,
-            thread_n=tiled.thread_n,
-        )
-
     def threads(self, info: DeviceInfo) -> int:
         return self.tile_m // self.thread_m * (self.tile_n // self.thread_n)
 
