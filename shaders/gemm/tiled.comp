@@ -111,10 +111,19 @@ void read_step(uint k, uint a_first, uint b_first) {
     UNROLLED for (uint j = 0u; j < QUADS_N; ++j) b[k % 2u * QUADS_N + j] = tiles[b_first + tile_row(B, k) + j * ACROSS];
 }
 
+void multiply_row(uint k, uint row, Sum factor) {
+    UNROLLED for (uint j = 0u; j < QUADS_N; ++j) sums[row * QUADS_N + j] += factor * b[k % 2u * QUADS_N + j];
+}
+
+// The components go by name. Indexed by a loop's counter, they end up in memory when NVIDIA's
+// compiler meets a long epilogue, and the product takes five times as long.
 void multiply_step(uint k) {
-    UNROLLED for (uint i = 0u; i < THREAD_M; ++i) {
-        Sum factor = a[k % 2u * QUADS_M + i / 4u][i % 4u];
-        UNROLLED for (uint j = 0u; j < QUADS_N; ++j) sums[i * QUADS_N + j] += factor * b[k % 2u * QUADS_N + j];
+    UNROLLED for (uint i = 0u; i < QUADS_M; ++i) {
+        Sum4 factors = a[k % 2u * QUADS_M + i];
+        multiply_row(k, 4u * i, factors.x);
+        multiply_row(k, 4u * i + 1u, factors.y);
+        multiply_row(k, 4u * i + 2u, factors.z);
+        multiply_row(k, 4u * i + 3u, factors.w);
     }
 }
 
