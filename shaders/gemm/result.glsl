@@ -35,6 +35,7 @@ layout(std430, binding = C_BINDING) readonly buffer OperandC { uint c_data[]; };
 
 #ifdef EPILOGUE
 CONSTANT(63, uint, STACKED_ROWS, 0u);  // if D is batches one below another, the rows of each
+#define REAL_PACK_ROUNDS PACK_ROUNDS
 #include "epilogue.glsl"
 #endif
 
@@ -49,9 +50,6 @@ Sum finish(Sum sum, uint batch, uint row, uint column) {
     int value = HAS_C ? sum + int(C_WORD(at)) : sum;
 #endif
 #ifdef EPILOGUE
-#ifdef F16
-    value = half_value(half_bits(value));
-#endif
     row += p.first_row;
     uint stacked = STACKED_ROWS == 0u ? 0u : row / max(STACKED_ROWS, 1u);
     value = epilogue(value, p.first_batch + (batch + stacked) * p.batch_step, row - stacked * STACKED_ROWS,

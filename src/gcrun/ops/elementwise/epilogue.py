@@ -43,9 +43,9 @@ def build_epilogue(
         return name
 
     scope = scalars.Scope(constant)
-    values = {product: scope.let(product.info, "real_rounded(value)")}
+    info = product.info
+    values = {product: scope.let(info, scope.in_precision("real_rounded(value)", info))}
     if activation is not None:
-        info = product.info
         activated = Activate(activation).glsl(scope, [values[product]], [info], info)
         values[product] = scope.let(info, activated)
     for node in nodes:

@@ -76,8 +76,8 @@ class Tiling(abc.ABC):
         return rows * columns * getattr(self, "slices", 1) <= 32 * self.threads(info)
 
     def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
-        """Beside an epilogue, NVIDIA's compiler makes slower code of a large tile: up to 17 times
-        slower on matrix units. A second dispatch for the epilogue costs far less."""
+        """With an epilogue, NVIDIA's compilers make a large tile up to 17 times slower on matrix
+        units, and may take a minute over it on GLES. A second dispatch costs far less."""
         return info.vendor != "nvidia" or self.is_light(info, kind)
 
     def constants(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
