@@ -19,7 +19,7 @@ from gcrun.shader.usage import WHOLE, Usage
 
 LOOSE_BLOCK = "gl_DefaultUniformBlock"
 SlotKind = Literal["storage", "uniform"]
-_SPECIALIZABLE = (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse)
+SPECIALIZABLE = (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse)
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class Interface:
         """By name. One that local_size_x_id declares answers to a named one with the same id."""
         module, values = self._module, Evaluator(self._module)
         axes = dict(zip(self._local_size_ids(), "xyz", strict=False))
-        ids = [id_ for id_, each in module.declared.items() if each.op in _SPECIALIZABLE]
+        ids = [id_ for id_, each in module.declared.items() if each.op in SPECIALIZABLE]
         found: dict[int, tuple[str, Constant]] = {}
         for id_ in sorted(ids, key=lambda id_: (not module.names.get(id_), id_ not in axes)):
             for number in module.decorations[id_].get(Decoration.SpecId, ()):

@@ -24,6 +24,7 @@ from gcrun.runtime.child import Child
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import Shader, compile_shader
 from gcrun.shader.evaluate import Number
+from gcrun.shader.interface import SPECIALIZABLE
 from gcrun.shader.opcodes import Decoration, Op
 from gcrun.shader.spirv import Instruction, Module
 from gcrun.testing.checks.sandbox import GUARD_BYTES
@@ -160,8 +161,7 @@ def _with_defaults(shader: Shader, values: Mapping[str, Number]) -> Shader:
     names = {declared[name].id: name for name in values}
 
     def settled(op: int, args: tuple[int, ...]) -> Instruction:
-        is_constant = op in (Op.SpecConstantTrue, Op.SpecConstantFalse, Op.SpecConstant)
-        spec_id = module.decorations[args[1]].get(Decoration.SpecId) if is_constant else None
+        spec_id = op in SPECIALIZABLE and module.decorations[args[1]].get(Decoration.SpecId)
         if spec_id and (name := names.get(spec_id[0])):
             if op != Op.SpecConstant:
                 return Instruction(
