@@ -25,6 +25,7 @@ class Limits:
     max_push_bytes: int
     max_buffer_bytes: int  # of one allocation
     binding_alignment: int  # of a binding's offset in its buffer
+    max_workgroup_subgroups: int = 0  # where a kernel asks for a subgroup size; 0: unknown
 
 
 class MatrixTile(NamedTuple):

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from gcrun.backends.info import DeviceInfo
+from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ class Backend(Protocol):
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
     ) -> Program:
         """Build a shader for the device, with specialization constants by name."""
+
+    def statistics(self, program: Program) -> Statistics:
+        """What the driver's compiler says of a program, by the driver's names. May be empty."""
 
     def dispatch(
         self,

@@ -20,6 +20,7 @@ from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Binding
+from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
 
@@ -80,6 +81,9 @@ class GlesBackend:
             raise UnsupportedError("GLES cannot choose a subgroup size; use a Vulkan device")
         source = driver_source(shader, constants)
         return self._run(lambda: Program(self._gl, shader, source, self._dropped_programs))
+
+    def statistics(self, program: Program) -> Statistics:
+        return {}
 
     def dispatch(
         self,

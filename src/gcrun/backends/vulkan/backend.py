@@ -11,6 +11,7 @@ import numpy as np
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Binding
+from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
@@ -126,6 +127,9 @@ class VulkanBackend:
             subgroup_size or 0,
             full_subgroups,
         )
+
+    def statistics(self, program: _native.Program) -> Statistics:
+        return {}
 
     def dispatch(
         self,
