@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import os
 import time
 import warnings
@@ -54,7 +55,8 @@ def read(file: Path) -> dict[Key, dict[str, Any]]:
     try:
         for entry in document["entries"]:
             key = Key(*(entry[field] for field in Key._fields))
-            entries[key._replace(shape=tuple(key.shape))] = {**entry, "params": {**entry["params"]}}
+            key = key._replace(shape=tuple(map(operator.index, key.shape)))
+            entries[key] = {**entry, "params": {**entry["params"]}}
     except (KeyError, TypeError) as error:
         raise GCError(f"{file} does not hold tuning results; delete it and tune again") from error
     return entries
@@ -64,7 +66,7 @@ class _Loaded:
     """The file as this process last read it."""
 
     def __init__(self) -> None:
-        self.entries: dict[Key, dict[str, Any]] = {}
+        self.by_problem: dict[Key, dict[tuple[int, ...], dict[str, Any]]] = {}
         self.generation = 0
         self.checked = -_RECHECK_SECONDS
         self._stamp: object = None
@@ -80,12 +82,14 @@ class _Loaded:
         if stamp == self._stamp:
             return
         self._stamp = stamp
+        found: dict[Key, dict[tuple[int, ...], dict[str, Any]]] = {}
         try:
-            self.entries = read(file)
+            for key, entry in read(file).items():
+                found.setdefault(key._replace(shape=()), {})[key.shape] = entry
         except GCError as error:
-            self.entries = {}
             warnings.warn(f"running untuned: {error}", GCWarning, stacklevel=2)
         finally:
+            self.by_problem = found
             self.generation += 1
 
 
@@ -99,17 +103,23 @@ def generation() -> int:
     return _loaded.generation
 
 
+def of_any_shape(key: Key) -> Mapping[tuple[int, ...], Mapping[str, Any]]:
+    """By shape, the entries whose keys agree with `key` in everything else."""
+    _loaded.refresh()
+    return _loaded.by_problem.get(key._replace(shape=()), {})
+
+
 def lookup(
     info: DeviceInfo, kernel: str, shader_hash: str, data_type: str, shape: Sequence[int]
 ) -> Mapping[str, Any] | None:
     """The best parameters found for exactly this device, driver, shader, type and shape."""
-    _loaded.refresh()
-    entry = _loaded.entries.get(key_for(info, kernel, shader_hash, data_type, shape))
+    key = key_for(info, kernel, shader_hash, data_type, shape)
+    entry = of_any_shape(key).get(key.shape)
     return None if entry is None else dict(entry["params"])
 
 
-def store(key: Key, params: Mapping[str, object], seconds: float | None) -> None:
-    """Add or replace one result. Other processes' results are kept."""
+def store(key: Key, params: Mapping[str, object], seconds: float | None, **more: object) -> None:
+    """Add or replace one result, with `more` fields. Other processes' results are kept."""
     from filelock import FileLock
 
     file = path()
@@ -117,7 +127,7 @@ def store(key: Key, params: Mapping[str, object], seconds: float | None) -> None
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{file}.lock"):
             entries = read(file)
-            entries[key] = {**key._asdict(), "params": dict(params), "seconds": seconds}
+            entries[key] = {**key._asdict(), "params": dict(params), "seconds": seconds, **more}
             lines = ",\n".join(f" {json.dumps(entry)}" for entry in entries.values())
             write_atomically(file, f'{{"version": {VERSION}, "entries": [\n{lines}\n]}}\n'.encode())
     except OSError as error:
