@@ -61,6 +61,13 @@ def test_a_relative_tolerance_allows_nothing_more_near_zero(gcrun):
     gcrun(f"{line} --rtol 1e-3 --atol 0.006")
 
 
+def test_an_element_may_be_within_any_of_the_three_tolerances(gcrun):
+    line = "run saxpy.comp -DWG=64 x=1.0000002,1e-9 y=zeros:2 alpha=1 n=2 -g 1 --expect y=1,0"
+    assert "2 of 2" in gcrun(f"{line} --ulp 1", 1)
+    assert "1 of 2" in gcrun(f"{line} --ulp 2 --rtol 1e-9", 1)
+    gcrun(f"{line} --ulp 2 --atol 2e-9")
+
+
 def test_literals_and_fills(gcrun):
     assert "[21. 41.]" in gcrun("run saxpy.comp -DWG=64 x=10,20 y=ones:2 alpha=2.0f n=0x2 -g 1")
     gcrun("run saxpy.comp -DWG=64 x=arange:2 'y=[5, 5]' alpha=-1 n=2 -g 1x1 --expect y=5,4")

@@ -113,9 +113,8 @@ def test_a_wrong_file_is_named_by_row(tmp_path, text, message):
 
 def test_other_columns_and_a_total_are_left_out(tmp_path):
     (tmp_path / "set.csv").write_text('layer,m,cost\n007,8,"1,024"\nTotal,8,"1,024"\n')
-    assert list(load_dataset(tmp_path / "set.csv", columns={"layer": str, "m": int})) == [
-        ("007", 8)
-    ]
+    rows = load_dataset(tmp_path / "set.csv", columns={"layer": str, "m": int})
+    assert (list(rows), rows.unused_columns) == ([("007", 8)], ("cost",))
 
 
 def test_rows_must_fill_the_columns():

@@ -15,6 +15,7 @@ from gcrun.core.errors import GCError, did_you_mean
 
 if TYPE_CHECKING:
     from gcrun.runtime.kernel import Kernel
+    from gcrun.testing.tolerances import Tolerance
 
 DefineOption = Annotated[
     list[str] | None,
@@ -34,10 +35,36 @@ InvocationsOption = Annotated[
         "--invocations", metavar="X[,Y[,Z]]", help="Instead: enough workgroups for this many."
     ),
 ]
+ExpectOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE | FILE.npz", help="What the shader's outputs must hold."),
+]
+RtolOption = Annotated[
+    float | None, typer.Option(min=0, metavar="X", help="Error allowed, relative to --expect.")
+]
+AtolOption = Annotated[
+    float | None, typer.Option(min=0, metavar="X", help="Absolute error that is always allowed.")
+]
+UlpOption = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="Error allowed, in units in the last place."),
+]
 
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.S)
 _FILL = re.compile(r"(zeros|ones|arange|random):(.*)")
 _KEYED = re.compile(r"(.+\.npz):([^/]+)", re.I)
+
+
+def tolerance(rtol: float | None, atol: float | None, ulp: int | None = None) -> Tolerance:
+    """The rule that passes what is within any of --rtol, --atol and --ulp; with none, equality."""
+    from gcrun.testing import tolerances
+
+    rules: list[Tolerance] = [tolerances.RelativeTolerance(rtol, floor=0)] if rtol else []
+    if ulp:
+        rules.append(tolerances.ULPTolerance(ulp))
+    if atol or not rules:
+        rules.append(tolerances.AbsoluteTolerance(atol or 0))
+    return rules[0] if len(rules) == 1 else tolerances.AnyTolerance(rules)
 
 
 def parse_defines(words: Sequence[str] | None) -> dict[str, str]:

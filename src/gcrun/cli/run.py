@@ -10,11 +10,16 @@ import typer
 
 from gcrun.cli.common import DeviceOption, JsonOption, write_json
 from gcrun.cli.launching import (
+    AtolOption,
     DefineOption,
+    ExpectOption,
     GroupsOption,
     IncludeOption,
     InvocationsOption,
+    RtolOption,
+    UlpOption,
     parse_defines,
+    tolerance,
 )
 from gcrun.core.errors import GCError
 
@@ -41,12 +46,10 @@ def command(
             "-o", "--output", metavar="NAME=FILE.npy | FILE.npz", help="Save one output, or all."
         ),
     ] = None,
-    expect: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE | FILE.npz", help="Compare outputs with these."),
-    ] = None,
-    rtol: Annotated[float, typer.Option(min=0, help="Error allowed, relative to --expect.")] = 0,
-    atol: Annotated[float, typer.Option(min=0, help="Absolute error that is always allowed.")] = 0,
+    expect: ExpectOption = None,
+    rtol: RtolOption = None,
+    atol: AtolOption = None,
+    ulp: UlpOption = None,
     check: Annotated[bool, typer.Option("--check", help="Run the shader checks.")] = False,
     skip_check: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
@@ -75,7 +78,7 @@ def command(
 
     is_script = [word.lower().endswith(SUFFIXES) for word in words]
     if is_script[0]:
-        if groups or invocations or include or output or expect or rtol or atol:
+        if groups or invocations or include or output or expect or rtol or atol or ulp:
             raise GCError("a script says itself what to launch and expect; drop those options")
         if not all(is_script):
             raise GCError(
@@ -94,7 +97,7 @@ def command(
         launch = run_shader.Launch(
             Path(words[0]), words[1:], defines, include or [], groups, invocations
         )
-        wanted = run_shader.Wanted(output or [], expect or [], rtol, atol)
+        wanted = run_shader.Wanted(output or [], expect or [], tolerance(rtol, atol, ulp))
         results = [run_shader.run(launch, wanted, opened, watch)]
     if json:
         report = [result.as_json() for result in results]

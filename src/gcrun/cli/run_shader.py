@@ -10,13 +10,13 @@ import numpy as np
 
 from gcrun.cli import array_files
 from gcrun.cli.launching import is_output, parse_arguments, parse_groups, split_named
-from gcrun.cli.problem import tolerance
 from gcrun.cli.run_result import Result, Watch
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.testing.arrays import named_leaves
+from gcrun.testing.tolerances import Tolerance
 from gcrun.testing.validator import compare
 
 
@@ -32,8 +32,7 @@ class Launch(NamedTuple):
 class Wanted(NamedTuple):
     files: list[str]
     expected: list[str]
-    rtol: float
-    atol: float
+    tolerance: Tolerance
 
 
 def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
@@ -61,9 +60,8 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
     for path, content in files:
         array_files.save(path, content)
         print(f"wrote {path}")
-    rule = tolerance(wanted.rtol, wanted.atol)
     for name, actual, expected in pairs:
-        report = compare(actual, expected, rule, absolute_fallback=wanted.atol)
+        report = compare(actual, expected, wanted.tolerance)
         if not report.passed:
             result.verdict = "fail"
             result.message = f"{result.message}\n{name}: {report}".strip()

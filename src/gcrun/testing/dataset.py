@@ -70,7 +70,12 @@ def describe(value: object) -> str:
 
 
 class Dataset(Sequence[Row]):
-    """Rows of values under column `names`. `a * b` is `combine`, `a + b` is `concat`."""
+    """Rows of values under column `names`. `a * b` is `combine`, `a + b` is `concat`.
+
+    From `load_dataset`, `unused_columns` names those of the file that were left out.
+    """
+
+    unused_columns: tuple[str, ...] = ()
 
     def __init__(self, names: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
         self.names = (names,) if isinstance(names, str) else tuple(names)

@@ -55,7 +55,9 @@ def load_dataset(
             rows.append(_row(names, cells, check_mode(str(mode).lower())))
         except GCError as error:
             raise GCError(f"{path}, {where}: {error}") from None
-    return Dataset(names, rows)
+    dataset, used = Dataset(names, rows), {"mode", *map(column_name, names)}
+    dataset.unused_columns = tuple(name for name in present if name not in used)
+    return dataset
 
 
 def _find(source: str | os.PathLike[str]) -> Path:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -204,3 +205,17 @@ class BoundTolerance(Tolerance):
 
     def __repr__(self) -> str:
         return "a bound per element"
+
+
+class AnyTolerance(Tolerance):
+    """What one or more of `rules` passes. They compare in the target's type."""
+
+    def __init__(self, rules: Sequence[Tolerance]) -> None:
+        self.rules = tuple(rules)
+
+    def _within(self, target: Array, reference: Array, index: Index) -> Array:
+        verdicts = [rule._within(target, reference, index) for rule in self.rules]
+        return np.asarray(np.logical_or.reduce(verdicts))
+
+    def __repr__(self) -> str:
+        return " or ".join(map(repr, self.rules))
