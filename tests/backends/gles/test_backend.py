@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gcrun import DeviceLostError, GCError, OutOfMemoryError
-from gcrun.backends.gles import buffers, gl
+from gcrun.backends.gles import api, buffers
 from gcrun.backends.gles.binding import entry
 from gcrun.backends.protocol import Range
 from gcrun.shader.compiler import compile_shader
@@ -120,7 +120,7 @@ def test_any_thread_can_call_and_drop(backend, read, counter):
 
 @pytest.mark.parametrize(
     ("function", "answer"),
-    [("GetError", gl.CONTEXT_LOST), ("GetError", gl.OUT_OF_MEMORY), ("ClientWaitSync", 0x911D)],
+    [("GetError", api.CONTEXT_LOST), ("GetError", api.OUT_OF_MEMORY), ("ClientWaitSync", 0x911D)],
 )
 def test_a_lost_context_is_an_error_from_then_on(backend, read, counter, function, answer):
     buffer, command = counter
@@ -142,7 +142,7 @@ def test_a_reset_that_only_the_status_shows_is_noticed(backend, read, counter):
 def test_a_fence_that_never_signals_times_out(backend, monkeypatch):
     def never(*_):
         threading.Event().wait(0.01)
-        return gl.TIMEOUT_EXPIRED
+        return api.TIMEOUT_EXPIRED
 
     monkeypatch.setenv("GCRUN_TIMEOUT", "0.1")
     backend._gl.ClientWaitSync = never
@@ -172,7 +172,7 @@ def test_a_dispatch_that_never_returns_times_out(backend, counter, monkeypatch):
 def test_a_failed_allocation_leaves_the_context_usable(backend, read, counter):
     buffer, command = counter
     backend.sync()
-    answers, real = [gl.OUT_OF_MEMORY], backend._gl.GetError
+    answers, real = [api.OUT_OF_MEMORY], backend._gl.GetError
     backend._gl.GetError = lambda: answers.pop() if answers else real()
     with pytest.raises(OutOfMemoryError, match="1,024 bytes"):
         backend.allocate(1024)

@@ -87,3 +87,8 @@ def test_a_system_without_egl_is_told_what_to_install(monkeypatch):
 )
 def test_a_devices_kind_comes_from_its_name(vendor, renderer, expected):
     assert classify(vendor, renderer) == expected
+
+
+def test_only_a_software_driver_gets_a_robust_context(backend):
+    robust_access = 0x90F3
+    assert backend._run(lambda: backend._gl.integer(robust_access)) == (not backend.info.is_gpu)

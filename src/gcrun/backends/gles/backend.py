@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from gcrun.backends.gles import buffers, egl
-from gcrun.backends.gles import gl as c
+from gcrun.backends.gles import api, buffers, egl
 from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.encoder import Call, Command, Dispatch, Encoder, Release, Write
 from gcrun.backends.gles.fences import Fences
+from gcrun.backends.gles.gl import new_name
 from gcrun.backends.gles.program import Program
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
@@ -93,9 +93,9 @@ class GlesBackend:
         groups: tuple[int, int, int],
     ) -> Command:
         given = (*bindings, push) if program.has_push else tuple(bindings)
-        readers = c.SHADER_STORAGE_BARRIER_BIT
+        readers = api.SHADER_STORAGE_BARRIER_BIT
         if any(not isinstance(given[index], bytes) for index in program.uniform_slots):
-            readers |= c.UNIFORM_BARRIER_BIT
+            readers |= api.UNIFORM_BARRIER_BIT
         return Dispatch(program, given, groups, readers)
 
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
@@ -147,12 +147,13 @@ class GlesBackend:
     # The rest runs on the driver's thread.
 
     def _open(self, display: int) -> None:
-        self._context = egl.Context(display)
+        # Bounds checks would slow a GPU. On a software driver they guard this process's memory.
+        self._context = egl.Context(display, robust=not self.info.is_gpu)
         gl = self._gl = self._context.gl
         self._fences = Fences(gl, self.info, self._thread.checkpoint)
         staged = self.info.is_gpu and "GL_EXT_buffer_storage" in self.info.features
         self._memory = (buffers.Staged if staged else buffers.Mapped)(gl, self._fences)
-        self._stream = c.new_name(gl.GenBuffers)
+        self._stream = new_name(gl.GenBuffers)
         self._query = 0
         gl.check()
 
@@ -200,17 +201,17 @@ class GlesBackend:
 
     def _by_query(self, work: Callable[[], None]) -> float | None:
         gl = self._gl
-        self._query = self._query or c.new_name(gl.GenQueriesEXT)
-        gl.integer(c.GPU_DISJOINT)  # reading it clears it
-        gl.BeginQueryEXT(c.TIME_ELAPSED, self._query)
+        self._query = self._query or new_name(gl.GenQueriesEXT)
+        gl.integer(api.GPU_DISJOINT_EXT)  # reading it clears it
+        gl.BeginQueryEXT(api.TIME_ELAPSED, self._query)
         try:
             work()
         finally:
-            gl.EndQueryEXT(c.TIME_ELAPSED)
+            gl.EndQueryEXT(api.TIME_ELAPSED)
         self._fences.finish()
         nanoseconds = ctypes.c_uint64()
-        gl.GetQueryObjectui64vEXT(self._query, c.QUERY_RESULT, ctypes.byref(nanoseconds))
-        return None if gl.integer(c.GPU_DISJOINT) else nanoseconds.value * 1e-9
+        gl.GetQueryObjectui64vEXT(self._query, api.QUERY_RESULT, ctypes.byref(nanoseconds))
+        return None if gl.integer(api.GPU_DISJOINT_EXT) else nanoseconds.value * 1e-9
 
     def _by_host_clock(self, work: Callable[[], None]) -> float:
         """A software device's clock is the host's, and llvmpipe's queries miss compute work."""

@@ -7,6 +7,7 @@ variables that belong to the host program, and its calls take twice as long.
 from __future__ import annotations
 
 import ctypes
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -34,8 +35,8 @@ class Functions:
     """A subclass declares entry points; an instance has them loaded, or None where missing."""
 
     def __init__(self, prefix: str, address_of: Callable[[str], int | None]) -> None:
-        for name, prototype in vars(type(self)).items():
-            if isinstance(prototype, type):
+        for name, prototype in inspect.getmembers(type(self)):
+            if name[0].isupper():
                 address = address_of(prefix + name)
                 setattr(self, name, prototype(address) if address else None)
 

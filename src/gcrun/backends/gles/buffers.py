@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 from dataclasses import dataclass
 
-from gcrun.backends.gles import gl as c
+from gcrun.backends.gles import api
 from gcrun.backends.gles.fences import Fences
-from gcrun.backends.gles.gl import GL
+from gcrun.backends.gles.gl import GL, lost, new_name
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import OutOfMemoryError
 
@@ -25,15 +25,15 @@ def delete(gl: GL, buffer: Buffer) -> None:
 
 
 def _create(gl: GL, size: int, storage_flags: int | None) -> Buffer:
-    buffer = Buffer(c.new_name(gl.GenBuffers), size)
-    gl.BindBuffer(c.COPY_WRITE_BUFFER, buffer.name)
+    buffer = Buffer(new_name(gl.GenBuffers), size)
+    gl.BindBuffer(api.COPY_WRITE_BUFFER, buffer.name)
     if storage_flags is None:
-        gl.BufferData(c.COPY_WRITE_BUFFER, size, None, c.STATIC_COPY)
+        gl.BufferData(api.COPY_WRITE_BUFFER, size, None, api.STATIC_COPY)
     else:
-        gl.BufferStorageEXT(c.COPY_WRITE_BUFFER, size, None, storage_flags)
+        gl.BufferStorageEXT(api.COPY_WRITE_BUFFER, size, None, storage_flags)
     code = gl.GetError()
-    if code == c.CONTEXT_LOST:
-        raise c.lost()
+    if code == api.CONTEXT_LOST:
+        raise lost()
     if code:
         delete(gl, buffer)
         raise OutOfMemoryError(
@@ -54,20 +54,20 @@ class Mapped:
         return _create(self._gl, size, None)
 
     def write(self, buffer: Buffer, offset: int, data: Array) -> None:
-        self._gl.BindBuffer(c.COPY_WRITE_BUFFER, buffer.name)
-        self._gl.BufferSubData(c.COPY_WRITE_BUFFER, offset, data.size, data.ctypes.data)
+        self._gl.BindBuffer(api.COPY_WRITE_BUFFER, buffer.name)
+        self._gl.BufferSubData(api.COPY_WRITE_BUFFER, offset, data.size, data.ctypes.data)
 
     def read(self, buffer: Buffer, offset: int, out: Array) -> None:
         gl = self._gl
         self._fences.finish()
-        gl.BindBuffer(c.COPY_READ_BUFFER, buffer.name)
-        address = gl.MapBufferRange(c.COPY_READ_BUFFER, offset, out.size, c.MAP_READ_BIT)
+        gl.BindBuffer(api.COPY_READ_BUFFER, buffer.name)
+        address = gl.MapBufferRange(api.COPY_READ_BUFFER, offset, out.size, api.MAP_READ_BIT)
         if not address:
             gl.check()
-            raise c.lost()
+            raise lost()
         ctypes.memmove(out.ctypes.data, address, out.size)
-        if not gl.UnmapBuffer(c.COPY_READ_BUFFER):
-            raise c.lost()
+        if not gl.UnmapBuffer(api.COPY_READ_BUFFER):
+            raise lost()
 
 
 class Staged:
@@ -80,15 +80,17 @@ class Staged:
     def __init__(self, gl: GL, fences: Fences) -> None:
         self._gl = gl
         self._fences = fences
-        access = c.MAP_READ_BIT | c.MAP_WRITE_BIT | c.MAP_PERSISTENT_BIT | c.MAP_COHERENT_BIT
-        self._staging = _create(gl, 2 * CHUNK, access | c.CLIENT_STORAGE_BIT)
-        self._address = gl.MapBufferRange(c.COPY_WRITE_BUFFER, 0, 2 * CHUNK, access)
+        access = (
+            api.MAP_READ_BIT | api.MAP_WRITE_BIT | api.MAP_PERSISTENT_BIT | api.MAP_COHERENT_BIT
+        )
+        self._staging = _create(gl, 2 * CHUNK, access | api.CLIENT_STORAGE_BIT)
+        self._address = gl.MapBufferRange(api.COPY_WRITE_BUFFER, 0, 2 * CHUNK, access)
         if not self._address:
             raise OutOfMemoryError("the GLES driver cannot map memory for transfers")
         self._busy: list[int | None] = [None, None]  # the fence behind each chunk's last copy
 
     def allocate(self, size: int) -> Buffer:
-        return _create(self._gl, size, c.DYNAMIC_STORAGE_BIT)
+        return _create(self._gl, size, api.DYNAMIC_STORAGE_BIT)
 
     def write(self, buffer: Buffer, offset: int, data: Array) -> None:
         self._bind(self._staging, buffer)
@@ -109,11 +111,13 @@ class Staged:
             ctypes.memmove(out.ctypes.data + start, self._when_idle(chunk), size)
 
     def _bind(self, source: Buffer, target: Buffer) -> None:
-        self._gl.BindBuffer(c.COPY_READ_BUFFER, source.name)
-        self._gl.BindBuffer(c.COPY_WRITE_BUFFER, target.name)
+        self._gl.BindBuffer(api.COPY_READ_BUFFER, source.name)
+        self._gl.BindBuffer(api.COPY_WRITE_BUFFER, target.name)
 
     def _copy(self, chunk: int, source: int, target: int, size: int) -> None:
-        self._gl.CopyBufferSubData(c.COPY_READ_BUFFER, c.COPY_WRITE_BUFFER, source, target, size)
+        self._gl.CopyBufferSubData(
+            api.COPY_READ_BUFFER, api.COPY_WRITE_BUFFER, source, target, size
+        )
         self._replace_fence(chunk, self._fences.place())
 
     def _when_idle(self, chunk: int) -> int:

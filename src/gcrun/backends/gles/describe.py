@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import re
 
-from gcrun.backends.gles.gl import GL, QUERY_COUNTER_BITS, TIME_ELAPSED, query
+from gcrun.backends.gles import api
+from gcrun.backends.gles.gl import GL, query
 from gcrun.backends.info import DeviceInfo, DeviceKind, Limits
 from gcrun.core.errors import UnsupportedError
 
 PARAMS_BYTES = 128
 
-_VENDOR, _RENDERER, _VERSION, _EXTENSIONS = 0x1F00, 0x1F01, 0x1F02, 0x1F03
-_MAX_COMPUTE_WORK_GROUP_COUNT = 0x91BE
-_MAX_COMPUTE_WORK_GROUP_SIZE = 0x91BF
-_MAX_COMPUTE_WORK_GROUP_INVOCATIONS = 0x90EB
-_MAX_COMPUTE_SHARED_MEMORY_SIZE = 0x8262
-_MAX_COMPUTE_SHADER_STORAGE_BLOCKS = 0x90DB
-_MAX_COMPUTE_UNIFORM_BLOCKS = 0x91BB
-_MAX_SHADER_STORAGE_BLOCK_SIZE = 0x90DE
-_MAX_UNIFORM_BLOCK_SIZE = 0x8A30
-_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT = 0x90DF
-_UNIFORM_BUFFER_OFFSET_ALIGNMENT = 0x8A34
+_SUBGROUP_BITS = {
+    "Basic": api.SUBGROUP_FEATURE_BASIC_BIT_KHR,
+    "Vote": api.SUBGROUP_FEATURE_VOTE_BIT_KHR,
+    "Arithmetic": api.SUBGROUP_FEATURE_ARITHMETIC_BIT_KHR,
+    "Ballot": api.SUBGROUP_FEATURE_BALLOT_BIT_KHR,
+    "Shuffle": api.SUBGROUP_FEATURE_SHUFFLE_BIT_KHR,
+    "ShuffleRelative": api.SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT_KHR,
+    "Clustered": api.SUBGROUP_FEATURE_CLUSTERED_BIT_KHR,
+    "Quad": api.SUBGROUP_FEATURE_QUAD_BIT_KHR,
+}
 
 # GL has no query for the largest buffer, and drivers keep sizes in 32 bits here and there.
 _MAX_BUFFER_BYTES = 1 << 31
@@ -55,15 +55,15 @@ def classify(vendor: str, renderer: str) -> tuple[str, DeviceKind]:
 
 def describe(gl: GL) -> DeviceInfo:
     """The device behind the current context, with index 0."""
-    renderer, version = gl.string(_RENDERER), gl.string(_VERSION)
+    renderer, version = gl.string(api.RENDERER), gl.string(api.VERSION)
     match = re.match(r"OpenGL ES (\d+)\.(\d+) *(.*)", version)
     if not match or (int(match[1]), int(match[2])) < (3, 1):
         raise UnsupportedError(f"{renderer} offers only {version}")
-    vendor, kind = classify(gl.string(_VENDOR), renderer)
-    extensions = frozenset(gl.string(_EXTENSIONS).split())
+    vendor, kind = classify(gl.string(api.VENDOR), renderer)
+    extensions = frozenset(gl.string(api.EXTENSIONS).split())
     has_timer = kind == "cpu" or (
         "GL_EXT_disjoint_timer_query" in extensions
-        and query(gl.GetQueryivEXT, TIME_ELAPSED, QUERY_COUNTER_BITS) > 0
+        and query(gl.GetQueryivEXT, api.TIME_ELAPSED, api.QUERY_COUNTER_BITS) > 0
     )
     return DeviceInfo(
         backend="gles",
@@ -74,10 +74,20 @@ def describe(gl: GL) -> DeviceInfo:
         driver=match[3] or version,
         api_version=(int(match[1]), int(match[2])),
         limits=_limits(gl),
-        features=extensions,
+        features=extensions | _subgroup_operations(gl, extensions),
         spirv_target="vulkan1.1",  # SPIR-V serves only for reflection here
         has_timer=has_timer,
     )
+
+
+def _subgroup_operations(gl: GL, extensions: frozenset[str]) -> set[str]:
+    """By the names that they have on Vulkan."""
+    if "GL_KHR_shader_subgroup" not in extensions:
+        return set()
+    if not gl.integer(api.SUBGROUP_SUPPORTED_STAGES_KHR) & api.COMPUTE_SHADER_BIT:
+        return set()
+    offered = gl.integer(api.SUBGROUP_SUPPORTED_FEATURES_KHR)
+    return {f"subgroup{name}" for name, bit in _SUBGROUP_BITS.items() if offered & bit}
 
 
 def _limits(gl: GL) -> Limits:
@@ -90,17 +100,22 @@ def _limits(gl: GL) -> Limits:
         return value if value >= 0 else value & 0xFFFFFFFF
 
     return Limits(
-        max_workgroup_count=per_axis(_MAX_COMPUTE_WORK_GROUP_COUNT),
-        max_workgroup_size=per_axis(_MAX_COMPUTE_WORK_GROUP_SIZE),
-        max_workgroup_invocations=size(_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
-        max_shared_bytes=size(_MAX_COMPUTE_SHARED_MEMORY_SIZE),
-        max_storage_bindings=size(_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
-        max_storage_bytes=min(size(_MAX_SHADER_STORAGE_BLOCK_SIZE), _MAX_BUFFER_BYTES),
-        max_uniform_bindings=size(_MAX_COMPUTE_UNIFORM_BLOCKS),
-        max_uniform_bytes=size(_MAX_UNIFORM_BLOCK_SIZE),
+        max_workgroup_count=per_axis(api.MAX_COMPUTE_WORK_GROUP_COUNT),
+        max_workgroup_size=per_axis(api.MAX_COMPUTE_WORK_GROUP_SIZE),
+        max_workgroup_invocations=size(api.MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+        max_shared_bytes=size(api.MAX_COMPUTE_SHARED_MEMORY_SIZE),
+        max_storage_bindings=min(
+            size(api.MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+            size(api.MAX_SHADER_STORAGE_BUFFER_BINDINGS),
+            size(api.MAX_COMBINED_SHADER_OUTPUT_RESOURCES),
+        ),
+        max_storage_bytes=min(size(api.MAX_SHADER_STORAGE_BLOCK_SIZE), _MAX_BUFFER_BYTES),
+        max_uniform_bindings=size(api.MAX_COMPUTE_UNIFORM_BLOCKS),
+        max_uniform_bytes=size(api.MAX_UNIFORM_BLOCK_SIZE),
         max_push_bytes=PARAMS_BYTES,
         max_buffer_bytes=_MAX_BUFFER_BYTES,
         binding_alignment=max(
-            size(_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT), size(_UNIFORM_BUFFER_OFFSET_ALIGNMENT)
+            size(api.SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT),
+            size(api.UNIFORM_BUFFER_OFFSET_ALIGNMENT),
         ),
     )

@@ -6,7 +6,8 @@ import ctypes
 import functools
 from collections.abc import Iterator
 
-from gcrun.backends.gles.binding import Functions, entry, symbol
+from gcrun.backends.gles import api
+from gcrun.backends.gles.binding import entry, symbol
 from gcrun.backends.gles.gl import GL
 from gcrun.core.errors import UnsupportedError
 
@@ -15,42 +16,17 @@ INSTALL = (
     "libglvnd-gles mesa-dri-drivers (Fedora), or the GPU maker's driver with its EGL part"
 )
 
-_NONE = 0x3038
-_EXTENSIONS = 0x3055
-_PLATFORM_DEVICE = 0x313F
-_PLATFORM_SURFACELESS = 0x31DD
-_OPENGL_ES_API = 0x30A0
-_SURFACE_TYPE, _PBUFFER_BIT = 0x3033, 0x1
-_RENDERABLE_TYPE, _OPENGL_ES3_BIT = 0x3040, 0x40
-_HEIGHT, _WIDTH = 0x3056, 0x3057
-_MAJOR_VERSION, _MINOR_VERSION = 0x3098, 0x30FB
-_RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
 _MAX_DEVICES = 64
 
 
-class EGL(Functions):
-    GetError = entry("i:")
-    QueryString = entry("s:pi")
-    QueryDevicesEXT = entry("u:ipp")
-    GetPlatformDisplayEXT = entry("p:upp")
-    GetDisplay = entry("p:p")
-    Initialize = entry("u:ppp")
-    BindAPI = entry("u:u")
-    ChooseConfig = entry("u:pppip")
-    CreateContext = entry("p:pppp")
-    CreatePbufferSurface = entry("p:ppp")
-    MakeCurrent = entry("u:pppp")
-    DestroyContext = entry("u:pp")
-    DestroySurface = entry("u:pp")
-    ReleaseThread = entry("u:")
-
+class EGL(api.EGLFunctions):
     def __init__(self, library: ctypes.CDLL) -> None:
         lookup = entry("p:s")(symbol(library, "eglGetProcAddress"))
         self.address_of = lambda name: symbol(library, name) or lookup(name.encode())
         super().__init__("egl", self.address_of)
 
     def extensions(self, display: int | None) -> list[str]:
-        return bytes(self.QueryString(display, _EXTENSIONS) or b"").decode().split()
+        return bytes(self.QueryString(display, api.EGL_EXTENSIONS) or b"").decode().split()
 
 
 @functools.cache
@@ -69,30 +45,34 @@ def displays() -> Iterator[list[int]]:
     if by_device:
         devices, count = (ctypes.c_void_p * _MAX_DEVICES)(), ctypes.c_int()
         egl.QueryDevicesEXT(_MAX_DEVICES, devices, ctypes.byref(count))
-        yield [egl.GetPlatformDisplayEXT(_PLATFORM_DEVICE, d, None) for d in devices[: count.value]]
+        yield [
+            egl.GetPlatformDisplayEXT(api.EGL_PLATFORM_DEVICE_EXT, d, None)
+            for d in devices[: count.value]
+        ]
     if "EGL_MESA_platform_surfaceless" in offered:
-        yield [egl.GetPlatformDisplayEXT(_PLATFORM_SURFACELESS, None, None)]
+        yield [egl.GetPlatformDisplayEXT(api.EGL_PLATFORM_SURFACELESS_MESA, None, None)]
     elif not by_device:
         yield [egl.GetDisplay(None)]
 
 
 def _attributes(*values: int) -> ctypes.Array[ctypes.c_int]:
-    return (ctypes.c_int * (len(values) + 1))(*values, _NONE)
+    return (ctypes.c_int * (len(values) + 1))(*values, api.EGL_NONE)
 
 
 class Context:
     """An OpenGL ES 3.1+ context, current on the thread that made it until `close`.
 
     The display is never terminated, since EGL gives the host program the very same one.
+    With `robust`, a shader's stray accesses stay inside its buffers.
     """
 
-    def __init__(self, display: int) -> None:
+    def __init__(self, display: int, *, robust: bool = False) -> None:
         self._egl = egl = library()
         self._display = display
         self._context = self._surface = None
         self._require(display and egl.Initialize(display, None, None), "initialize a device")
         try:
-            self._create()
+            self._create(robust)
         except UnsupportedError:
             self.close()
             raise
@@ -107,28 +87,36 @@ class Context:
             egl.DestroyContext(display, self._context)
         egl.ReleaseThread()
 
-    def _create(self) -> None:
+    def _create(self, robust: bool) -> None:
         egl, display = self._egl, self._display
         offered = egl.extensions(display)
         surfaceless = "EGL_KHR_surfaceless_context" in offered
-        self._require(egl.BindAPI(_OPENGL_ES_API), "select OpenGL ES")
+        self._require(egl.BindAPI(api.EGL_OPENGL_ES_API), "select OpenGL ES")
 
         config, count = ctypes.c_void_p(), ctypes.c_int()
-        surfaces = 0 if surfaceless else _PBUFFER_BIT
-        wanted = _attributes(_RENDERABLE_TYPE, _OPENGL_ES3_BIT, _SURFACE_TYPE, surfaces)
+        surfaces = 0 if surfaceless else api.EGL_PBUFFER_BIT
+        wanted = _attributes(
+            api.EGL_RENDERABLE_TYPE, api.EGL_OPENGL_ES3_BIT, api.EGL_SURFACE_TYPE, surfaces
+        )
         egl.ChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(count))
         self._require(count.value, "find an OpenGL ES 3 configuration")
 
-        version = (_MAJOR_VERSION, 3, _MINOR_VERSION, 1)
+        choices = [[api.EGL_CONTEXT_MAJOR_VERSION, 3, api.EGL_CONTEXT_MINOR_VERSION, 1]]
         if "EGL_EXT_create_context_robustness" in offered:
-            robust = _attributes(*version, _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET)
-            self._context = egl.CreateContext(display, config, None, robust)
-        if not self._context:
-            self._context = egl.CreateContext(display, config, None, _attributes(*version))
+            strategy = api.EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_EXT
+            additions = [[strategy, api.EGL_LOSE_CONTEXT_ON_RESET]]
+            if robust:
+                access = [api.EGL_CONTEXT_OPENGL_ROBUST_ACCESS_EXT, 1]
+                additions = [access + additions[0], access, *additions]
+            choices = [choices[0] + each for each in (*additions, [])]
+        for choice in choices:  # a driver may list the extension and refuse a part of it
+            self._context = egl.CreateContext(display, config, None, _attributes(*choice))
+            if self._context:
+                break
         self._require(self._context, "create an OpenGL ES 3.1 context")
 
         if not surfaceless:
-            size = _attributes(_WIDTH, 1, _HEIGHT, 1)
+            size = _attributes(api.EGL_WIDTH, 1, api.EGL_HEIGHT, 1)
             self._surface = egl.CreatePbufferSurface(display, config, size)
         current = egl.MakeCurrent(display, self._surface, self._surface, self._context)
         self._require(current, "make a context current")

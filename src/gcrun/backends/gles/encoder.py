@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from gcrun.backends.gles import buffers
-from gcrun.backends.gles import gl as c
+from gcrun.backends.gles import api, buffers
 from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
 from gcrun.backends.gles.program import Program
@@ -38,7 +37,9 @@ class Release(NamedTuple):
 
 Command: TypeAlias = Dispatch | Write | Release
 
-_ALL_READERS = c.SHADER_STORAGE_BARRIER_BIT | c.UNIFORM_BARRIER_BIT | c.BUFFER_UPDATE_BARRIER_BIT
+_ALL_READERS = (
+    api.SHADER_STORAGE_BARRIER_BIT | api.UNIFORM_BARRIER_BIT | api.BUFFER_UPDATE_BARRIER_BIT
+)
 _VEC4 = 16  # GL counts a uniform block's size in these
 
 
@@ -78,9 +79,9 @@ class Encoder:
 
     def upload(self) -> None:
         if self._blocks:
-            self._gl.BindBuffer(c.UNIFORM_BUFFER, self._stream)
+            self._gl.BindBuffer(api.UNIFORM_BUFFER, self._stream)
             data = bytes(self._blocks)
-            self._gl.BufferData(c.UNIFORM_BUFFER, len(data), data, c.STREAM_DRAW)
+            self._gl.BufferData(api.UNIFORM_BUFFER, len(data), data, api.STREAM_DRAW)
 
     def _dispatch(self, command: Dispatch) -> None:
         gl, calls, state, program = self._gl, self._calls, self._state, command.program
@@ -107,13 +108,13 @@ class Encoder:
                 self._blocks += binding.ljust(round_up(size, self._alignment), b"\0")
             return self._stream, self._offsets[binding], size
         buffer, offset, size = binding
-        if target == c.UNIFORM_BUFFER:
+        if target == api.UNIFORM_BUFFER:
             size = min(round_up(size, _VEC4), buffer.size - offset)
         return buffer.name, offset, max(size, 1)  # GL has no empty range
 
     def _write(self, command: Write) -> None:
-        gl, target = self._gl, c.COPY_WRITE_BUFFER
-        self._barrier(c.BUFFER_UPDATE_BARRIER_BIT)
+        gl, target = self._gl, api.COPY_WRITE_BUFFER
+        self._barrier(api.BUFFER_UPDATE_BARRIER_BIT)
         self._calls += [
             (gl.BindBuffer, (target, command.buffer.name)),
             (gl.BufferSubData, (target, command.offset, len(command.data), command.data)),

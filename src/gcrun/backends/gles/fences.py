@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gcrun.backends.gles import gl as c
-from gcrun.backends.gles.gl import GL
+from gcrun.backends.gles import api
+from gcrun.backends.gles.gl import GL, lost
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.waiting import SLICE
 
@@ -24,19 +24,19 @@ class Fences:
 
     def place(self) -> int:
         """A fence behind everything issued so far, which is set going."""
-        fence: int = self._gl.FenceSync(c.SYNC_GPU_COMMANDS_COMPLETE, 0)
+        fence: int = self._gl.FenceSync(api.SYNC_GPU_COMMANDS_COMPLETE, 0)
         self._gl.Flush()
         return fence
 
     def wait(self, fence: int) -> None:
         """Wait for a fence. A lost context signals all of them, hence the check."""
         gl = self._gl
-        while (outcome := gl.ClientWaitSync(fence, 0, int(SLICE * 1e9))) == c.TIMEOUT_EXPIRED:
+        while (outcome := gl.ClientWaitSync(fence, 0, int(SLICE * 1e9))) == api.TIMEOUT_EXPIRED:
             self._checkpoint()
             if self._reset_status():
-                raise c.lost()
-        if outcome == c.WAIT_FAILED or self._reset_status():
-            raise c.lost()
+                raise lost()
+        if outcome == api.WAIT_FAILED or self._reset_status():
+            raise lost()
 
     def finish(self) -> None:
         """Wait for everything issued so far."""

@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
-from gcrun.backends.gles import gl as c
-from gcrun.backends.gles.gl import GL
+from gcrun.backends.gles import api
+from gcrun.backends.gles.gl import GL, query
 from gcrun.backends.gles.source import DriverSource
 from gcrun.backends.gles.uniforms import LooseUniforms
 from gcrun.core.errors import CompileError, UnsupportedError
@@ -21,15 +21,16 @@ if TYPE_CHECKING:
 # A buffer target with a binding number, or loose uniforms.
 Point: TypeAlias = tuple[int, int] | LooseUniforms
 
-_UNIFORM, _UNIFORM_BLOCK, _SHADER_STORAGE_BLOCK = 0x92E1, 0x92E2, 0x92E6
-_ACTIVE_RESOURCES = 0x92F5
-_ARRAY_SIZE, _BUFFER_BINDING, _LOCATION = 0x92FB, 0x9302, 0x930E
 _TEXT_BYTES = 4096
 
 # By a slot's kind: the buffer target, the program interface, and the query for the bindings' count.
 _KINDS = {
-    "storage": (c.SHADER_STORAGE_BUFFER, _SHADER_STORAGE_BLOCK, 0x90DD),
-    "uniform": (c.UNIFORM_BUFFER, _UNIFORM_BLOCK, 0x8A2F),
+    "storage": (
+        api.SHADER_STORAGE_BUFFER,
+        api.SHADER_STORAGE_BLOCK,
+        api.MAX_SHADER_STORAGE_BUFFER_BINDINGS,
+    ),
+    "uniform": (api.UNIFORM_BUFFER, api.UNIFORM_BLOCK, api.MAX_UNIFORM_BUFFER_BINDINGS),
 }
 
 # A log line starts with "0:12(5):" from Mesa, "0(12) :" from NVIDIA, "ERROR: 0:12:" from others.
@@ -51,7 +52,7 @@ class Program:
             for slot in interface.slots
         ]
         if source.params_binding is not None:
-            self.points.append((c.UNIFORM_BUFFER, source.params_binding))
+            self.points.append((api.UNIFORM_BUFFER, source.params_binding))
         elif interface.push:  # with #ifdef VULKAN, the same names may be loose uniforms here
             self.points.append(LooseUniforms(gl, interface.push.type))
         self.has_push = len(self.points) > len(interface.slots)
@@ -69,12 +70,14 @@ class Program:
     def _connect(self, gl: GL) -> Iterator[str]:
         """Match what the driver says the program uses with the points; yield what is left over."""
         loose = [point for point in self.points if isinstance(point, LooseUniforms)]
-        for name, (location, count) in _resources(gl, self.name, _UNIFORM, _LOCATION, _ARRAY_SIZE):
+        for name, (location, count) in _resources(
+            gl, self.name, api.UNIFORM, api.LOCATION, api.ARRAY_SIZE
+        ):
             is_loose = location >= 0 and not name.startswith("gl_")
             if is_loose and not any(each.claim(name, location, count) for each in loose):
                 yield name
         for target, blocks, _ in _KINDS.values():
-            for name, (binding,) in _resources(gl, self.name, blocks, _BUFFER_BINDING):
+            for name, (binding,) in _resources(gl, self.name, blocks, api.BUFFER_BINDING):
                 if (target, binding) not in self.points:
                     yield name
 
@@ -90,15 +93,15 @@ def _buffer_point(gl: GL, kind: str, binding: int, what: str) -> tuple[int, int]
 
 
 def _build(gl: GL, program: int, shader: Shader, text: str) -> None:
-    stage = gl.CreateShader(c.COMPUTE_SHADER)
+    stage = gl.CreateShader(api.COMPUTE_SHADER)
     try:
         gl.ShaderSource(stage, 1, ctypes.byref(ctypes.c_char_p(text.encode())), None)
         gl.CompileShader(stage)
-        if not c.query(gl.GetShaderiv, stage, c.COMPILE_STATUS):
+        if not query(gl.GetShaderiv, stage, api.COMPILE_STATUS):
             raise _rejected(gl, shader, _text(gl.GetShaderInfoLog, stage))
         gl.AttachShader(program, stage)
         gl.LinkProgram(program)
-        if not c.query(gl.GetProgramiv, program, c.LINK_STATUS):
+        if not query(gl.GetProgramiv, program, api.LINK_STATUS):
             raise _rejected(gl, shader, _text(gl.GetProgramInfoLog, program))
     finally:
         gl.DeleteShader(stage)
@@ -123,6 +126,6 @@ def _resources(gl: GL, program: int, kind: int, *wanted: int) -> Iterator[tuple[
     """The name and the `wanted` properties of each active resource of a kind."""
     count = len(wanted)
     properties, values = (ctypes.c_uint * count)(*wanted), (ctypes.c_int * count)()
-    for index in range(c.query(gl.GetProgramInterfaceiv, program, kind, _ACTIVE_RESOURCES)):
+    for index in range(query(gl.GetProgramInterfaceiv, program, kind, api.ACTIVE_RESOURCES)):
         gl.GetProgramResourceiv(program, kind, index, count, properties, count, None, values)
         yield _text(gl.GetProgramResourceName, program, kind, index), list(values)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcrun.backends.gles.binding import entry
 from gcrun.backends.gles.gl import GL
 from gcrun.core.dtypes import Array
 from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
@@ -65,8 +64,7 @@ class LooseUniforms:
             shape = str(kind).removeprefix("mat")
             across, down = (4, kind.stride) if kind.row_major else (kind.stride, 4)
             within = [i * across + j * down for i in range(kind.columns) for j in range(kind.rows)]
-            address = self._gl.address_of(f"glUniformMatrix{shape}fv")
-            return entry("v:iibp", blocks=False)(address), (0,), within
+            return getattr(self._gl, f"UniformMatrix{shape}fv"), (0,), within
         scalar, count = (kind.scalar, kind.count) if isinstance(kind, Vector) else (kind, 1)
-        address = self._gl.address_of(f"glUniform{count}{_SUFFIXES[scalar.dtype.kind]}")
-        return entry("v:iip", blocks=False)(address), (), [4 * i for i in range(count)]
+        setter = getattr(self._gl, f"Uniform{count}{_SUFFIXES[scalar.dtype.kind]}")
+        return setter, (), [4 * i for i in range(count)]
