@@ -34,7 +34,7 @@ RUN apt-get update \
       g++ make python3-dev python3-venv
 COPY . /source
 # Any user may add shaders to the cache, so that `docker run --user` works; only root may change
-# the tools. Mesa's own cache is left out, since it suits only the CPU that made it.
+# the tools. The driver's caches are left out, since they suit only the CPU that made them.
 RUN python3 -m venv /opt/gcrun/venv \
  && pip install --no-cache-dir /source pytest pytest-xdist \
  && gcrun setup --validation \
@@ -42,6 +42,7 @@ RUN python3 -m venv /opt/gcrun/venv \
  && gcrun validate --device gles \
  && gcrun validate --check --filter '^add/type=f32:shape0=11x3:' \
  && gcrun bench \
+ && rm -rf "$GCRUN_CACHE_DIR/pipelines" \
  && chmod -R a+rwX "$GCRUN_CACHE_DIR/shaders" \
  && chmod 1777 "$GCRUN_CACHE_DIR"
 # The downloader is large, and has nothing left to fetch. NumPy's own tests are of no use here.

@@ -5,7 +5,7 @@ namespace gcrun {
 void Command::touch(const Range& range, bool writes) {
     const auto& [buffer, offset, size] = range;
     buffer->requireAlive();
-    if (!size || offset > buffer->memorySize() || size > buffer->memorySize() - offset)
+    if (!size || offset > buffer->size || size > buffer->size - offset)
         throw std::invalid_argument("a range is empty or lies outside its buffer");
     accesses.push_back({buffer, writes});
 }
@@ -14,11 +14,12 @@ Dispatch::Dispatch(std::shared_ptr<Program> owner, const std::vector<Range>& ran
                    const kp::Workgroup& groups)
     : program(std::move(owner)), push(std::move(bytes)), groups(groups) {
     push.resize(program->pushBytes);
+    accesses.reserve(ranges.size());
     for (size_t i = 0; i < ranges.size(); ++i) touch(ranges[i], program->slots.at(i).writable);
-    set = program->takeSet(ranges);
+    bound = program->bind(ranges);
 }
 
-void Dispatch::record(const vk::CommandBuffer& commands) { program->record(commands, set, push, groups); }
+void Dispatch::record(const vk::CommandBuffer& commands) { program->record(commands, bound->set, push, groups); }
 
 Copy::Copy(const Range& source, const Range& target)
     : region(std::get<1>(source), std::get<1>(target), std::min(std::get<2>(source), std::get<2>(target))) {

@@ -28,14 +28,13 @@ class Dispatch final : public Command {
 public:
     Dispatch(std::shared_ptr<Program> program, const std::vector<Range>& ranges, std::string push,
              const kp::Workgroup& groups);
-    ~Dispatch() override { program->returnSet(set); }
     void record(const vk::CommandBuffer& commands) override;
 
 private:
     std::shared_ptr<Program> program;
     std::string push;
     kp::Workgroup groups;
-    vk::DescriptorSet set;
+    std::shared_ptr<BoundSet> bound;  // after the program, so that it ends first
 };
 
 class Copy final : public Command {

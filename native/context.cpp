@@ -1,5 +1,7 @@
 #include "context.hpp"
 
+#include "memory.hpp"
+
 #include <unistd.h>
 
 namespace gcrun {
@@ -18,6 +20,7 @@ Context::Context(const Instance& instance, size_t index, uint32_t queueFamily,
     info.setQueueCreateInfos(queueInfo).setPEnabledExtensionNames(names).setPNext(chain.head());
     device = std::make_shared<vk::Device>(physical->createDevice(info));
     queue = std::make_shared<vk::Queue>(device->getQueue(queueFamily, 0));
+    allocator = createAllocator(instance.handle(), *physical, *device);
 }
 
 bool Context::usable() const { return !closed && owner == getpid(); }
@@ -26,7 +29,10 @@ void Context::close(bool idle) {
     if (!idle) closed = true;
     // Releasing one resource can drop the last reference to others.
     while (!resources.empty()) (*resources.begin())->release();
-    if (usable()) device->destroy();
+    if (usable()) {
+        vmaDestroyAllocator(allocator);
+        device->destroy();
+    }
     closed = true;
 }
 

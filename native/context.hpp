@@ -4,6 +4,7 @@
 #include "instance.hpp"
 
 #include <sys/types.h>
+#include <vk_mem_alloc.h>
 
 #include <memory>
 #include <unordered_set>
@@ -27,6 +28,7 @@ public:
     std::shared_ptr<vk::Device> device;
     std::shared_ptr<vk::Queue> queue;
     uint32_t queueFamily;
+    VmaAllocator allocator = nullptr;
 
 private:
     friend class Resource;

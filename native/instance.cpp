@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cstring>
 
 VULKAN_HPP_DEFAULT_DISPATCH_LOADER_DYNAMIC_STORAGE
 
@@ -47,8 +48,15 @@ Instance::Instance(const std::string& loader, const std::vector<std::string>& la
     std::vector<const char*> layerNames, extensions;
     for (const std::string& layer : layers) layerNames.push_back(layer.c_str());
     if (!layers.empty()) extensions.push_back(VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
+    // The loader hides drivers such as MoltenVK unless they are asked for.
+    vk::InstanceCreateFlags flags;
+    for (const auto& offered : vk::enumerateInstanceExtensionProperties()) {
+        if (std::strcmp(offered.extensionName, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME)) continue;
+        extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
+        flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+    }
     vk::ApplicationInfo application("gcrun", 0, "Kompute", 0, version);
-    instance = vk::createInstance({{}, &application, layerNames, extensions});
+    instance = vk::createInstance({flags, &application, layerNames, extensions});
     // These entry points are the loader's own, so they serve every instance and device.
     dispatcher.init(instance);
     if (!layers.empty()) listen();
@@ -102,22 +110,25 @@ nanobind::dict Instance::describe(size_t index) const {
 #define COPY_XYZ(from, name) out[#name] = std::array<uint32_t, 3>(from.name)
     const vk::PhysicalDeviceLimits& limits = properties.limits;
     COPY(properties, vendorID);
+    COPY(properties, deviceID);
     COPY(properties, driverVersion);
+    out["pipelineCacheUUID"] = nanobind::bytes(properties.pipelineCacheUUID.data(), VK_UUID_SIZE);
     COPY_XYZ(limits, maxComputeWorkGroupCount);
     COPY_XYZ(limits, maxComputeWorkGroupSize);
     COPY(limits, maxComputeWorkGroupInvocations);
     COPY(limits, maxComputeSharedMemorySize);
     COPY(limits, maxPerStageDescriptorStorageBuffers);
     COPY(limits, maxPerStageDescriptorUniformBuffers);
+    COPY(limits, maxDescriptorSetStorageBuffers);
+    COPY(limits, maxDescriptorSetUniformBuffers);
+    COPY(limits, maxPerStageResources);
+    COPY(limits, maxMemoryAllocationCount);
     COPY(limits, maxStorageBufferRange);
     COPY(limits, maxUniformBufferRange);
     COPY(limits, maxPushConstantsSize);
     COPY(limits, minStorageBufferOffsetAlignment);
     COPY(limits, timestampPeriod);
     COPY(propertiesOf<vk::PhysicalDeviceMaintenance3Properties>(physical), maxMemoryAllocationSize);
-    const auto subgroups = propertiesOf<vk::PhysicalDeviceSubgroupProperties>(physical);
-    COPY(subgroups, subgroupSize);
-    out["subgroupOperations"] = uint32_t(subgroups.supportedOperations);
     if (api >= VK_API_VERSION_1_2 || has(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
         const auto driver = propertiesOf<vk::PhysicalDeviceDriverProperties>(physical);
         out["driverName"] = driver.driverName.data();
@@ -125,21 +136,6 @@ nanobind::dict Instance::describe(size_t index) const {
     }
     if (api >= VK_API_VERSION_1_3 || has(VK_KHR_MAINTENANCE_4_EXTENSION_NAME))
         COPY(propertiesOf<vk::PhysicalDeviceMaintenance4Properties>(physical), maxBufferSize);
-    if (api >= VK_API_VERSION_1_3 || has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
-        const auto sizes = propertiesOf<vk::PhysicalDeviceSubgroupSizeControlProperties>(physical);
-        if (sizes.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute) {
-            COPY(sizes, minSubgroupSize);
-            COPY(sizes, maxSubgroupSize);
-        }
-    }
-    if (api >= VK_API_VERSION_1_3 || has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
-        COPY(propertiesOf<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical),
-             integerDotProduct4x8BitPackedSignedAccelerated);
-    if (has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME))
-        out["computeUnits"] = propertiesOf<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(physical).shaderSMCount;
-    if (has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME))
-        out["computeUnits"] =
-            propertiesOf<vk::PhysicalDeviceShaderCoreProperties2AMD>(physical).activeComputeUnitCount;
 #undef COPY
 #undef COPY_XYZ
 
@@ -161,6 +157,18 @@ FeatureFlags Instance::features(size_t index, const FeatureFlags& wanted) const 
     FeatureChain chain(wanted);
     device(index).getFeatures2(chain.head());
     return chain.flags();
+}
+
+std::vector<uint32_t> Instance::properties(size_t index, uint32_t structureType, size_t count) const {
+    struct {
+        VkBaseOutStructure header;
+        uint32_t members[64];
+    } answer{{VkStructureType(structureType)}};
+    if (count > std::size(answer.members)) throw std::length_error("too many properties");
+    vk::PhysicalDeviceProperties2 all;
+    all.pNext = &answer;
+    device(index).getProperties2(&all);
+    return {answer.members, answer.members + count};
 }
 
 std::vector<std::vector<uint32_t>> Instance::matrixTiles(size_t index) const {

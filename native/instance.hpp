@@ -35,10 +35,13 @@ class Instance {
 public:
     Instance(const std::string& loader, const std::vector<std::string>& layers);
 
+    vk::Instance handle() const { return instance; }
     size_t deviceCount() const { return devices.size(); }
     vk::PhysicalDevice device(size_t index) const { return devices.at(index); }
     nanobind::dict describe(size_t index) const;
     FeatureFlags features(size_t index, const FeatureFlags& wanted) const;
+    // A properties structure whose `count` members have 32 bits each.
+    std::vector<uint32_t> properties(size_t index, uint32_t structureType, size_t count) const;
     std::vector<std::vector<uint32_t>> matrixTiles(size_t index) const;
     // The layers' warnings and errors since the last call.
     std::vector<std::string> takeMessages();

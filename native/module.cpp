@@ -9,11 +9,22 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+
 namespace nb = nanobind;
 using namespace gcrun;
 using std::shared_ptr;
 
 static std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+static std::atomic<bool> tracing;
+static std::vector<const char*> traced;  // the GIL guards it
+
+void kp::trace(const char* function) {
+    if (!tracing) return;
+    nb::gil_scoped_acquire locked;
+    traced.push_back(function);
+}
 
 // Raises the error from gcrun.core.errors that fits a Vulkan result.
 static void translate(const std::exception_ptr& thrown, void*) {
@@ -48,11 +59,17 @@ NB_MODULE(_native, m) {
     nb::set_leak_warnings(false);  // tensors may outlive the module
     nb::register_exception_translator(translate);
 
+    m.def("trace_kompute", [](bool on) {
+        tracing = on;
+        return std::exchange(traced, {});
+    });
+
     nb::class_<Instance>(m, "Instance")
         .def(nb::init<const std::string&, const std::vector<std::string>&>())
         .def("device_count", &Instance::deviceCount)
         .def("describe", &Instance::describe)
         .def("features", &Instance::features)
+        .def("properties", &Instance::properties)
         .def("matrix_tiles", &Instance::matrixTiles)
         .def("take_messages", &Instance::takeMessages);
 
@@ -61,19 +78,19 @@ NB_MODULE(_native, m) {
         .def("close", &Context::close);
 
     nb::class_<Buffer>(m, "Buffer")
-        .def(nb::init<shared_ptr<Context>, uint64_t, uint32_t>())
+        .def(nb::init<shared_ptr<Context>, uint64_t, uint32_t, bool>())
         .def("release", [](Buffer& buffer) { buffer.release(); })
+        .def("flush", &Buffer::flush)
+        .def("invalidate", &Buffer::invalidate)
         .def("mapped", [](Buffer& buffer) {
-            buffer.requireAlive();
-            if (!buffer.rawData()) throw std::runtime_error("the host cannot see this buffer");
-            auto* start = static_cast<char*>(buffer.rawData());
-            return nb::steal(PyMemoryView_FromMemory(start, buffer.memorySize(), PyBUF_WRITE));
+            return nb::steal(PyMemoryView_FromMemory(buffer.mapped(), buffer.size, PyBUF_WRITE));
         });
 
     nb::class_<Program>(m, "Program")
         .def("__init__", [](Program* self, shared_ptr<Context> context, nb::bytes spirv, std::string entryPoint,
                             std::vector<std::pair<bool, bool>> uniformAndWritable, uint32_t pushBytes,
-                            std::map<uint32_t, nb::bytes> values, uint32_t subgroupSize, bool fullSubgroups) {
+                            std::map<uint32_t, nb::bytes> values, uint32_t subgroupSize, bool fullSubgroups,
+                            nb::bytes cached, bool captureStatistics) {
             using Type = vk::DescriptorType;
             std::vector<Slot> slots;
             for (auto [uniform, writable] : uniformAndWritable)
@@ -81,7 +98,12 @@ NB_MODULE(_native, m) {
             std::map<uint32_t, std::string> constants;
             for (const auto& [id, bytes] : values) constants[id] = text(bytes);
             new (self) Program(context, text(spirv), entryPoint, slots, pushBytes, constants, subgroupSize,
-                               fullSubgroups);
+                               fullSubgroups, text(cached), captureStatistics);
+        })
+        .def("statistics", &Program::statistics)
+        .def("cache_data", [](const Program& program) {
+            const std::vector<uint8_t> data = program.cacheData();
+            return nb::bytes(data.data(), data.size());
         });
 
     nb::class_<Timer>(m, "Timer").def(nb::init<shared_ptr<Context>>()).def("ticks", &Timer::ticks);

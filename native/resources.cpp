@@ -1,50 +1,23 @@
 #include "resources.hpp"
 
-#include <sys/mman.h>
-
+#include <algorithm>
 #include <cstring>
 
 namespace gcrun {
 
-Buffer::Buffer(std::shared_ptr<Context> owner, uint64_t size, uint32_t memoryFlags)
-    : Resource(std::move(owner)) {
-    using Usage = vk::BufferUsageFlagBits;
-    mPhysicalDevice = context->physical;
-    mDevice = context->device;
-    mTensorType = TensorTypes::eStorage;
-    mDataType = TensorDataTypes::eUnsignedInt;
-    mDataTypeMemorySize = 256;
-    mSize = uint32_t((size + 255) / 256);
-    mRawData = nullptr;
-    mPrimaryBuffer = std::make_shared<vk::Buffer>();
-    createBuffer(mPrimaryBuffer,
-                 Usage::eStorageBuffer | Usage::eUniformBuffer | Usage::eTransferSrc | Usage::eTransferDst);
-    mFreePrimaryBuffer = true;
-    mPrimaryMemory = std::make_shared<vk::DeviceMemory>();
-    const vk::MemoryPropertyFlags flags(memoryFlags);
-    allocateBindMemory(mPrimaryBuffer, mPrimaryMemory, flags);
-    mFreePrimaryMemory = true;
-    if (!(flags & vk::MemoryPropertyFlagBits::eHostVisible)) return;
-    mRawData = mDevice->mapMemory(*mPrimaryMemory, 0, VK_WHOLE_SIZE);
-    // When its mmap fails, lavapipe reports success and hands out mmap's answer.
-    if (!mRawData || mRawData == MAP_FAILED) kp::checkResult(vk::Result::eErrorOutOfHostMemory, "mapMemory");
-}
-
-vk::Buffer Buffer::handle() const {
-    requireAlive();
-    return *mPrimaryBuffer;
-}
-
 Program::Program(std::shared_ptr<Context> owner, const std::string& spirv, std::string entryPoint,
                  std::vector<Slot> slotList, uint32_t pushBytes,
-                 std::map<uint32_t, std::string> constants, uint32_t subgroupSize, bool fullSubgroups)
+                 std::map<uint32_t, std::string> constants, uint32_t subgroupSize, bool fullSubgroups,
+                 std::string cached, bool captureStatistics)
     : Resource(std::move(owner)),
       kp::Algorithm(context->device),
       slots(std::move(slotList)),
       pushBytes(pushBytes),
       entryPoint(std::move(entryPoint)),
+      cached(std::move(cached)),
       subgroupSize(subgroupSize),
-      fullSubgroups(fullSubgroups) {
+      fullSubgroups(fullSubgroups),
+      captureStatistics(captureStatistics) {
     for (const auto& [id, bytes] : constants) {
         constantEntries.emplace_back(id, uint32_t(constantBytes.size()), bytes.size());
         constantBytes += bytes;
@@ -65,14 +38,43 @@ Program::Program(std::shared_ptr<Context> owner, const std::string& spirv, std::
     nanobind::gil_scoped_release unlocked;  // the driver's compiler can take seconds
     createShaderModule();
     createPipeline();
+    std::string().swap(this->cached);
 }
 
-void Program::amendStage(vk::PipelineShaderStageCreateInfo& stage) {
+void Program::amendPipeline(vk::ComputePipelineCreateInfo& pipeline, vk::PipelineCacheCreateInfo& cache) {
+    vk::PipelineShaderStageCreateInfo& stage = pipeline.stage;
     specialization = vk::SpecializationInfo(uint32_t(constantEntries.size()), constantEntries.data(),
                                             constantBytes.size(), constantBytes.data());
     stage.setPName(entryPoint.c_str()).setPSpecializationInfo(&specialization);
     if (subgroupSize.requiredSubgroupSize) stage.setPNext(&subgroupSize);
     if (fullSubgroups) stage.setFlags(vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups);
+    if (captureStatistics) pipeline.setFlags(vk::PipelineCreateFlagBits::eCaptureStatisticsKHR);
+    if (!cached.empty()) cache.setInitialDataSize(cached.size()).setPInitialData(cached.data());
+}
+
+std::vector<uint8_t> Program::cacheData() const {
+    requireAlive();
+    return mDevice->getPipelineCacheData(*mPipelineCache);
+}
+
+nanobind::dict Program::statistics() const {
+    requireAlive();
+    if (!captureStatistics) throw std::runtime_error("the program was built without statistics");
+    auto dispatcher = VULKAN_HPP_DEFAULT_DISPATCHER;
+    dispatcher.init(*mDevice);
+    using Executables = std::allocator<vk::PipelineExecutablePropertiesKHR>;
+    using Statistics = std::allocator<vk::PipelineExecutableStatisticKHR>;
+    using Format = vk::PipelineExecutableStatisticFormatKHR;
+    nanobind::dict out;
+    if (mDevice->getPipelineExecutablePropertiesKHR<Executables>({*mPipeline}, dispatcher).empty()) return out;
+    for (const auto& each : mDevice->getPipelineExecutableStatisticsKHR<Statistics>({*mPipeline, 0}, dispatcher)) {
+        const char* name = each.name.data();
+        if (each.format == Format::eBool32) out[name] = bool(each.value.b32);
+        if (each.format == Format::eInt64) out[name] = each.value.i64;
+        if (each.format == Format::eUint64) out[name] = each.value.u64;
+        if (each.format == Format::eFloat64) out[name] = each.value.f64;
+    }
+    return out;
 }
 
 void Program::addPool() {
@@ -85,9 +87,15 @@ void Program::addPool() {
     freeSets = mDevice->allocateDescriptorSets({pools.back(), layouts});
 }
 
-vk::DescriptorSet Program::takeSet(const std::vector<Range>& ranges) {
+std::shared_ptr<BoundSet> Program::bind(const std::vector<Range>& ranges) {
     requireAlive();
     if (ranges.size() != slots.size()) throw std::invalid_argument("a dispatch needs a range per slot");
+    std::vector<std::array<uint64_t, 3>> key;
+    key.reserve(ranges.size());
+    for (const auto& [buffer, offset, size] : ranges) key.push_back({buffer->serial, offset, size});
+    for (const auto& recent : recentSets)
+        if (recent && recent->ranges == key) return recent;
+
     std::vector<vk::DescriptorBufferInfo> infos;
     for (const auto& [buffer, offset, size] : ranges) infos.emplace_back(buffer->handle(), offset, size);
     if (freeSets.empty()) addPool();
@@ -97,7 +105,11 @@ vk::DescriptorSet Program::takeSet(const std::vector<Range>& ranges) {
     for (uint32_t i = 0; i < infos.size(); ++i)
         writes.emplace_back(set, i, 0, 1, slots[i].type, nullptr, &infos[i]);
     mDevice->updateDescriptorSets(writes, nullptr);
-    return set;
+    const auto giveBack = [this](BoundSet* bound) {
+        freeSets.push_back(bound->set);
+        delete bound;
+    };
+    return recentSets[setsWritten++ % recentSets.size()] = {new BoundSet{set, std::move(key)}, giveBack};
 }
 
 void Program::record(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push,

@@ -1,50 +1,39 @@
-// Kompute's Tensor and Algorithm as gcrun's buffers and programs, and a GPU stopwatch.
+// Kompute's Algorithm as gcrun's program, and a GPU stopwatch.
 #pragma once
 
-#include "context.hpp"
+#include "memory.hpp"
 
 #include <kompute/Algorithm.hpp>
-#include <kompute/Tensor.hpp>
 
 #include <map>
-#include <tuple>
 
 namespace gcrun {
-
-class Buffer final : public Resource, public kp::Tensor {
-public:
-    // `size` is a multiple of 256. Memory with the host-visible flag stays mapped.
-    Buffer(std::shared_ptr<Context> context, uint64_t size, uint32_t memoryFlags);
-    ~Buffer() override { release(); }
-
-    vk::Buffer handle() const;
-
-    // Between which two barriers it was last read and written.
-    uint64_t readEpoch = 0, writeEpoch = 0;
-
-private:
-    void destroyHandles() override { destroy(); }
-    void forgetDevice() override { mDevice = nullptr; }
-};
-
-// A buffer, an offset and a size.
-using Range = std::tuple<std::shared_ptr<Buffer>, uint64_t, uint64_t>;
 
 struct Slot {
     vk::DescriptorType type;
     bool writable;
 };
 
+// A descriptor set that has been written. Dispatches on the same ranges share one.
+struct BoundSet {
+    vk::DescriptorSet set;
+    std::vector<std::array<uint64_t, 3>> ranges;  // each buffer's serial, offset and size
+};
+
 // One pipeline for any buffers: each dispatch borrows a descriptor set from it.
 class Program final : public Resource, public kp::Algorithm {
 public:
+    // `cached` is what `cacheData` gave for an earlier build, or empty.
     Program(std::shared_ptr<Context> context, const std::string& spirv, std::string entryPoint,
             std::vector<Slot> slots, uint32_t pushBytes, std::map<uint32_t, std::string> constants,
-            uint32_t subgroupSize, bool fullSubgroups);
+            uint32_t subgroupSize, bool fullSubgroups, std::string cached, bool captureStatistics);
     ~Program() override { release(); }
 
-    vk::DescriptorSet takeSet(const std::vector<Range>& ranges);
-    void returnSet(vk::DescriptorSet set) { freeSets.push_back(set); }
+    std::vector<uint8_t> cacheData() const;
+    // Only with `captureStatistics`.
+    nanobind::dict statistics() const;
+    // The set must not outlive the program.
+    std::shared_ptr<BoundSet> bind(const std::vector<Range>& ranges);
     void record(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push,
                 const kp::Workgroup& groups);
 
@@ -52,18 +41,20 @@ public:
     const uint32_t pushBytes;
 
 private:
-    void amendStage(vk::PipelineShaderStageCreateInfo& stage) override;
+    void amendPipeline(vk::ComputePipelineCreateInfo& pipeline, vk::PipelineCacheCreateInfo& cache) override;
     void addPool();
     void destroyHandles() override;
     void forgetDevice() override { mDevice = nullptr; }
 
-    std::string entryPoint, constantBytes;
+    std::string entryPoint, constantBytes, cached;
     std::vector<vk::SpecializationMapEntry> constantEntries;
     vk::SpecializationInfo specialization;
     vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroupSize;
-    bool fullSubgroups;
+    bool fullSubgroups, captureStatistics;
     std::vector<vk::DescriptorPool> pools;
     std::vector<vk::DescriptorSet> freeSets;
+    std::array<std::shared_ptr<BoundSet>, 4> recentSets;  // after freeSets, to which they return
+    size_t setsWritten = 0;
 };
 
 // Two timestamps.

@@ -1,7 +1,7 @@
 """Gets the build's third-party sources by package name. CMakeLists.txt runs it.
 
-python sources.py kompute OUT [LOCAL]   Kompute with gcrun's edits, from its sdist or folder
-python sources.py headers OUT           the Vulkan headers and fmt, from conda-forge
+python sources.py kompute OUT [LOCAL]   Kompute with gcrun's patches, from its sdist or folder
+python sources.py headers OUT           the Vulkan headers, fmt and VMA, from conda-forge
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import kompute_edits
-
 KOMPUTE = "kp==0.9.0"
 KOMPUTE_SHA256 = "98e583dc6e9731ff6d7a3e3317817e4d93f7b2945929619e29a56325db279949"
-HEADERS = ["libvulkan-headers >=1.4.304,<1.5", "fmt >=10,<13"]
+HEADERS = ["libvulkan-headers >=1.4.304,<1.5", "fmt >=10,<13", "vulkan-memory-allocator >=3.1,<4"]
 
 
 def _require_network(what: str, options: str) -> None:
@@ -57,11 +55,16 @@ def kompute(out: Path, scratch: Path, local: str = "") -> None:
         source = _unpack(source, scratch)
     shutil.copytree(source / "src", out / "src", copy_function=shutil.copyfile)
     shutil.copyfile(source / "LICENSE", out / "LICENSE")
-    kompute_edits.apply(out / "src")
+    for patch in sorted(Path(__file__).with_name("kompute").glob("*.patch")):
+        apply = [sys.executable, "-m", "patch_ng", "--strip=1", f"--directory={out / 'src'}"]
+        if subprocess.run([*apply, patch], check=False).returncode:
+            raise SystemExit(f"{patch} does not apply, so {source} is not {KOMPUTE}")
 
 
 def headers(out: Path, scratch: Path) -> None:
-    _require_network("the Vulkan headers and fmt", "GCRUN_VULKAN_INCLUDE and GCRUN_FMT_INCLUDE")
+    _require_network(
+        "headers", "each of GCRUN_VULKAN_INCLUDE, GCRUN_FMT_INCLUDE, GCRUN_VMA_INCLUDE"
+    )
     import rattler
 
     async def install() -> None:

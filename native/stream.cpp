@@ -1,11 +1,12 @@
 #include "stream.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 namespace gcrun {
 
 constexpr size_t KEPT_RECORDINGS = 8;
+// A submit costs the host more than several small launches do, so those that follow it closely gather.
+constexpr std::chrono::microseconds GATHERING_TIME(50);
 
 Batch::Batch(std::shared_ptr<Context> owner)
     : Resource(std::move(owner)),
@@ -78,7 +79,8 @@ size_t Stream::enqueue(std::shared_ptr<CommandList> list) {
     pendingCommands += std::max<size_t>(list->commands.size(), 1);
     ++list->timesEnqueued;
     pending.push_back(std::move(list));
-    while (!running.empty() && retireOldest(0, 0)) {}
+    if (std::chrono::steady_clock::now() - lastSubmit > GATHERING_TIME || pendingCommands >= batchSize)
+        while (!running.empty() && retireOldest(0, 0)) {}
     if (running.empty() || pendingCommands >= batchSize) flush();
     return running.size();
 }
@@ -99,6 +101,7 @@ uint64_t Stream::flush() {
         pendingCommands = 0;
         batch->submit(std::exchange(pending, {}));
         running.push_back(std::move(batch));
+        lastSubmit = std::chrono::steady_clock::now();
     }
     return finished + running.size();
 }

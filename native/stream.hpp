@@ -5,6 +5,7 @@
 
 #include <kompute/Sequence.hpp>
 
+#include <chrono>
 #include <deque>
 
 namespace gcrun {
@@ -55,6 +56,7 @@ private:
     size_t pendingCommands = 0;
     std::deque<std::shared_ptr<Batch>> running, idle;  // each oldest first
     uint64_t finished = 0;
+    std::chrono::steady_clock::time_point lastSubmit;
 };
 
 }  // namespace gcrun

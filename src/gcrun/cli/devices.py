@@ -20,7 +20,7 @@ JSON_VERSION = 1
 
 _APIS = {"vulkan": "Vulkan", "gles": "OpenGL ES"}
 _NOTABLE = re.compile(
-    r"shader(Float|Int)\d+$|storageBuffer|subgroup|cooperativeMatrix(WorkgroupScope)?$"
+    r"shader(Float|Int)\d+$|storageBuffer|subgroup(?!Broadcast)|cooperativeMatrix(WorkgroupScope)?$"
     r"|GL_(EXT_buffer_storage|EXT_disjoint_timer_query|KHR_robustness)$"
 )
 
@@ -102,6 +102,7 @@ def _table(info: DeviceInfo, all_features: bool) -> Table:
     if hidden := len(info.features) - len(shown):
         shown.append(f"({hidden} more with --features)")
     choices = ", ".join(map(str, info.subgroup_sizes))
+    limits = dataclasses.asdict(info.limits)
     rows = {
         "kind": info.kind,
         "driver": info.driver,
@@ -111,7 +112,7 @@ def _table(info: DeviceInfo, all_features: bool) -> Table:
         "subgroup_size": info.subgroup_size,
         "subgroup_sizes": choices,
         "timer": "yes" if info.has_timer else "no",
-        **{name: _amount(name, value) for name, value in dataclasses.asdict(info.limits).items()},
+        **{name: _amount(name, value) for name, value in limits.items() if value},
         "matrix tiles": "\n".join(
             "{m}x{n}x{k}  {a} x {b} -> {result}".format(**tile) for tile in _tiles(info)
         ),

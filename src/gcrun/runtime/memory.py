@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from pathlib import Path
 
 from gcrun.backends.info import DeviceInfo
@@ -15,7 +16,7 @@ from gcrun.core.sizes import round_up
 GRANULE = 256  # every buffer is a multiple of this, so shaders may load whole vectors at its end
 _SMALL_POOL_BYTES = 1 << 30
 _CHECKED_HOST_BYTES = 64 << 20
-_MAX_IDLE_BUFFERS = 1024  # drivers need allow only 4096 allocations
+_MAX_IDLE_BUFFERS = 1024  # each is an object of the driver's, however small
 
 
 class Memory:
@@ -41,8 +42,8 @@ class Pool:
         own_memory = info.kind == "discrete" and info.memory_bytes
         self._max_idle_bytes = info.memory_bytes // 4 if own_memory else _SMALL_POOL_BYTES
         self._returned: deque[tuple[Buffer, int]] = deque()
-        self._idle: dict[int, list[Buffer]] = {}
-        self._by_age: dict[Buffer, int] = {}
+        self._idle: defaultdict[int, deque[Buffer]] = defaultdict(deque)  # each oldest first
+        self._by_age: OrderedDict[Buffer, int] = OrderedDict()
         self.idle_bytes = 0
 
     def take(self, backend: Backend, size: int) -> Memory:
@@ -54,7 +55,7 @@ class Pool:
             )
         capacity = min(_size_class(size), limit)
         self._collect()
-        buffer = self._pop(capacity, -1) if capacity in self._idle else None
+        buffer = self._pop(capacity, deque.pop) if capacity in self._idle else None
         self.trim(backend, self._max_idle_bytes)
         if buffer is None:
             try:
@@ -68,17 +69,17 @@ class Pool:
         """Release the longest-idle buffers until at most `keep_bytes` are idle."""
         self._collect()
         while self.idle_bytes > keep_bytes or len(self._by_age) > _MAX_IDLE_BUFFERS:
-            backend.release(self._pop(next(iter(self._by_age.values())), 0))
+            backend.release(self._pop(next(iter(self._by_age.values())), deque.popleft))
 
     def _collect(self) -> None:
         while self._returned:
             buffer, capacity = self._returned.popleft()
-            self._idle.setdefault(capacity, []).append(buffer)
+            self._idle[capacity].append(buffer)
             self._by_age[buffer] = capacity
             self.idle_bytes += capacity
 
-    def _pop(self, capacity: int, index: int) -> Buffer:
-        buffer = self._idle[capacity].pop(index)
+    def _pop(self, capacity: int, end: Callable[[deque[Buffer]], Buffer]) -> Buffer:
+        buffer = end(self._idle[capacity])
         if not self._idle[capacity]:
             del self._idle[capacity]
         del self._by_age[buffer]

@@ -1,4 +1,4 @@
-"""A driver that is missing, loses its device or never finishes. Each runs in a new process."""
+"""A driver that is missing, limited, loses its device or never finishes, each in a new process."""
 
 import shutil
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from gcrun.backends import waiting
 from gcrun.core.errors import GCError
 
-FAULT = """
+LOAD = """
 import ctypes, sys, threading, time
 import numpy as np
 import gcrun
@@ -23,7 +23,9 @@ ctypes.c_void_p.in_dll(faulty, "real_lookup").value = lookup.value
 toolchain.vulkan_loader = lambda: path
 backend.CLOSE_TIMEOUT = 0.1
 fault = ctypes.c_int.in_dll(faulty, name)
+"""
 
+FAULT = """
 ticks = []
 def tick():
     while True:
@@ -48,6 +50,35 @@ fault.value = 0
 print(gcrun.tensor(np.uint32([3]), device="vulkan").numpy())
 """
 
+MANY_TENSORS = """
+device, one = gcrun.device("vulkan"), np.uint32([1])
+tensors = [gcrun.tensor(one * index, device=device) for index in range(100_000)]
+assert all(tensors[index].numpy()[0] == index for index in range(0, 100_000, 997))
+large = gcrun.tensor(np.zeros(1 << 26, np.uint8), device=device)
+print(fault.value)
+large.free()
+device.trim()
+print(fault.value)
+device.close()
+print(fault.value)
+"""
+
+NOT_COHERENT = """
+fault.value = 1
+device = gcrun.device("vulkan")
+data = np.arange(100_001, dtype=np.uint32)
+x = gcrun.tensor(data, device=device)
+gcrun.Kernel(SOURCE, device=device)[3](x=x)
+data[:3] += 1
+assert (x.numpy() == data).all()
+
+buffer, out = device._backend.allocate(256), np.empty(8, np.uint8)
+device._backend.write(buffer, 0, np.full(8, 7, np.uint8))  # whole words go by way of the device
+device._backend.write(buffer, 3, np.uint8([9]))
+device._backend.read(buffer, 0, out)
+print(out)
+"""
+
 
 @pytest.fixture(scope="module")
 def faulty_loader(tmp_path_factory):
@@ -68,7 +99,7 @@ def faulty_loader(tmp_path_factory):
     ],
 )
 def test_a_failing_device_is_an_error_and_opens_again(python, faulty_loader, fault, cause):
-    done = python("-c", FAULT, faulty_loader, fault, GCRUN_TIMEOUT="0.5")
+    done = python("-c", LOAD + FAULT, faulty_loader, fault, GCRUN_TIMEOUT="0.5")
     assert done.returncode == 0, done.stderr
     first, second, ticks, fresh = done.stdout.splitlines()
     assert cause in first
@@ -76,6 +107,22 @@ def test_a_failing_device_is_an_error_and_opens_again(python, faulty_loader, fau
     assert fresh == "[3]"
     if fault == "never_finish":
         assert int(ticks) > 0, "the wait held the GIL"
+
+
+def test_many_small_tensors_fit_a_driver_that_allows_4096_allocations(python, faulty_loader):
+    done = python("-c", LOAD + MANY_TENSORS, faulty_loader, "allocations")
+    assert done.returncode == 0, done.stderr
+    full, trimmed, closed = map(int, done.stdout.split())
+    assert 1 < full < 20
+    assert (trimmed, closed) == (full - 1, 0)
+
+
+def test_memory_that_is_not_coherent_is_flushed_and_invalidated(
+    python, faulty_loader, increment_source
+):
+    code = f"SOURCE = {increment_source!r}" + LOAD + NOT_COHERENT
+    done = python("-c", code, faulty_loader, "not_coherent")
+    assert done.stdout == "[7 7 7 9 7 7 7 7]\n", done.stderr
 
 
 def test_a_missing_driver_is_named_with_its_cure(python, tmp_path):

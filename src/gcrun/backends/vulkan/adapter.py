@@ -6,8 +6,9 @@ import enum
 import os
 from typing import Any
 
-from gcrun.backends.info import FAST_DOTS, DeviceInfo, DeviceKind, Limits, MatrixTile
-from gcrun.backends.vulkan import _native, features
+from gcrun.backends.info import DeviceInfo, DeviceKind, Limits, MatrixTile
+from gcrun.backends.vulkan import _native
+from gcrun.backends.vulkan.features import Features
 from gcrun.core.dtypes import DataType
 
 
@@ -19,6 +20,8 @@ class MemoryFlag(enum.IntFlag):
 
 
 _COMPUTE_QUEUE = 2
+_COMPUTE_STAGE = 32
+_SMALLEST_DEDICATED_BYTES = 2 << 20
 _KINDS: dict[str, DeviceKind] = {
     "DiscreteGpu": "discrete",
     "IntegratedGpu": "integrated",
@@ -31,7 +34,10 @@ _VENDORS = {
     0x106B: "apple",
     0x10DE: "nvidia",
     0x13B5: "arm",
+    0x1414: "microsoft",
+    0x144D: "samsung",
     0x14E4: "broadcom",
+    0x1AE0: "google",
     0x5143: "qualcomm",
     0x8086: "intel",
     0x10005: "mesa",
@@ -60,38 +66,50 @@ class Adapter:
         queues = self._facts.get("queueFamilies", [])
         computing = [i for i, (flags, _) in enumerate(queues) if flags & _COMPUTE_QUEUE]
         self.is_usable = bool(computing)  # a Vulkan 1.0 device lists none
-        if computing:
-            self._queue_family = computing[0]
-            self.timestamp_bits: int = queues[computing[0]][1]
-            self.tick_seconds: float = self._facts["timestampPeriod"] * 1e-9
-            self._structs = [
-                s for s in features.STRUCTS if s.is_offered(self.api_version, self.extensions)
-            ]
-            self._features = self._offered_features()
+        if not computing:
+            return
+        self._queue_family = computing[0]
+        self.timestamp_bits: int = queues[computing[0]][1]
+        self.tick_seconds: float = self._facts["timestampPeriod"] * 1e-9
+        robust = self.kind == "cpu" and not watched
+        self._features = Features(instance, position, self.api_version[1], self.extensions, robust)
+        self._facts |= self._features.properties
+        heaps = [
+            size for kind, size in self._facts["memoryTypes"] if kind & MemoryFlag.DEVICE_LOCAL
+        ]
+        self._memory_bytes: int = max(heaps, default=0)
+        self.controls_subgroup_size = "subgroupSizeControl" in self._features.names and bool(
+            self._facts["requiredSubgroupSizeStages"] & _COMPUTE_STAGE
+        )
+        # A buffer of this size gets an allocation to itself, which goes back to the driver with it.
+        # Enough of them to fill the device take at most half of the allocations that it allows.
+        self.dedicated_bytes: int = max(
+            _SMALLEST_DEDICATED_BYTES,
+            2 * self._memory_bytes // max(self._facts["maxMemoryAllocationCount"], 1),
+        )
+
+    @property
+    def compiler_identity(self) -> str:
+        """Equal where the driver compiles a shader to the same pipeline."""
+        names = ("pipelineCacheUUID", "vendorID", "deviceID", "driverVersion")
+        return repr([*(self._facts[name] for name in names), self._features.enabled, self._watched])
 
     def open(self) -> _native.Context:
-        flags = [
-            (s.structure_type, [name in self._features for name in s.names.split()])
-            for s in self._structs
-        ]
+        extensions, flags = self._features.enabled_extensions, self._features.enabled
         context = _native.Context(
-            self.instance, self._position, self._queue_family, self._enabled_extensions(), flags
+            self.instance, self._position, self._queue_family, extensions, flags
         )
         if self._watched:
             self.instance.take_messages()  # the layer's remarks on the features that it adds
         return context
 
-    def has_memory(self, wanted: MemoryFlag) -> bool:
-        return any(flags & wanted == wanted for flags, _ in self._facts["memoryTypes"])
+    def first_memory(self, *choices: MemoryFlag) -> MemoryFlag | None:
+        """The first of the choices that a memory type of the device fulfils."""
+        kinds = [flags for flags, _ in self._facts["memoryTypes"]]
+        return next((each for each in choices if any(k & each == each for k in kinds)), None)
 
     def info(self, index: int) -> DeviceInfo:
         facts = self._facts
-        memory = max(
-            size for flags, size in facts["memoryTypes"] if flags & MemoryFlag.DEVICE_LOCAL
-        )
-        operations = facts["subgroupOperations"]
-        names = [n for bit, n in enumerate(features.SUBGROUP_OPERATIONS) if operations >> bit & 1]
-        names += [FAST_DOTS] if facts.get(FAST_DOTS) else []
         return DeviceInfo(
             backend="vulkan",
             index=index,
@@ -101,61 +119,52 @@ class Adapter:
             driver=f"{facts.get('driverName', 'version')} "
             f"{facts.get('driverInfo') or facts['driverVersion']}",
             api_version=self.api_version,
-            limits=self._limits(memory),
-            features=frozenset([*self._features, *names, *self._enabled_extensions()]),
+            limits=self._limits(),
+            features=self._features.names,
             spirv_target=f"vulkan1.{min(self.api_version[1], 3)}",
-            memory_bytes=memory,
-            compute_units=(os.cpu_count() or 1)
+            memory_bytes=self._memory_bytes,
+            compute_units=len(os.sched_getaffinity(0))
             if self.kind == "cpu"
-            else facts.get("computeUnits", 0),
+            else facts.get("shaderSMCount") or facts.get("activeComputeUnitCount", 0),
             subgroup_size=facts["subgroupSize"],
             subgroup_sizes=self._subgroup_sizes(),
             matrix_tiles=self._matrix_tiles(),
             has_timer=self.timestamp_bits > 0,
         )
 
-    def _offered_features(self) -> frozenset[str]:
-        blank = [(s.structure_type, [False] * len(s.names.split())) for s in self._structs]
-        answers = self.instance.features(self._position, blank)
-        offered = frozenset(
-            name
-            for struct, (_, flags) in zip(self._structs, answers, strict=True)
-            for name, flag in zip(struct.names.split(), flags, strict=True)
-            if flag
-        )
-        is_robust = self.kind == "cpu" and not self._watched
-        return offered if is_robust else offered - features.ROBUSTNESS
-
-    def _enabled_extensions(self) -> list[str]:
-        wanted = [*(s.extension for s in self._structs), *features.PLAIN_EXTENSIONS]
-        return [name for name in wanted if name and name in self.extensions]
-
-    def _limits(self, memory: int) -> Limits:
+    def _limits(self) -> Limits:
         facts = self._facts
+
+        def bindings(kind: str) -> int:
+            names = (f"maxPerStageDescriptor{kind}", f"maxDescriptorSet{kind}")
+            return int(min(facts[name] for name in (*names, "maxPerStageResources")))
+
+        sizes = (facts["maxMemoryAllocationSize"], facts.get("maxBufferSize"), self._memory_bytes)
         return Limits(
             max_workgroup_count=tuple(facts["maxComputeWorkGroupCount"]),
             max_workgroup_size=tuple(facts["maxComputeWorkGroupSize"]),
             max_workgroup_invocations=facts["maxComputeWorkGroupInvocations"],
             max_shared_bytes=facts["maxComputeSharedMemorySize"],
-            max_storage_bindings=facts["maxPerStageDescriptorStorageBuffers"],
+            max_storage_bindings=bindings("StorageBuffers"),
             max_storage_bytes=facts["maxStorageBufferRange"],
-            max_uniform_bindings=facts["maxPerStageDescriptorUniformBuffers"],
+            max_uniform_bindings=bindings("UniformBuffers"),
             max_uniform_bytes=facts["maxUniformBufferRange"],
             max_push_bytes=facts["maxPushConstantsSize"],
-            max_buffer_bytes=min(
-                facts["maxMemoryAllocationSize"], facts.get("maxBufferSize", memory), memory
-            ),
+            max_buffer_bytes=min(filter(None, sizes), default=0),
             binding_alignment=facts["minStorageBufferOffsetAlignment"],
+            max_workgroup_subgroups=facts.get("maxComputeWorkgroupSubgroups", 0),
         )
 
     def _subgroup_sizes(self) -> tuple[int, ...]:
-        if "subgroupSizeControl" not in self._features or "minSubgroupSize" not in self._facts:
+        """A size that is fixed can be asked for too, since every kernel gets it."""
+        usual = self._facts["subgroupSize"]
+        low, high = (self._facts.get(f"{end}SubgroupSize", usual) for end in ("min", "max"))
+        if low != high and not self.controls_subgroup_size:
             return ()
-        low, high = self._facts["minSubgroupSize"], self._facts["maxSubgroupSize"]
         return tuple(1 << n for n in range(8) if low <= 1 << n <= high)
 
     def _matrix_tiles(self) -> tuple[MatrixTile, ...]:
-        if "cooperativeMatrix" not in self._features:
+        if "cooperativeMatrix" not in self._features.names:
             return ()
         return tuple(
             MatrixTile(m, n, k, *(_COMPONENT_TYPES[t] for t in types))

@@ -7,20 +7,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Binding
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
-from gcrun.backends.vulkan.transfer import Staging, host_copy, mapped
+from gcrun.backends.vulkan.programs import Program, Programs
+from gcrun.backends.vulkan.transfer import Staging, read_mapped, write_mapped
 from gcrun.backends.vulkan.uniforms import Loan, Uniforms
 from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
-from gcrun.core.sizes import round_up
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -30,7 +28,8 @@ _MAX_RUNNING = 4  # submits that the host may be ahead of the device
 _SPIN_SECONDS = 0.002  # waking from a driver's sleep costs more than a small dispatch
 _UPDATE_BYTES = 65536
 _COHERENT = MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_COHERENT
-_CACHED = _COHERENT | MemoryFlag.HOST_CACHED
+# The host reads uncached memory very slowly, so cached memory comes first even if not coherent.
+_CACHED = (_COHERENT | MemoryFlag.HOST_CACHED, MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_CACHED)
 
 
 class _DispatchWithUniforms(_native.Dispatch):
@@ -58,25 +57,26 @@ class VulkanBackend:
         self._context = adapter.open()
         self._stream = _native.Stream(self._context, _BATCH_COMMANDS, _SPIN_SECONDS * info.is_gpu)
         self._timer = _native.Timer(self._context) if info.has_timer else None
+        self._programs = Programs(adapter, self._context, info)
         self._memory = MemoryFlag.DEVICE_LOCAL
         self._staging: Staging | None = None
-        if info.kind != "discrete" and adapter.has_memory(self._memory | _CACHED):
-            self._memory |= _CACHED
-        else:
-            host = _CACHED if adapter.has_memory(_CACHED) else _COHERENT
+        shared = adapter.first_memory(*(self._memory | cached for cached in _CACHED))
+        if shared and info.kind != "discrete":
+            self._memory = shared
+        elif host := adapter.first_memory(*_CACHED, _COHERENT):  # one that only compiles has none
             self._staging = Staging(
-                self._stream, lambda size: _native.Buffer(self._context, size, host)
+                self._stream, lambda size: _native.Buffer(self._context, size, host, True)
             )
-        near = MemoryFlag.DEVICE_LOCAL | _COHERENT
-        uniform_memory = near if adapter.has_memory(near) else _COHERENT
-        self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, uniform_memory))
+        near = adapter.first_memory(MemoryFlag.DEVICE_LOCAL | _COHERENT) or _COHERENT
+        self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, near, False))
 
     def messages(self) -> list[str]:
         return self._adapter.instance.take_messages()
 
     def allocate(self, size: int) -> _native.Buffer:
         try:
-            return _native.Buffer(self._context, size, self._memory)
+            dedicated = size >= self._adapter.dedicated_bytes
+            return _native.Buffer(self._context, size, self._memory, dedicated)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
                 f"{self.info.name} is out of memory: it has no room for {size:,} more bytes. "
@@ -94,54 +94,34 @@ class VulkanBackend:
             self._staging.write(buffer, offset, data)
         else:
             self.sync()
-            host_copy(mapped(buffer, offset, data.size), data)
+            write_mapped(buffer, offset, data)
 
     def read(self, buffer: _native.Buffer, offset: int, out: Array) -> None:
         if self._staging:
             self._staging.read(buffer, offset, out)
         else:
             self.sync()
-            host_copy(out, mapped(buffer, offset, out.size))
+            read_mapped(buffer, offset, out)
 
     def program(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> _native.Program:
-        interface = shader.interface
-        values = {}
-        for name, value in constants.items():
-            constant = interface.constants[name]
-            dtype = np.uint32 if constant.dtype.kind == "b" else constant.dtype
-            values[constant.id] = np.array(value, dtype).tobytes()
-        full_subgroups = (
-            subgroup_size is not None
-            and "computeFullSubgroups" in self.info.features
-            and interface.local_size(constants)[0] % subgroup_size == 0
-        )
-        return _native.Program(
-            self._context,
-            shader.flat_spirv,
-            interface.entry_point,
-            [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
-            round_up(interface.push.size, 4) if interface.push else 0,
-            values,
-            subgroup_size or 0,
-            full_subgroups,
-        )
+    ) -> Program:
+        return self._programs.build(shader, constants, subgroup_size)
 
-    def statistics(self, program: _native.Program) -> Statistics:
-        return {}
+    def statistics(self, program: Program) -> Statistics:
+        return self._programs.statistics(program)
 
     def dispatch(
         self,
-        program: _native.Program,
+        program: Program,
         bindings: Sequence[Binding],
         push: bytes,
         groups: tuple[int, int, int],
     ) -> _native.Command:
+        if not program.has_uniforms:
+            return _native.Dispatch(program, bindings, push, groups)  # type: ignore[arg-type]
         loans = {i: self._uniforms.lend(b) for i, b in enumerate(bindings) if isinstance(b, bytes)}
         ranges = [loans[i].range if isinstance(b, bytes) else b for i, b in enumerate(bindings)]
-        if not loans:
-            return _native.Dispatch(program, ranges, push, groups)
         command = _DispatchWithUniforms(program, ranges, push, groups)
         command.loans = list(loans.values())
         return command

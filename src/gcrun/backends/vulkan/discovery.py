@@ -100,8 +100,8 @@ def _enumerate(
     except GCError as error:
         problems.append(str(error))
         return []
-    instance.take_messages()  # the layer's remarks on its own settings
     found = [Adapter(instance, at, validation == "gpu") for at in range(instance.device_count())]
+    instance.take_messages()  # the layer's remarks on its own settings
     if not any(adapter.is_usable for adapter in found):
         problems.append("no device has Vulkan 1.1 and a compute queue")
     return [adapter for adapter in found if adapter.is_usable]

@@ -1,186 +1,145 @@
-"""The Vulkan features that gcrun turns on wherever a device offers them."""
+"""Which of Vulkan's features and extensions a device offers, and which of them gcrun turns on.
+
+The facts are in registry.json, which tools/vulkan_tables.py generates. The choices are here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-
-class FeatureStruct(NamedTuple):
-    """One of Vulkan's feature structures. `names` lists all of its members, in order."""
-
-    structure_type: int
-    extension: str | None
-    core_since: tuple[int, int] | None
-    names: str
-
-    def is_offered(self, api_version: tuple[int, int], extensions: Collection[str]) -> bool:
-        in_core = self.core_since is not None and api_version >= self.core_since
-        return in_core or self.extension in extensions
+from gcrun.backends.vulkan import _native
 
 
-STRUCTS = (
-    FeatureStruct(
-        1000059000,
-        None,
-        (1, 1),
-        "robustBufferAccess fullDrawIndexUint32 imageCubeArray independentBlend geometryShader "
-        "tessellationShader sampleRateShading dualSrcBlend logicOp multiDrawIndirect "
-        "drawIndirectFirstInstance depthClamp depthBiasClamp fillModeNonSolid depthBounds "
-        "wideLines largePoints alphaToOne multiViewport samplerAnisotropy textureCompressionETC2 "
-        "textureCompressionASTC_LDR textureCompressionBC occlusionQueryPrecise "
-        "pipelineStatisticsQuery vertexPipelineStoresAndAtomics fragmentStoresAndAtomics "
-        "shaderTessellationAndGeometryPointSize shaderImageGatherExtended "
-        "shaderStorageImageExtendedFormats shaderStorageImageMultisample "
-        "shaderStorageImageReadWithoutFormat shaderStorageImageWriteWithoutFormat "
-        "shaderUniformBufferArrayDynamicIndexing shaderSampledImageArrayDynamicIndexing "
-        "shaderStorageBufferArrayDynamicIndexing shaderStorageImageArrayDynamicIndexing "
-        "shaderClipDistance shaderCullDistance shaderFloat64 shaderInt64 shaderInt16 "
-        "shaderResourceResidency shaderResourceMinLod sparseBinding sparseResidencyBuffer "
-        "sparseResidencyImage2D sparseResidencyImage3D sparseResidency2Samples "
-        "sparseResidency4Samples sparseResidency8Samples sparseResidency16Samples "
-        "sparseResidencyAliased variableMultisampleRate inheritedQueries",
-    ),
-    FeatureStruct(
-        1000083000,
-        None,
-        (1, 1),
-        "storageBuffer16BitAccess uniformAndStorageBuffer16BitAccess storagePushConstant16 "
-        "storageInputOutput16",
-    ),
-    FeatureStruct(1000120000, None, (1, 1), "variablePointersStorageBuffer variablePointers"),
-    FeatureStruct(
-        1000177000,
-        "VK_KHR_8bit_storage",
-        (1, 2),
-        "storageBuffer8BitAccess uniformAndStorageBuffer8BitAccess storagePushConstant8",
-    ),
-    FeatureStruct(1000082000, "VK_KHR_shader_float16_int8", (1, 2), "shaderFloat16 shaderInt8"),
-    FeatureStruct(
-        1000211000,
-        "VK_KHR_vulkan_memory_model",
-        (1, 2),
-        "vulkanMemoryModel vulkanMemoryModelDeviceScope "
-        "vulkanMemoryModelAvailabilityVisibilityChains",
-    ),
-    FeatureStruct(1000221000, "VK_EXT_scalar_block_layout", (1, 2), "scalarBlockLayout"),
-    FeatureStruct(
-        1000253000, "VK_KHR_uniform_buffer_standard_layout", (1, 2), "uniformBufferStandardLayout"
-    ),
-    FeatureStruct(
-        1000180000,
-        "VK_KHR_shader_atomic_int64",
-        (1, 2),
-        "shaderBufferInt64Atomics shaderSharedInt64Atomics",
-    ),
-    FeatureStruct(
-        1000175000, "VK_KHR_shader_subgroup_extended_types", (1, 2), "shaderSubgroupExtendedTypes"
-    ),
-    FeatureStruct(
-        1000225002,
-        "VK_EXT_subgroup_size_control",
-        (1, 3),
-        "subgroupSizeControl computeFullSubgroups",
-    ),
-    FeatureStruct(1000413000, "VK_KHR_maintenance4", (1, 3), "maintenance4"),
-    FeatureStruct(
-        1000280000, "VK_KHR_shader_integer_dot_product", (1, 3), "shaderIntegerDotProduct"
-    ),
-    FeatureStruct(
-        1000325000,
-        "VK_KHR_zero_initialize_workgroup_memory",
-        (1, 3),
-        "shaderZeroInitializeWorkgroupMemory",
-    ),
-    FeatureStruct(
-        1000416000,
-        "VK_KHR_shader_subgroup_rotate",
-        (1, 4),
-        "shaderSubgroupRotate shaderSubgroupRotateClustered",
-    ),
-    FeatureStruct(1000528000, "VK_KHR_shader_float_controls2", (1, 4), "shaderFloatControls2"),
-    FeatureStruct(1000544000, "VK_KHR_shader_expect_assume", (1, 4), "shaderExpectAssume"),
-    FeatureStruct(
-        1000260000,
-        "VK_EXT_shader_atomic_float",
-        None,
-        "shaderBufferFloat32Atomics shaderBufferFloat32AtomicAdd shaderBufferFloat64Atomics "
-        "shaderBufferFloat64AtomicAdd shaderSharedFloat32Atomics shaderSharedFloat32AtomicAdd "
-        "shaderSharedFloat64Atomics shaderSharedFloat64AtomicAdd shaderImageFloat32Atomics "
-        "shaderImageFloat32AtomicAdd sparseImageFloat32Atomics sparseImageFloat32AtomicAdd",
-    ),
-    FeatureStruct(
-        1000273000,
-        "VK_EXT_shader_atomic_float2",
-        None,
-        "shaderBufferFloat16Atomics shaderBufferFloat16AtomicAdd shaderBufferFloat16AtomicMinMax "
-        "shaderBufferFloat32AtomicMinMax shaderBufferFloat64AtomicMinMax "
-        "shaderSharedFloat16Atomics shaderSharedFloat16AtomicAdd shaderSharedFloat16AtomicMinMax "
-        "shaderSharedFloat32AtomicMinMax shaderSharedFloat64AtomicMinMax "
-        "shaderImageFloat32AtomicMinMax sparseImageFloat32AtomicMinMax",
-    ),
-    FeatureStruct(1000181000, "VK_KHR_shader_clock", None, "shaderSubgroupClock shaderDeviceClock"),
-    FeatureStruct(
-        1000336000,
-        "VK_KHR_workgroup_memory_explicit_layout",
-        None,
-        "workgroupMemoryExplicitLayout workgroupMemoryExplicitLayoutScalarBlockLayout "
-        "workgroupMemoryExplicitLayout8BitAccess workgroupMemoryExplicitLayout16BitAccess",
-    ),
-    FeatureStruct(
-        1000323000,
-        "VK_KHR_shader_subgroup_uniform_control_flow",
-        None,
-        "shaderSubgroupUniformControlFlow",
-    ),
-    FeatureStruct(
-        1000434000, "VK_KHR_shader_maximal_reconvergence", None, "shaderMaximalReconvergence"
-    ),
-    FeatureStruct(
-        1000141000,
-        "VK_KHR_shader_bfloat16",
-        None,
-        "shaderBFloat16Type shaderBFloat16DotProduct shaderBFloat16CooperativeMatrix",
-    ),
-    FeatureStruct(
-        1000506000,
-        "VK_KHR_cooperative_matrix",
-        None,
-        "cooperativeMatrix cooperativeMatrixRobustBufferAccess",
-    ),
-    FeatureStruct(
-        1000593000,
-        "VK_NV_cooperative_matrix2",
-        None,
-        "cooperativeMatrixWorkgroupScope cooperativeMatrixFlexibleDimensions "
-        "cooperativeMatrixReductions cooperativeMatrixConversions "
-        "cooperativeMatrixPerElementOperations cooperativeMatrixTensorAddressing "
-        "cooperativeMatrixBlockLoads",
-    ),
-    FeatureStruct(1000154000, "VK_NV_shader_sm_builtins", None, "shaderSMBuiltins"),
-)
+class Structure(NamedTuple):
+    """A structure of features or properties. Versions are the minor numbers of Vulkan 1."""
 
-# Extensions without a feature structure that a shader may need.
-PLAIN_EXTENSIONS = (
-    "VK_KHR_shader_float_controls",
-    "VK_KHR_shader_non_semantic_info",
-    "VK_KHR_spirv_1_4",
+    type: int
+    members: str
+    core: int | None = None
+    extensions: Sequence[str] = ()
+    merged: int | None = None  # from this version on, VkPhysicalDeviceVulkan1xFeatures replaces it
+    flags: str = ""  # the properties that are true or false
+
+    def exists(self, version: int, extensions: Collection[str]) -> bool:
+        if _is_since(self.merged, version):
+            return False
+        return _is_since(self.core, version) or any(e in extensions for e in self.extensions)
+
+
+class Extension(NamedTuple):
+    name: str
+    core: int | None = None
+    spirv: bool = False  # a capability or an extension of SPIR-V depends on it
+    needs: Sequence[str] = ()
+
+
+_REGISTRY = json.loads(Path(__file__).with_name("registry.json").read_bytes())
+_FEATURES = [Structure(**row) for row in _REGISTRY["feature_structures"]]
+_PROPERTIES = [Structure(**row) for row in _REGISTRY["property_structures"]]
+_EXTENSIONS = {row["name"]: Extension(**row) for row in _REGISTRY["extensions"]}
+
+# gcrun turns on every extension that SPIR-V depends on, with its features, and these too.
+_ALSO_WANTED = {
+    "VK_EXT_scalar_block_layout",
+    "VK_EXT_subgroup_size_control",
+    "VK_KHR_maintenance4",  # a local size from specialization constants
+    "VK_KHR_maintenance9",  # bit operations on types of any width
+    "VK_KHR_pipeline_executable_properties",
     "VK_KHR_portability_subset",
+    "VK_KHR_shader_subgroup_extended_types",
+    "VK_KHR_spirv_1_4",
+    "VK_KHR_uniform_buffer_standard_layout",
+    "VK_KHR_zero_initialize_workgroup_memory",
+}
+# These serve other kinds of pipeline or descriptor, and slow the driver or exclude each other.
+_UNWANTED_EXTENSIONS = re.compile(
+    r"_ray_|acceleration|micromap|enqueue|data_graph|tensors|descriptor_heap|EXT_buffer_device"
+    r"|fragment|mesh|shading|view|raster|depth|stencil|sample_mask|tile|culling|geometry"
+    r"|transform_feedback|vertex"
 )
-
+_UNWANTED_FEATURES = re.compile(r"CaptureReplay|MultiDevice|descriptorBinding")
 # Bounds checks would slow every shader on a GPU, and so falsify what users measure. A software
 # driver keeps them: there a stray access would hit the memory of the process itself.
 # The validation layer reports stray accesses only where they are off.
-ROBUSTNESS = frozenset({"robustBufferAccess", "cooperativeMatrixRobustBufferAccess"})
+_ROBUSTNESS = re.compile(r"[rR]obust(Buffer|Image)Access")
 
-# The bits of VkSubgroupFeatureFlags, lowest first, named as features.
-SUBGROUP_OPERATIONS = (
-    "subgroupBasic",
-    "subgroupVote",
-    "subgroupArithmetic",
-    "subgroupBallot",
-    "subgroupShuffle",
-    "subgroupShuffleRelative",
-    "subgroupClustered",
-    "subgroupQuad",
-)
+
+def _is_since(first: int | None, version: int) -> bool:
+    return first is not None and version >= first
+
+
+def core_extensions(version: int) -> set[str]:
+    """The extensions that have become part of Vulkan by a minor version."""
+    return {each.name for each in _EXTENSIONS.values() if _is_since(each.core, version)}
+
+
+def _members(extensions: Collection[str]) -> set[str]:
+    chosen = (s for s in _FEATURES if any(name in extensions for name in s.extensions))
+    return {name for structure in chosen for name in structure.members.split()}
+
+
+def _with_needs(names: Iterable[str]) -> set[str]:
+    names = set(names)
+    needs = {need for name in names & _EXTENSIONS.keys() for need in _EXTENSIONS[name].needs}
+    return names if needs <= names else _with_needs(names | needs)
+
+
+class Features:
+    """Of one physical device. `names` is what `DeviceInfo.features` holds."""
+
+    def __init__(
+        self,
+        instance: _native.Instance,
+        position: int,
+        version: int,
+        extensions: frozenset[str],
+        robust: bool,
+    ) -> None:
+        structures = [s for s in _FEATURES if s.exists(version, extensions)]
+        blank = [(s.type, [False] * len(s.members.split())) for s in structures]
+        answers = [flags for _, flags in instance.features(position, blank)]
+
+        wanted = _ALSO_WANTED | {
+            name
+            for name, each in _EXTENSIONS.items()
+            if each.spirv and not _UNWANTED_EXTENSIONS.search(name)
+        }
+        core = core_extensions(version)
+        self.enabled_extensions = sorted((_with_needs(wanted & extensions) & extensions) - core)
+        allowed = {
+            name
+            for name in (*_members(wanted), *_FEATURES[0].members.split())
+            if not _UNWANTED_FEATURES.search(name) and (robust or not _ROBUSTNESS.search(name))
+        } | {"subgroupBroadcastDynamicId"}
+
+        offered: set[str] = set()
+        self.enabled: _native.FeatureFlags = []
+        for structure, flags in zip(structures, answers, strict=True):
+            members = dict(zip(structure.members.split(), flags, strict=True))
+            if "VK_NV_cooperative_matrix" not in structure.extensions:  # it has the names of KHR's
+                offered.update(name for name, flag in members.items() if flag)
+            if structure.exists(version, self.enabled_extensions):
+                on = [flag and name in allowed for name, flag in members.items()]
+                self.enabled.append((structure.type, on))
+
+        self.properties: dict[str, int] = {}
+        for structure in _PROPERTIES:
+            if structure.exists(version, extensions):
+                names = structure.members.split()
+                values = instance.properties(position, structure.type, len(names))
+                self.properties.update(zip(names, values, strict=True))
+                offered.update(name for name in structure.flags.split() if self.properties[name])
+        operations = self.properties["supportedOperations"]
+        offered.update(name for name, bit in _REGISTRY["subgroup_operations"] if operations & bit)
+
+        # An extension in the core is still optional if all of its features are.
+        for name in core - extensions:
+            if not (own := _members([name])) or own & offered:
+                offered.add(name)
+        # Naming a bounds check that is off would promise results that shaders do not get.
+        off = {name for name in offered - allowed if _ROBUSTNESS.search(name)}
+        self.names = frozenset((offered | extensions) - off)

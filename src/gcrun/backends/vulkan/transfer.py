@@ -19,9 +19,17 @@ _PARALLEL_BYTES = 2 << 20
 _THREADS = min(8, os.cpu_count() or 1)
 
 
-def mapped(buffer: _native.Buffer, offset: int, size: int) -> Array:
-    """A view of host-visible memory. It must not outlast the call that takes it."""
-    return np.frombuffer(buffer.mapped(), np.uint8, size, offset)
+def read_mapped(buffer: _native.Buffer, offset: int, out: Array) -> None:
+    """Copy out of host-visible memory that the device is done with."""
+    buffer.invalidate(offset, out.size)
+    host_copy(out, np.frombuffer(buffer.mapped(), np.uint8, out.size, offset))
+
+
+def write_mapped(buffer: _native.Buffer, offset: int, data: Array) -> None:
+    """Copy into host-visible memory that the device is done with."""
+    buffer.invalidate(offset, data.size)  # a flush writes whole cache lines, neighbours included
+    host_copy(np.frombuffer(buffer.mapped(), np.uint8, data.size, offset), data)
+    buffer.flush(offset, data.size)
 
 
 @functools.cache
@@ -61,7 +69,7 @@ class Staging:
             chunk = data[start : start + CHUNK_BYTES]
             slot = self._take()
             self._wait(slot)
-            host_copy(mapped(self._buffers[slot], 0, chunk.size), chunk)
+            write_mapped(self._buffers[slot], 0, chunk)
             target = (buffer, offset + start, chunk.size)
             self._submit(slot, _native.Copy((self._buffers[slot], 0, chunk.size), target))
 
@@ -91,4 +99,4 @@ class Staging:
 
     def _receive(self, slot: int, chunk: Array) -> None:
         self._wait(slot)
-        host_copy(chunk, mapped(self._buffers[slot], 0, chunk.size))
+        read_mapped(self._buffers[slot], 0, chunk)

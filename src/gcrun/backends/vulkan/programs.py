@@ -1,0 +1,110 @@
+"""Building pipelines, through the cache on disk, and asking the driver about them."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gcrun.backends import disk_cache
+from gcrun.backends.info import DeviceInfo
+from gcrun.backends.statistics import Statistics
+from gcrun.backends.vulkan import _native
+from gcrun.backends.vulkan.adapter import Adapter
+from gcrun.core.sizes import round_up
+from gcrun.shader.features import required_features
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
+
+_CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
+_SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)
+
+
+class Description(NamedTuple):
+    """All that a pipeline is built from, in the order that `_native.Program` takes it."""
+
+    spirv: bytes
+    entry_point: str
+    uniform_and_writable: list[tuple[bool, bool]]
+    push_bytes: int
+    constants: dict[int, bytes]
+    required_subgroup_size: int  # 0: the driver's choice
+    full_subgroups: bool
+
+
+class Program(_native.Program):
+    description: Description
+    has_uniforms: bool
+    known_statistics: Statistics | None = None
+
+
+class Programs:
+    def __init__(self, adapter: Adapter, context: _native.Context, info: DeviceInfo) -> None:
+        self._controls_subgroup_size = adapter.controls_subgroup_size
+        self._identity = adapter.compiler_identity
+        self._context = context
+        self._info = info
+
+    def build(
+        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+    ) -> Program:
+        description = self._describe(shader, constants, subgroup_size)
+        key = self._key("pipeline", description)
+        cached = disk_cache.load(key)
+        program = Program(self._context, *description, cached, False)
+        # A driver adds to the data if it could not use what it was given.
+        if len(data := program.cache_data()) > max(len(cached), _CACHE_HEADER_BYTES):
+            disk_cache.store(key, data)
+        program.description = description
+        program.has_uniforms = any(slot.kind == "uniform" for slot in shader.interface.slots)
+        return program
+
+    def statistics(self, program: Program) -> Statistics:
+        """From a second build, since a driver need not cache a pipeline that keeps statistics."""
+        if "pipelineExecutableInfo" not in self._info.features:
+            return {}
+        if program.known_statistics is None:
+            key = self._key("statistics", program.description)
+            if not (text := disk_cache.load(key)):
+                examined = _native.Program(self._context, *program.description, b"", True)
+                disk_cache.store(key, text := json.dumps(examined.statistics()).encode())
+            program.known_statistics = json.loads(text)
+        return program.known_statistics
+
+    def _key(self, kind: str, description: Description) -> bytes:
+        return repr((kind, self._identity, description[1:])).encode() + description.spirv
+
+    def _describe(
+        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+    ) -> Description:
+        interface = shader.interface
+        values = {}
+        for name, value in constants.items():
+            constant = interface.constants[name]
+            dtype = np.uint32 if constant.dtype.kind == "b" else constant.dtype
+            values[constant.id] = np.array(value, dtype).tobytes()
+        local_size = interface.local_size(constants)
+        size = subgroup_size or self._pinned_subgroup_size(shader, math.prod(local_size))
+        return Description(
+            shader.flat_spirv,
+            interface.entry_point,
+            [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
+            round_up(interface.push.size, 4) if interface.push else 0,
+            values,
+            size if self._controls_subgroup_size else 0,
+            size > 0 and "computeFullSubgroups" in self._info.features and not local_size[0] % size,
+        )
+
+    def _pinned_subgroup_size(self, shader: Shader, invocations: int) -> int:
+        """From SPIR-V 1.6 on a driver may choose any size, so ask for the one that `info` gives."""
+        info = self._info
+        if shader.module.version < (1, 6) or len(info.subgroup_sizes) < 2:
+            return 0
+        needs = (name for names in required_features(shader.interface) for name in names)
+        fits = invocations <= info.subgroup_size * info.limits.max_workgroup_subgroups
+        return info.subgroup_size if fits and any(map(_SEES_SUBGROUPS.search, needs)) else 0
