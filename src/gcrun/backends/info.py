@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gcrun.core.dtypes import DataType
+
+if TYPE_CHECKING:
+    from gcrun.shader.compiler import Shader
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]
 # A Vulkan property that is listed among the features. Without it a driver emulates the instruction.
@@ -41,7 +45,10 @@ class MatrixTile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DeviceInfo:
-    """`features` holds Vulkan's feature names (shaderFloat16) and the API's extension names."""
+    """`features` holds Vulkan's feature names (shaderFloat16) and the API's extension names.
+
+    They are all that the driver offers or has in its core, but for bounds checks that are off.
+    """
 
     backend: str
     index: int
@@ -55,7 +62,7 @@ class DeviceInfo:
     spirv_target: str  # the newest glslang --target-env that the device takes
     memory_bytes: int = 0  # 0: unknown
     compute_units: int = 0  # 0: unknown
-    subgroup_size: int = 0  # 0: no subgroup operations
+    subgroup_size: int = 0  # 0: unknown, as on GLES
     subgroup_sizes: tuple[int, ...] = ()  # those that a kernel may ask for
     matrix_tiles: tuple[MatrixTile, ...] = ()
     has_timer: bool = False
@@ -68,6 +75,9 @@ class DeviceInfo:
     @property
     def is_gpu(self) -> bool:
         return self.kind != "cpu"
+
+    def check_profile(self, shader: Shader, constants: Mapping[str, bool | int | float]) -> None:
+        """Where the device is held to a profile, refuse what its limits and features cannot say."""
 
     def __str__(self) -> str:
         return f"{self.id} {self.name} ({self.driver})"
