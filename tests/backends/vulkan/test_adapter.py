@@ -79,6 +79,13 @@ def test_the_subgroup_sizes_are_those_that_a_kernel_can_count_on(vulkan, low, st
     assert adapter.controls_subgroup_size == bool(stages)
 
 
+@pytest.mark.parametrize(("bits", "works"), [(256, True), (512, False)])
+def test_lavapipe_has_no_matrices_at_widths_where_they_crash(vulkan, bits, works):
+    name = f"llvmpipe (LLVM 23.1.1, {bits} bits)"
+    info = Adapter(Driver(vulkan, extensions=EVERY_EXTENSION, deviceName=name), 0).info(0)
+    assert ("cooperativeMatrix" in info.features) == works
+
+
 def test_a_driver_that_only_compiles_has_no_memory(vulkan):
     assert Adapter(Driver(vulkan, memoryTypes=[]), 0).info(0).memory_bytes == 0
 

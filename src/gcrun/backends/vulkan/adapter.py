@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+import re
 from typing import Any
 
 from gcrun.backends.info import DeviceInfo, DeviceKind, Limits, MatrixTile
@@ -72,7 +73,10 @@ class Adapter:
         self.timestamp_bits: int = queues[computing[0]][1]
         self.tick_seconds: float = self._facts["timestampPeriod"] * 1e-9
         robust = self.kind == "cpu" and not watched
-        self._features = Features(instance, position, self.api_version[1], self.extensions, robust)
+        # Lavapipe offers cooperative matrices at 16 lanes too, where they crash the process.
+        is_wide = re.search(r"llvmpipe .*\b(512|1024) bits", self._facts["deviceName"])
+        working = self.extensions - {"VK_KHR_cooperative_matrix"} if is_wide else self.extensions
+        self._features = Features(instance, position, self.api_version[1], working, robust)
         self._facts |= self._features.properties
         heaps = [
             size for kind, size in self._facts["memoryTypes"] if kind & MemoryFlag.DEVICE_LOCAL
