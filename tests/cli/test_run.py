@@ -68,6 +68,45 @@ def test_an_element_may_be_within_any_of_the_three_tolerances(gcrun):
     gcrun(f"{line} --ulp 2 --atol 2e-9")
 
 
+def test_a_pass_shows_its_errors_and_warns_if_zeros_would_pass(gcrun):
+    line = "run saxpy.comp -DWG=64 x=1.0000002,2 y=zeros:2 alpha=1 n=2 -g 1 --expect y=1,2"
+    assert "absolute 2.38e-07, relative 2.38e-07, 2 ULP" in gcrun(f"{line} --ulp 2 --json r.json")
+    (comparison,) = json.loads(Path("r.json").read_text())["results"][0]["comparisons"]
+    assert comparison["largest_errors"] == {"absolute": 2**-22, "relative": 2**-22, "ulp": 2}
+    assert "warning: y: a result of all zeros" in gcrun(f"{line} --atol 2")
+    gcrun(f"{line} --ulp 2 --expect y=1,0 --expect y=1,2 --json r.json", 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "expected"),
+    [
+        ("uint", 4_000_000_100, 4_000_000_000),
+        ("int64_t", 2**62 + 2, 2**62),
+        ("double", 1e9, 1e9 + 2),
+    ],
+)
+def test_tolerances_keep_the_precision_of_the_data(gcrun, kind, value, expected):
+    Path("s.comp").write_text(
+        "#version 450\n#extension GL_ARB_gpu_shader_int64: require\n"
+        f"layout(binding = 0) buffer B {{ {kind} v; }};\nvoid main() {{ v += 1; }}"
+    )
+    line = f"run s.comp v={value - 1} -g 1 --device vulkan --expect v={expected}"
+    gcrun(f"{line} --atol 1 --rtol 1e-20 --ulp 1", 1)
+    gcrun(f"{line} --atol 100")
+
+
+def test_expectations_that_are_empty_or_transposed(gcrun):
+    np.savez("none.npz")
+    np.save("t.npy", 2 * X.reshape(20, 5).T)
+    np.save("rows.npy", np.zeros((20, 5), np.float32))
+    for word, y in (("none.npz", 100), ("y=none.npz", 100), ("y=[]", 0), ("y=zeros:0", 0)):
+        line = f"{SAXPY} n=0 x=x.npy y=zeros:{y} -g 2 --expect {word}"
+        assert "nothing would be compared" in gcrun(line, 2)
+    line = f"{SAXPY} x=x.npy -g 2 --expect y=t.npy"
+    assert "is transposed" in gcrun(f"{line} y=zeros:100", 1)
+    assert "is transposed" in gcrun(f"{line} y=rows.npy", 2)
+
+
 def test_literals_and_fills(gcrun):
     assert "[21. 41.]" in gcrun("run saxpy.comp -DWG=64 x=10,20 y=ones:2 alpha=2.0f n=0x2 -g 1")
     gcrun("run saxpy.comp -DWG=64 x=arange:2 'y=[5, 5]' alpha=-1 n=2 -g 1x1 --expect y=5,4")

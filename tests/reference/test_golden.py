@@ -5,7 +5,7 @@ import pytest
 
 from gcrun import reference
 from gcrun.testing import gemm_tolerance, validate
-from gcrun.testing.golden import golden_cases
+from gcrun.testing.data.golden import golden_cases
 
 BINARY = {"min": "minimum", "max": "maximum"} | {
     name: name for name in ("add", "sub", "mul", "div", "squared_diff", "pow", "prelu")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ from gcrun.cli.launching import (
     parse_defines,
     tolerance,
 )
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, GCWarning
 
 FORMAT_VERSION = 1
 _STATUSES = {"error": 2, "fail": 1, "unsupported": 3}  # the gravest first
@@ -74,7 +75,7 @@ def command(
     from gcrun.cli import run_scripts, run_shader
     from gcrun.runtime.choice import device as open_device
     from gcrun.testing import checks
-    from gcrun.testing.script import SUFFIXES
+    from gcrun.testing.scripts import SUFFIXES
 
     is_script = [word.lower().endswith(SUFFIXES) for word in words]
     if is_script[0]:
@@ -84,6 +85,8 @@ def command(
             raise GCError(
                 f"{words[is_script.index(False)]!r} is not a script ({', '.join(SUFFIXES)})"
             )
+    if (rtol or atol or ulp) and not expect:
+        warnings.warn("nothing is compared without --expect", GCWarning, stacklevel=1)
     if skip_check and not check:
         raise GCError("--skip-check needs --check")
     watch = functools.partial(

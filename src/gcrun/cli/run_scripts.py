@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from gcrun.cli.run_result import Result, Watch
+from gcrun.cli.run_result import FileResult, Watch
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.choice import device as open_device
 from gcrun.runtime.device import Device
-from gcrun.testing.script import run_script
+from gcrun.testing.scripts import run_script
 
 
 def run(
     paths: Sequence[str], device: Device, tokens: Mapping[str, str], watch: Watch
-) -> list[Result]:
+) -> list[FileResult]:
     results = []
     for path in paths:
-        result = Result(path)
+        result = FileResult(path)
         try:
             with watch() as result.checks:
                 # By its name, so that a device that one script loses is opened again for the next.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ import numpy as np
 
 from gcrun.cli import array_files
 from gcrun.cli.launching import is_output, parse_arguments, parse_groups, split_named
-from gcrun.cli.run_result import Result, Watch
+from gcrun.cli.run_result import FileResult, Watch
 from gcrun.core.dtypes import Array
-from gcrun.core.errors import GCError, did_you_mean
+from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.testing.arrays import named_leaves
@@ -35,8 +36,8 @@ class Wanted(NamedTuple):
     tolerance: Tolerance
 
 
-def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
-    result = Result(str(launch.shader))
+def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> FileResult:
+    result = FileResult(str(launch.shader))
     try:
         with watch() as result.checks:
             kernel = Kernel(
@@ -49,7 +50,7 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
             kernel._variant(arguments).fillers(tuple(arguments))  # names what is missing
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
             files = [_destination(word, outputs) for word in wanted.files]
-            pairs = _pairs(outputs, parse_arguments(kernel, wanted.expected))
+            pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]
             kernel[parse_groups(kernel, arguments, launch.groups, launch.invocations)](**arguments)
     except AssertionError as error:
         result.verdict, result.message = "fail", str(error)
@@ -61,10 +62,17 @@ def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> Result:
         array_files.save(path, content)
         print(f"wrote {path}")
     for name, actual, expected in pairs:
-        report = compare(actual, expected, wanted.tolerance)
+        try:
+            report = compare(actual, expected, wanted.tolerance)
+        except GCError as error:
+            raise GCError(f"{name}: {error}") from None
+        result.comparisons.append((name, report))
         if not report.passed:
             result.verdict = "fail"
-            result.message = f"{result.message}\n{name}: {report}".strip()
+        elif doubt := report._doubt():
+            warnings.warn(f"{name}: {doubt}", GCWarning, stacklevel=1)
+    failures = [f"{name}: {report}" for name, report in result.comparisons if not report.passed]
+    result.message = "\n".join(failures)
     return result.conclude()
 
 
@@ -98,18 +106,21 @@ def _destination(word: str, outputs: Mapping[str, Any]) -> tuple[Path, Array | d
     return Path(text), values[0]
 
 
-def _pairs(
-    outputs: Mapping[str, Any], expected: Mapping[str, Any]
-) -> list[tuple[str, Array, Array]]:
+def _pairs(kernel: Kernel, outputs: Mapping[str, Any], word: str) -> list[tuple[str, Array, Array]]:
+    """What one --expect compares: a name, a view of the output, and what that must hold."""
     actual = dict(named_leaves(outputs))
     pairs = []
-    for name, array in named_leaves(expected):
+    for name, array in named_leaves(parse_arguments(kernel, [word])):
         if name not in actual:
             raise _no_output(name, actual)
         target = actual[name]
-        if array.shape != target.shape and (
-            array.size != target.size or min(array.ndim, target.ndim) > 1
-        ):
+        if array.size == target.size and min(array.ndim, target.ndim) <= 1:
+            shape = max(target.shape, array.shape, key=len)  # rows make for a better report
+            target, array = target.reshape(shape), array.reshape(shape)
+        transposed = target.ndim > 1 and array.shape == target.mT.shape  # `compare` looks into it
+        if array.shape != target.shape and not transposed:
             raise GCError(f"{name} has the shape {target.shape}, but {array.shape} is expected")
-        pairs.append((name, target, array.reshape(target.shape)))
+        pairs.append((name, target, array))
+    if not any(array.size for _, _, array in pairs):
+        raise GCError(f"--expect {word} holds no values, so nothing would be compared")
     return pairs

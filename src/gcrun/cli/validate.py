@@ -20,7 +20,7 @@ from gcrun.testing.modes import is_selected
 
 if TYPE_CHECKING:
     from gcrun.testing.conformance.case import Case
-    from gcrun.testing.conformance.results import Result
+    from gcrun.testing.conformance.results import CaseResult
 
 _FAILURES_SHOWN = 20
 
@@ -64,7 +64,7 @@ def command(
     notes: dict[str, None] = {}
     around = _surroundings(checked, profile, notes)
     output.print(f"{info}: {len(cases)} cases, mode {mode}, seed {seed}", soft_wrap=True)
-    results: list[Result] = []
+    results: list[CaseResult] = []
     failures = 0
     with progress() as bar:
         task = bar.add_task("", total=len(cases))
@@ -128,7 +128,7 @@ def _surroundings(
         return around
 
 
-def _summary(results: Sequence[Result]) -> Table:
+def _summary(results: Sequence[CaseResult]) -> Table:
     table = plain_table("family", ">passed", ">failed", ">seconds")
     for family in dict.fromkeys(result.family for result in results):
         own = [result for result in results if result.family == family]

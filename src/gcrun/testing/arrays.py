@@ -25,6 +25,10 @@ def numeric(value: object, what: str) -> Array:
         raise GCError(f"{what} holds structs; pass one field at a time, as in array[{field!r}]")
     if array.dtype.kind not in "fiub":
         raise GCError(f"{what} must hold real numbers, not {array.dtype}")
+    listed = isinstance(value, list | tuple) and array.dtype == np.float64
+    if listed and (np.abs(array) >= 2**53).any():  # NumPy may have rounded integers among them
+        exact = np.array(value, np.longdouble)
+        return exact if ((exact != array) & np.isfinite(array)).any() else array
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 
 

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 from gcrun.core.documents import check_version, parse_json, read_bytes
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.resources import DATASETS
+from gcrun.testing.data.spreadsheet import Cell, Record, cell_value, column_name, decode, read_table
 from gcrun.testing.dataset import Dataset, _row, check_mode
-from gcrun.testing.spreadsheet import Cell, Record, cell_value, column_name, decode, read_table
 
 VERSION = 1
 Converter: TypeAlias = Callable[[Any], object]

@@ -158,8 +158,8 @@ def gc_rng(request: pytest.FixtureRequest, gc_seed: int) -> np.random.Generator:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not (parent.config.getoption("gc_scripts") or parent.config.getini("gc_scripts")):
         return None
-    from gcrun.testing.script import SUFFIXES
-    from gcrun.testing.script_items import ScriptFile
+    from gcrun.testing.scripts import SUFFIXES
+    from gcrun.testing.scripts.pytest_items import ScriptFile
 
     if file_path.suffix.lower() not in SUFFIXES:
         return None
@@ -236,7 +236,7 @@ def pytest_runtest_makereport(
     if _uses_gcrun(item):
         lines.append(f"seed: --gc-seed={item.config.stash[_SEED]}")
     if report.failed and call.excinfo and (folder := item.config.getoption("gc_save")):
-        from gcrun.testing.artifacts import save_failure
+        from gcrun.testing.validation.artifacts import save_failure
 
         root = item.config.invocation_params.dir / folder
         lines += save_failure(call.excinfo.value, root, item.nodeid)

@@ -37,8 +37,13 @@ class Tolerance(abc.ABC):
 
     def _matches(self, target: Array, reference: Array, index: Index) -> Array:
         target, reference = self._converted(target, reference)
-        rounded = reference.astype(target.dtype) if target.dtype.kind == "f" else reference
-        same: Array = (target == rounded) | (np.isnan(target) & np.isnan(reference))
+        if target.dtype.kind == "f":
+            rounded = reference.astype(target.dtype, copy=False)
+            same: Array = (target == rounded) | (np.isnan(target) & np.isnan(reference))
+        elif reference.dtype.kind == "f":  # == would round a 64-bit integer to a float
+            same = distance(target, reference) == 0
+        else:
+            same = target == reference
         if not same.all():
             finite = np.isfinite(target) & np.isfinite(reference)
             same |= finite & self._within(target, reference, index)
@@ -47,9 +52,31 @@ class Tolerance(abc.ABC):
 
 def distance(target: Array, reference: Array) -> Array:
     """|target - reference| in a float type that holds both exactly."""
-    long = any(side.dtype.kind != "f" and side.itemsize == 8 for side in (target, reference))
+    long = any(side.itemsize > (8 if side.dtype.kind == "f" else 4) for side in (target, reference))
     difference: Array = np.subtract(target, reference, dtype=np.longdouble if long else np.float64)
     return np.abs(difference, out=difference)
+
+
+def steps_between(target: Array, reference: Array) -> Array:
+    """The distance in units in the last place. Floats must be finite, and of one type."""
+    if target.dtype.kind != "f":
+        return distance(target, reference)
+    if target.itemsize > 8:  # no integer type can number its values
+        return np.asarray(distance(target, reference) / np.spacing(np.abs(reference)))
+    return distance(_ranks(target), _ranks(reference))
+
+
+def _ranks(values: Array) -> Array:
+    """Integers in the order of the floats, one apart for neighbours, with both zeros at 0."""
+    bits = np.abs(values).view(f"i{values.itemsize}")
+    return np.where(np.signbit(values), -bits, bits)
+
+
+def _rounded(limit: float, dtype: np.dtype[Any]) -> np.floating[Any]:
+    """A limit in the float type of the data, as ACL has it, unless it would overflow there."""
+    fits = dtype.kind == "f" and limit <= float(np.finfo(dtype).max)
+    rounded: np.floating[Any] = (dtype.type if fits else np.float64)(limit)
+    return rounded
 
 
 def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -78,7 +105,9 @@ class _Typed(Tolerance):
 
     def _converted(self, target: Array, reference: Array) -> tuple[Array, Array]:
         if self._type is not None and self._type.is_float:
-            target = target.astype(self._type.dtype, copy=False)
+            narrowed = target.astype(self._type.dtype, copy=False)
+            if not (np.isinf(narrowed) & np.isfinite(target)).any():  # such values would all match
+                target = narrowed
         return super()._converted(target, reference)
 
     def __repr__(self) -> str:
@@ -98,8 +127,9 @@ class AbsoluteTolerance(_Typed):
     def _within(self, target: Array, reference: Array, index: Index) -> Array:
         if target.dtype.kind != "f":
             return distance(target, reference) <= (self.value or 0)
-        limit = np.finfo(target.dtype).eps if self.value is None else self.value
-        within: Array = np.abs(target - reference) <= target.dtype.type(limit)
+        value = float(np.finfo(target.dtype).eps) if self.value is None else self.value
+        limit = _rounded(value, target.dtype)
+        within: Array = np.abs(np.subtract(target, reference, dtype=limit.dtype)) <= limit
         return within
 
 
@@ -120,12 +150,12 @@ class RelativeTolerance(_Typed):
         self._floor = None if floor is None else non_negative(floor, "floor")
 
     def _within(self, target: Array, reference: Array, index: Index) -> Array:
-        rounded = target.dtype.type if target.dtype.kind == "f" else np.float64
-        floors = (0.01, 0.01 if rounded is np.float16 else 1e-5)
-        at_zero, elsewhere = floors if self._floor is None else (self._floor, self._floor)
+        floors = (0.01, 0.01 if target.dtype.type is np.float16 else 1e-5)
+        limits = (self.value, *(floors if self._floor is None else (self._floor, self._floor)))
+        share, at_zero, elsewhere = (_rounded(limit, target.dtype) for limit in limits)
         error = distance(target, reference)
-        near = error <= np.where(reference == 0, rounded(at_zero), rounded(elsewhere))
-        within: Array = near | (error / np.abs(reference, dtype=np.float64) <= rounded(self.value))
+        near = error <= np.where(reference == 0, at_zero, elsewhere)
+        within: Array = near | (error / np.abs(reference, dtype=error.dtype) <= share)
         return within
 
 
@@ -136,18 +166,10 @@ class ULPTolerance(Tolerance):
         self.value = non_negative(value, "a tolerance")
 
     def _within(self, target: Array, reference: Array, index: Index) -> Array:
-        if target.dtype.kind == "f":
-            target, reference = _ranks(target), _ranks(reference)
-        return distance(target, reference) <= self.value
+        return steps_between(target, reference) <= self.value
 
     def __repr__(self) -> str:
         return f"ULPTolerance({self.value:g})"
-
-
-def _ranks(values: Array) -> Array:
-    """Integers in the order of the floats, one apart for neighbours, with both zeros at 0."""
-    bits = np.abs(values).view(f"i{values.itemsize}")
-    return np.where(np.signbit(values), -bits, bits)
 
 
 class WrapTolerance(Tolerance):

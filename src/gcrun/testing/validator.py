@@ -1,23 +1,23 @@
-"""Comparing a result with its reference, a block at a time so that it takes little memory."""
+"""`compare` and `validate`: is a result close enough to its reference?"""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-import math
 import numbers
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.testing.arrays import Index, blocks, numeric
-from gcrun.testing.report import Report, ShapeError, ValidationError
+from gcrun.testing.arrays import Index, numeric
 from gcrun.testing.tolerances import AbsoluteTolerance, Tolerance, WrapTolerance, non_negative
-
-_SCRATCH_PER_ELEMENT = 64  # bytes, at most, that a rule needs while it judges a block
+from gcrun.testing.validation.comparison import Comparison
+from gcrun.testing.validation.report import ComparisonError, Report, ValidationError
 
 
 def compare(
@@ -46,29 +46,34 @@ def compare(
         )
     if non_negative(tolerance_number, "tolerance_number") > 1:
         raise GCError(f"tolerance_number is a fraction from 0 to 1, not {tolerance_number}")
-    fallback = AbsoluteTolerance(
-        non_negative(absolute_fallback, "absolute_fallback"), data_type="f32"
-    )
-    got = np.atleast_1d(numeric(target, "the target"))
-    expected = _shaped_like(got, reference, "the reference")
-    wanted = None if mask is None else _shaped_like(got, mask, "the mask")
+    fraction = tolerance_number
+    if isinstance(fraction, np.floating):
+        fraction = float(str(fraction))  # np.float32(0.02) is a little less than 0.02
+    got, rules = np.atleast_1d(numeric(target, "the target")), [rule]
+    if non_negative(absolute_fallback, "absolute_fallback"):
+        wider = "f32" if got.dtype.type is np.float16 else None  # as in ACL
+        rules.append(AbsoluteTolerance(absolute_fallback, data_type=wider))
+    expected = numeric(reference, "the reference")
+    if got.ndim > 1 and got.shape != expected.shape == got.mT.shape and got.size:
+        right = False
+        with contextlib.suppress(GCError):  # a bound may have either shape
+            flipped = Comparison(got.mT, expected, rules, _whole(expected.shape), None, fraction)
+            right = np.count_nonzero(flipped.mismatches()) <= flipped.allowed
+        raise ComparisonError(
+            f"the target has the shape {got.shape} but the reference has {expected.shape}"
+            + (": the result is transposed" if right else "")
+        )
+    is_number = isinstance(reference, numbers.Real)
+    expected = _shaped_like(got, reference if is_number else expected, "the reference")
+    picked = None if mask is None else _shaped_like(got, mask, "the mask")
     region = _region(target, got.shape, valid_region)
-    fitted = rule._for_shape(got.shape)
-
-    mismatches = np.zeros(got.shape, bool)
-    extents = tuple(part.stop - part.start for part in region)
-    limit = min(2**16, max(2**10, got.nbytes // (2 * _SCRATCH_PER_ELEMENT)))
-    with np.errstate(all="ignore"):
-        for block in blocks(extents, limit):
-            index = tuple(map(_within_region, block, region))
-            matches = fitted._matches(got[index], expected[index], index)
-            if absolute_fallback and not matches.all():
-                near = fallback._converted(got[index], expected[index])
-                matches |= fallback._within(*near, index)
-            mismatches[index] = ~matches if wanted is None else ~matches & (wanted[index] != 0)
-    compared = math.prod(extents)
-    allowed = math.floor(np.float32(tolerance_number) * np.float32(compared))
-    return Report(got, expected, mismatches, repr(rule), compared, allowed, limit)
+    if got.size and not got[region].size:
+        raise ComparisonError("nothing would be compared: the valid region is empty")
+    if got.size and picked is not None and not picked[region].any():
+        raise ComparisonError("nothing would be compared: the mask leaves out every element")
+    if is_number and not got.size:
+        raise ComparisonError(f"nothing would be compared: the target has the shape {got.shape}")
+    return Report(Comparison(got, expected, rules, region, picked, fraction), rule)
 
 
 def validate(
@@ -85,6 +90,8 @@ def validate(
 ) -> Report:
     """`compare`, but a failure raises ValidationError, which is an AssertionError.
 
+    A pass that proves little, because zeros would have passed too, gives a GCWarning.
+
     With `save`, a failure also writes both results and `inputs` to that path plus ".npz", and a
     heat map of the errors to that path plus ".png".
     """
@@ -99,11 +106,13 @@ def validate(
         mask=mask,
     )
     if report.passed:
+        if doubt := report._doubt():
+            warnings.warn(doubt, GCWarning, stacklevel=2)
         return report
     error = ValidationError(str(report))
     error.report, error._inputs = report, inputs
     if save is not None:
-        from gcrun.testing.artifacts import save_and_describe
+        from gcrun.testing.validation.artifacts import save_and_describe
 
         error.args = (f"{report}\n{save_and_describe(report, save, inputs)}",)
     raise error
@@ -129,7 +138,9 @@ def _shaped_like(target: Array, value: object, what: str) -> Array:
     if isinstance(value, numbers.Real):
         return np.broadcast_to(array, target.shape)
     if _trimmed(array.shape) != _trimmed(target.shape):
-        raise ShapeError(f"the target has the shape {target.shape} but {what} has {array.shape}")
+        raise ComparisonError(
+            f"the target has the shape {target.shape} but {what} has {array.shape}"
+        )
     return array.reshape(target.shape)
 
 
@@ -144,11 +155,11 @@ def _region(
     if region is None and isinstance(own, TensorInfo) and own.shape == shape:
         return own.valid_region.slices
     if region is None:
-        return tuple(slice(0, extent) for extent in shape)
+        return _whole(shape)
     info = TensorInfo(shape)
     info.valid_region = region
     return info.valid_region.slices
 
 
-def _within_region(part: slice, region: slice) -> slice:
-    return slice(region.start + part.start, min(region.stop, region.start + part.stop))
+def _whole(shape: tuple[int, ...]) -> Index:
+    return tuple(slice(0, extent) for extent in shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gcrun.core.dtypes import Array, QuantizationInfo
+from gcrun.core.errors import GCWarning
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, empty
 from gcrun.testing.dataset import Dataset
 from gcrun.testing.dataset_files import load_dataset
-from gcrun.testing.layout import validate_border
+from gcrun.testing.validation.layout import validate_border
+from gcrun.testing.validation.report import ZEROS_WOULD_PASS
 
 
 class Rig:
@@ -66,7 +69,9 @@ class Case(NamedTuple):
     def run(self, device: Device, seed: int) -> None:
         """Raise AssertionError for a wrong result. The data depend on the seed and name alone."""
         rig = Rig(device, np.random.default_rng([seed, zlib.crc32(self.name.encode())]))
-        self.body(rig)
+        with warnings.catch_warnings():  # a few of ACL's cases are that small, or that lenient
+            warnings.filterwarnings("ignore", ZEROS_WOULD_PASS, GCWarning)
+            self.body(rig)
         rig.check_padding()
 
 

@@ -12,10 +12,10 @@ from gcrun import ops, reference
 from gcrun.core.dtypes import Array
 from gcrun.runtime.tensor import GCTensor
 from gcrun.testing.conformance.case import Case, Rig
+from gcrun.testing.data.golden import GoldenCase, golden_cases
 from gcrun.testing.gemm_bound import gemm_tolerance
-from gcrun.testing.golden import GoldenCase, golden_cases
-from gcrun.testing.report import ValidationError
 from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.report import ValidationError
 from gcrun.testing.validator import compare, validate
 
 _FUNCTIONS = {"min": "minimum", "max": "maximum", "gemm_mixed_precision": "gemm"}

@@ -14,8 +14,8 @@ from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
 from gcrun.testing.dataset import make
 from gcrun.testing.dataset_files import load_dataset
 from gcrun.testing.fills import fill
-from gcrun.testing.report import ValidationError
 from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.report import ValidationError
 from gcrun.testing.validator import validate
 
 _EXACT = AbsoluteTolerance(0)

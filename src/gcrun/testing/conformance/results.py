@@ -17,7 +17,7 @@ VERSION = 1
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-class Result(NamedTuple):
+class CaseResult(NamedTuple):
     """A case has "failed" when its result is wrong, and is an "error" when it has none."""
 
     name: str
@@ -35,7 +35,7 @@ def run_case(
     device: str,
     seed: int,
     around: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
-) -> Result:
+) -> CaseResult:
     """`device` is a name, so that one which an earlier case lost is opened again."""
     start = time.perf_counter()
     try:
@@ -43,24 +43,24 @@ def run_case(
         with around():
             case.run(opened, seed)
     except AssertionError as error:
-        return Result(case.name, "failed", time.perf_counter() - start, str(error))
+        return CaseResult(case.name, "failed", time.perf_counter() - start, str(error))
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
-        return Result(case.name, "error", time.perf_counter() - start, message)
-    return Result(case.name, "passed", time.perf_counter() - start)
+        return CaseResult(case.name, "error", time.perf_counter() - start, message)
+    return CaseResult(case.name, "passed", time.perf_counter() - start)
 
 
-def counts(results: Sequence[Result]) -> dict[str, int]:
+def counts(results: Sequence[CaseResult]) -> dict[str, int]:
     statuses = [result.status for result in results]
     return {status: statuses.count(status) for status in ("passed", "failed", "error")}
 
 
-def as_json(results: Sequence[Result], context: Mapping[str, object]) -> dict[str, object]:
+def as_json(results: Sequence[CaseResult], context: Mapping[str, object]) -> dict[str, object]:
     tests = [result._asdict() for result in results]
     return {"version": VERSION, "context": context, "summary": counts(results), "tests": tests}
 
 
-def as_junit(results: Sequence[Result], context: Mapping[str, object]) -> bytes:
+def as_junit(results: Sequence[CaseResult], context: Mapping[str, object]) -> bytes:
     def add(parent: ElementTree.Element, tag: str, **values: object) -> ElementTree.Element:
         attributes = {name: _NOT_XML.sub("?", str(value)) for name, value in values.items()}
         return ElementTree.SubElement(parent, tag, attributes)

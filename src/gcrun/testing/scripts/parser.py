@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
-from gcrun.testing.script.commands import Buffer, Command, CommandReader, Compute, Probe
+from gcrun.testing.scripts.commands import Buffer, Command, CommandReader, Compute, Probe
 
 GLSL, ASSEMBLY = "compute shader", "compute shader spirv"
 WORDS, BYTES = "compute shader binary", "compute shader spirv hex"

@@ -18,8 +18,9 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_atomically
 from gcrun.core.sizes import ceil_div
-from gcrun.testing.report import Report, ValidationError
+from gcrun.testing.validation.report import Report, ValidationError
 
+_OURS = re.compile(r"gcrun\.testing\.validat")
 _LARGEST_SIDE, _SMALLEST_SIDE = 1024, 256
 _MATCH, _NOT_FINITE = (24, 28, 48), (255, 0, 255)
 _SMALL_ERROR, _LARGE_ERROR = np.array((255, 235, 80)), np.array((230, 30, 30))
@@ -65,7 +66,7 @@ def save_failure(error: BaseException, folder: Path, test: str) -> list[str]:
     inputs = error._inputs
     if inputs is None:
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        callers = [frame for frame in frames if frame.f_globals["__package__"] != __package__]
+        callers = [f for f in frames if not _OURS.match(str(f.f_globals.get("__name__")))]
         variables = callers[-1].f_locals if callers else {}
         inputs = {name: value for name, value in variables.items() if _is_data(value)}
     readable = re.sub(r"[^\w.=-]+", "_", test, flags=re.ASCII).strip("_.")[-150:]

@@ -12,11 +12,13 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
-from gcrun.testing import patterns
 from gcrun.testing.arrays import Index, blocks
-from gcrun.testing.tolerances import distance
+from gcrun.testing.tolerances import Tolerance, distance
+from gcrun.testing.validation import patterns
+from gcrun.testing.validation.comparison import Comparison
 
 _SHOWN = 5
+ZEROS_WOULD_PASS = "a result of all zeros would have passed too"
 
 
 class ValidationError(AssertionError):
@@ -26,8 +28,8 @@ class ValidationError(AssertionError):
     _inputs: Mapping[str, object] | None = None
 
 
-class ShapeError(ValidationError, GCError):
-    """Two shapes differ, which both fails a test and makes a comparison impossible."""
+class ComparisonError(ValidationError, GCError):
+    """The shapes differ, or no element is picked. That fails a test, and is bad input too."""
 
 
 class Mismatch(NamedTuple):
@@ -43,34 +45,41 @@ class Report:
     `mismatches` is a boolean array in the target's shape and `count` its sum. Of the `compared`
     elements, `allowed` could mismatch. `worst` lists the largest errors with their coordinates,
     `bounding_box` has a slice for each dimension, and `patterns` describes what stands out.
+    `largest_errors` has the `absolute`, `relative` and `ulp` error, even of elements that match.
     """
 
-    def __init__(
-        self,
-        target: Array,
-        reference: Array,
-        mismatches: Array,
-        rule: str,
-        compared: int,
-        allowed: int,
-        block_size: int,
-    ) -> None:
-        self._target, self._reference, self._rule = target, reference, rule
-        self._block_size = block_size
-        self.mismatches, self.compared, self.allowed = mismatches, compared, allowed
+    def __init__(self, comparison: Comparison, rule: Tolerance) -> None:
+        self._comparison, self._rule = comparison, repr(rule)
+        self._target, self._reference = comparison.target, comparison.reference
+        self.mismatches = mismatches = comparison.mismatches()
+        self.compared, self.allowed = comparison.size, comparison.allowed
         self.count = int(np.count_nonzero(mismatches))
-        self.passed = self.count <= allowed
+        self.passed = self.count <= self.allowed
+        self.largest_errors = comparison.largest_errors()
         self.worst: list[Mismatch] = []
         self.bounding_box: Index | None = None
         self.patterns: list[str] = []
         if self.count:
             self.worst = heapq.nlargest(_SHOWN, self._candidates(), key=lambda one: one.error)
             self.bounding_box = patterns.bounding_box(mismatches)
-            values = (target[index][mismatches[index]] for index in self._failed_blocks())
+            values = (self._target[index][mismatches[index]] for index in self._failed_blocks())
             self.patterns = patterns.in_values(values, self.count) + patterns.in_places(mismatches)
+        if not self.passed and comparison.transposed_would_pass():
+            self.patterns = ["the result is transposed: it matches with rows and columns swapped"]
+
+    def _doubt(self) -> str:
+        """Why a pass proves little, if it does."""
+        if not self.compared:
+            return "nothing but the shapes was compared: both arrays are empty"
+        if not self._comparison.zeros_would_pass():
+            return ""
+        return (
+            f"{ZEROS_WOULD_PASS} under {self._rule}, though the reference is not zero; "
+            "tighten the tolerance or its floor, or test with larger values"
+        )
 
     def _failed_blocks(self) -> Iterator[Index]:
-        every = blocks(self.mismatches.shape, self._block_size)
+        every = blocks(self.mismatches.shape, self._comparison.block_size)
         return (index for index in every if self.mismatches[index].any())
 
     def _errors(self, index: Index) -> Array:
@@ -97,7 +106,7 @@ class Report:
         self, path: str | os.PathLike[str], *, inputs: Mapping[str, object] | None = None
     ) -> tuple[Path, Path]:
         """Write the arrays to `path` + ".npz" and a heat map to `path` + ".png"; return both."""
-        from gcrun.testing.artifacts import save_report
+        from gcrun.testing.validation.artifacts import save_report
 
         return save_report(self, path, inputs or {})
 
@@ -118,11 +127,11 @@ class Report:
 
     def __str__(self) -> str:
         if self.bounding_box is None:
-            return self._headline()
+            return f"{self._headline()}\n  {self.largest_errors}"
         box = ", ".join(f"{part.start}:{part.stop}" for part in self.bounding_box)
         lines = [self._headline(), f"  bounding box: [{box}] of shape {self.mismatches.shape}"]
         lines += [f"  pattern: {pattern}" for pattern in self.patterns]
         for at, target, reference, error in self.worst:
             off = f", off by {error:.3g}" if error < np.inf else ""
             lines.append(f"  at {list(at)}: got {target!s}, expected {reference!s}{off}")
-        return "\n".join(lines)
+        return "\n".join([*lines, f"  {self.largest_errors}"])

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from gcrun.core.arguments import as_int
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_info import Padding, TensorInfo, as_shape
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.tensor import GCTensor
-from gcrun.testing.report import ValidationError
 from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.report import ValidationError
 from gcrun.testing.validator import compare
 
 
@@ -62,6 +63,8 @@ def validate_border(
     border = padding if size is None else TensorInfo(padding=size).padding
     if any(side > room for side, room in zip(border, padding, strict=True)):
         raise GCError(f"a border of {tuple(border)} does not fit the padding {tuple(padding)}")
+    if not any(border):
+        warnings.warn("nothing was compared: the border is empty", GCWarning, stacklevel=2)
     with GCAccessor(tensor, padding=True) as planes:
         actual = _inside(planes, Padding(*np.subtract(padding, border)))
     widths = [(0, 0)] * (actual.ndim - 2)
@@ -72,7 +75,8 @@ def validate_border(
     elif isinstance(value, str):
         raise GCError(f"a border holds a number or is 'replicate', not {value!r}")
     else:
-        expected = np.pad(inner.astype(np.float64), widths, constant_values=value)
+        exact = np.longdouble if inner.itemsize == 8 else np.float64
+        expected = np.pad(inner.astype(exact), widths, constant_values=exact(value))
     if not (report := compare(actual, expected, AbsoluteTolerance(0))):
         error = ValidationError(f"the border differs, counting from its top left corner: {report}")
         error.report = report

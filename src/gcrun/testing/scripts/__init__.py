@@ -1,6 +1,6 @@
 """Running the compute part of VkRunner's script format."""
 
-from gcrun.testing.script.runner import run_script
+from gcrun.testing.scripts.runner import run_script
 
 SUFFIXES = (".shader_test", ".vk_shader_test", ".vkscript")
 

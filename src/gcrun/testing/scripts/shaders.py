@@ -10,7 +10,7 @@ from gcrun.shader.compiler import Shader, compile_for_device, load_spirv
 from gcrun.shader.opcodes import Op
 from gcrun.shader.source import join
 from gcrun.shader.spirv import text_of
-from gcrun.testing.script.parser import ASSEMBLY, GLSL, WORDS, Script
+from gcrun.testing.scripts.parser import ASSEMBLY, GLSL, WORDS, Script
 
 _OF_AN_ENTRY = {Op.EntryPoint: 1, Op.ExecutionMode: 0, Op.ExecutionModeId: 0}
 

@@ -3,7 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gcrun import GCError
+import gcrun
+from gcrun import GCError, reference
 from gcrun.testing import (
     AbsoluteTolerance,
     BoundTolerance,
@@ -15,7 +16,7 @@ from gcrun.testing import (
     validate,
     validate_wrap,
 )
-from gcrun.testing.golden import golden_cases
+from gcrun.testing.data.golden import golden_cases
 
 RULES = [None, AbsoluteTolerance(np.inf), RelativeTolerance(1e9), ULPTolerance(2**40)]
 
@@ -92,7 +93,8 @@ def test_region_and_mask_limit_the_comparison():
 
 def test_shapes_must_agree_but_for_leading_ones():
     validate(np.ones((1, 1, 3)), np.ones(3))
-    validate(np.ones((0, 3)), np.ones((0, 3)))
+    with pytest.warns(gcrun.GCWarning, match="nothing but the shapes"):
+        validate(np.ones((0, 3)), np.ones((0, 3)))
     for kind in (AssertionError, GCError):
         with pytest.raises(kind, match=r"\(3, 1\).*\(3,\)"):
             validate(np.ones((3, 1)), np.ones(3))
@@ -180,3 +182,98 @@ def test_extra_memory_is_at_most_four_results(kind, shape):
     tracemalloc.stop()
     assert not report.passed
     assert peak <= 4 * target.nbytes
+
+
+BIG = 2**62
+
+
+@pytest.mark.parametrize(
+    ("target", "reference", "options"),
+    [
+        (np.uint32([4_000_000_100]), np.uint32([4_000_000_000]), {"absolute_fallback": 1}),
+        (np.int64([BIG + 2]), np.int64([BIG]), {"absolute_fallback": 1}),
+        (np.float64([1e6 + 0.03]), np.float64([1e6]), {"absolute_fallback": 1e-6}),
+        (np.float64([1e300]), np.float64([2e300]), {"absolute_fallback": 1}),
+        (f32(np.inf), f32(1), {"absolute_fallback": np.inf}),
+        (np.int64([BIG + 1]), np.float64([BIG]), {}),
+        (np.int64([BIG + 1]), np.float64([BIG]), {"tolerance": BoundTolerance(0)}),
+        (np.int64([BIG + 1]), np.uint64([BIG]), {"tolerance": ULPTolerance(0)}),
+        (np.uint64([2**63, 1]), [2**63 + 1, 1.0], {}),
+        (np.float16([6e4]), np.float16([-6e4]), {"tolerance": AbsoluteTolerance(7e4)}),
+        (np.float16([6e4]), np.float16([0.1]), {"tolerance": RelativeTolerance(7e4)}),
+        (f32(1e6), f32(2e6), {"tolerance": AbsoluteTolerance(1, data_type="f16")}),
+        (np.arange(3) > 0, 0, {"tolerance_number": 0.66666666}),
+    ],
+)
+def test_no_error_is_rounded_away(target, reference, options):
+    assert not compare(target, reference, **options)
+
+
+def test_what_is_within_a_limit_still_passes():
+    assert compare(np.int64([BIG + 1]), np.int64([BIG]), absolute_fallback=1)
+    assert compare(np.uint64([2**63 + 1, 1]), [2**63 + 1, 1.0])
+    assert compare(np.float16([6e4]), np.float16([-6e3]), AbsoluteTolerance(7e4))
+    for fraction, allowed in ((0.29, 29), (np.float32(0.02), 2), (1 / 3, 33)):
+        assert compare(np.ones(100), 1, tolerance_number=fraction).allowed == allowed
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        (np.ones(4), {"mask": np.zeros(4, bool)}),
+        (np.ones(4), {"valid_region": ((1,), (0,))}),
+        (np.ones(4), {"valid_region": ((0,), (2,)), "mask": [0, 0, 1, 1]}),
+        (np.ones(0), {}),
+    ],
+)
+def test_comparing_nothing_is_an_error(target, options):
+    with pytest.raises(GCError, match="nothing would be compared"):
+        compare(target, 1, **options)
+
+
+@pytest.mark.parametrize(
+    ("reference", "options"),
+    [
+        (np.full(64, 1 / 4096, "f2"), {"tolerance": RelativeTolerance(1e-3)}),
+        (f32(0, 1e-8), {}),
+        (np.uint8([1, 0]), {"absolute_fallback": 1}),
+        (f32(0, 0, 0, 5), {"tolerance_number": 0.25}),
+        (f32(1e-8, 5), {"mask": [1, 0]}),
+    ],
+)
+def test_a_pass_that_zeros_would_get_too_is_pointed_out(reference, options):
+    with pytest.warns(gcrun.GCWarning, match="zeros would have passed") as caught:
+        validate(reference, reference, **options)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_earned_pass_is_quiet():
+    assert validate(f32(0, 0), 0)
+    assert validate(f32(0, 5), f32(0, 5), mask=[1, 0])
+    assert validate(f32(1e-8), f32(1e-8), RelativeTolerance(1e-3, floor=0))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "c"),
+    [((5,), (5, 3), (3,)), ((3, 5), (5,), (3,)), ((5,), (5,), ()), ((2, 3, 5), (5,), (2, 1))],
+)
+def test_the_bound_of_a_product_takes_vectors(a, b, c):
+    a, b, c = fill(a, seed=1), fill(b, seed=2), fill(c, seed=3)
+    flips = {"transpose_a": a.ndim == 1, "transpose_b": b.ndim == 1}
+    rule = gemm_tolerance(a, b, c, variant="cpu", out=None, precision="split", **flips)
+    size = abs(a.astype(float)) @ abs(b) + abs(c)
+    np.testing.assert_allclose(rule.bound, 2 * 7 * 2.0**-24 * size, rtol=1e-6)
+    assert rule.bound.shape == size.shape
+    assert compare(a @ b + c, a.astype(float) @ b + c, rule)
+
+
+@pytest.mark.parametrize("kind", ["f32", "f16"])
+@pytest.mark.parametrize("function", gcrun.ActivationFunction)
+def test_the_bound_of_a_product_is_carried_through_an_activation(kind, function):
+    a, b = fill((30, 20), kind, seed=1), fill((20, 30), kind, seed=2)
+    chosen = gcrun.Activation(function, 3, 0.5)
+    exact, rule = reference.gemm(a, b, activation=chosen), gemm_tolerance(a, b, activation=chosen)
+    product = (a.astype("f4") @ b.astype("f4")).astype(a.dtype)
+    assert compare(reference.activation(product, chosen), exact, rule)
+    assert not compare(reference.activation(product * 1.02, chosen), exact, rule)

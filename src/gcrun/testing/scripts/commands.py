@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
-from gcrun.testing.script.values import Layout, Values, integer, parse_values, real
+from gcrun.testing.scripts.values import Layout, Values, integer, parse_values, real
 
 MAX_BUFFER_BYTES = 2**30  # of all buffers together
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "~=")

@@ -6,7 +6,7 @@ import pytest
 from gcrun import GCError, UnsupportedError, ops
 from gcrun.cli.main import main
 from gcrun.testing.conformance import all_cases
-from gcrun.testing.golden import golden_cases
+from gcrun.testing.data.golden import golden_cases
 
 
 def test_the_suite_has_every_golden_case_and_unique_names():

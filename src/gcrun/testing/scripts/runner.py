@@ -22,10 +22,10 @@ from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.shader.compiler import Shader
 from gcrun.shader.interface import Slot
 from gcrun.shader.text import decode, read_limited
-from gcrun.testing.script.commands import PUSH, Buffer, Compute, Probe, Write
-from gcrun.testing.script.parser import Script, at_line, parse
-from gcrun.testing.script.shaders import build_shader, with_entry_point
-from gcrun.testing.script.values import integer
+from gcrun.testing.scripts.commands import PUSH, Buffer, Compute, Probe, Write
+from gcrun.testing.scripts.parser import Script, at_line, parse
+from gcrun.testing.scripts.shaders import build_shader, with_entry_point
+from gcrun.testing.scripts.values import integer
 
 _COMPARE = {
     "==": operator.eq,

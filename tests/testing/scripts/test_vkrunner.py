@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from gcrun import CompileError, GCError, UnsupportedError
 from gcrun.shader.compiler import compile_shader
-from gcrun.testing.script import SUFFIXES, run_script
-from gcrun.testing.script.parser import parse
+from gcrun.testing.scripts import SUFFIXES, run_script
+from gcrun.testing.scripts.parser import parse
 
 CORPUS = sorted(
-    p for p in (Path(__file__).parents[3] / "shared" / "corpus").glob("*/*") if p.suffix in SUFFIXES
+    p for p in (Path(__file__).parents[4] / "shared" / "corpus").glob("*/*") if p.suffix in SUFFIXES
 )
 
 SHADER = """#version 310 es

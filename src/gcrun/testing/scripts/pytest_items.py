@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.testing.script import run_script
+from gcrun.testing.scripts import run_script
 
 
 class ScriptFile(pytest.File):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gcrun.testing import ValidationError, compare, fill, validate
+from gcrun.testing import ULPTolerance, ValidationError, compare, fill, validate
 
 S = np.s_
 
@@ -73,3 +73,24 @@ def test_trouble_saving_does_not_hide_the_failure(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ValidationError, match=r"(?s)1 of 1 elements.*cannot save"):
         validate([1], [2], save=tmp_path / "file" / "failure")
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (5, 7), (3, 8, 8), (2, 70, 50)])
+def test_a_transposed_result_is_recognised(shape):
+    right = fill(shape)
+    for wrong in (right.mT.reshape(shape), right.reshape(right.mT.shape).mT):
+        assert "the result is transposed" in compare(wrong, right).patterns[0]
+        assert "transposed" not in str(compare(wrong + 1, right))
+    with pytest.raises(ValidationError, match="the result is transposed"):
+        validate(right.mT, right)
+
+
+def test_the_largest_errors_are_given_even_for_a_pass():
+    reference = np.float32([1024, 2**-10, np.nan, np.inf, 0, 7])
+    target = reference + np.float32([2**-13, 3 * 2**-33, 0, 0, 0, 1])
+    report = compare(target, reference, ULPTolerance(3), mask=reference != 7)
+    assert report.passed
+    assert report.largest_errors == (2**-13, 3 * 2**-23, 3)
+    assert "largest errors: absolute 0.000122, relative 3.58e-07, 3 ULP" in str(report)
+    assert compare(np.int64([2**62 + 1]), np.int64([2**62])).largest_errors == (1, 2**-62, 1)
+    assert compare([np.nan], [1]).largest_errors == (np.inf,) * 3

@@ -1,0 +1,1 @@
+"""Test data: datasets of parameters, seeded fills and the golden vectors."""

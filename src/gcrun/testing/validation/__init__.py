@@ -1,0 +1,1 @@
+"""Comparing results with their references, and explaining a failure."""
