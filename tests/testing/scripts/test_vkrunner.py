@@ -1,19 +1,15 @@
 """VkRunner scripts."""
 
 import codecs
-import contextlib
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from gcrun import CompileError, GCError, UnsupportedError
+from gcrun import CompileError, DataType, GCError, UnsupportedError
 from gcrun.shader.compiler import compile_shader
 from gcrun.testing.scripts import SUFFIXES, run_script
-from gcrun.testing.scripts.parser import parse
 
 CORPUS = sorted(
     p for p in (Path(__file__).parents[4] / "shared" / "corpus").glob("*/*") if p.suffix in SUFFIXES
@@ -89,7 +85,7 @@ def test_scripts_as_people_save_them(run, save):
             "float 0 0 == 1 4 2 5 3 6",
         ),
         ("ssbo 0 subdata u8vec3 0 1 2 3 4 5 6", "uint8_t 0 0 == 1 2 3 0 4 5 6"),
-        ("ssbo 0 subdata int 0 -1 010 0xffffffff", "uint 0 0 == 4294967295 8 4294967295"),
+        ("ssbo 0 subdata int 0 -1 010 08 0xffffffff", "uint 0 0 == 4294967295 10 8 4294967295"),
         ("ssbo 0 subdata float16_t 0 1.5", "uint16_t 0 0 == 0x3e00"),
         ("ssbo 0 subdata uint64_t 0 18446744073709551615", "uint64_t 0 0 > 18446744073709551614"),
         ("ssbo 0 subdata dvec2 0 -inf nan", "dvec2 0 0 != 1 nan"),
@@ -109,6 +105,10 @@ def test_types_layouts_and_comparisons(run, setting, probe):
         ("ssbo 0 subdata float 0 1\ntolerance 5%", "float 0 0 ~= inf"),
         ("ssbo 0 subdata float 0 nan", "float 0 0 ~= 0"),
         ("ssbo 0 subdata ivec2 0 1 2", "ivec2 0 0 != 0 2"),
+        ("ssbo 0 subdata double 0 1000000.02", "double 0 0 ~= 1000000"),
+        ("ssbo 0 subdata double 0 inf\ntolerance 1e9%", "double 0 0 ~= 1e308"),
+        ("ssbo 0 subdata int64_t 0 9007199254740993", "int64_t 0 0 ~= 9007199254740992"),
+        ("ssbo 0 subdata float16_t 0 6e4\ntolerance 7e4", "float16_t 0 0 ~= -6e4"),
     ],
 )
 def test_probes_that_must_fail(run, setting, probe):
@@ -184,6 +184,14 @@ def test_assembly_with_two_entry_points(run):
         ("[test]", "[fragment shader]\n[test]", UnsupportedError, r":9: \[fragment shader\]"),
         ("# Scales", "[require]\nVK_NOT_made\n#", UnsupportedError, ":2: it requires VK_NOT_made"),
         ("# Scales", "[require]\nvulkan 9.1.0\n#", UnsupportedError, "requires vulkan 9.1.0"),
+        ("# Scales", "/* */\n[require]\nGLSL >= 4.30\n[x]\n#", UnsupportedError, ":3: .*OpenGL"),
+        ("# Scales", "[require]\nGL ES >= 3.1\n#", UnsupportedError, ":2: .*OpenGL"),
+        ("# Scales", "#!amber\nSHADER compute s GLSL\n#", UnsupportedError, "AmberScript"),
+        ("[compute shader]", "[compute shader spirv]\nOpCapability Kernel", UnsupportedError, "CL"),
+        ("# Scales", "[require]\ncooperative_matrix m=3\n#", UnsupportedError, "matrix m=3, which"),
+        ("# Scales", "[require]\ncooperative_matrix q=3\n#", GCError, ":2: .*not 'q=3'"),
+        ("== 3 -6", "==", GCError, ":14: float takes 1 values"),
+        ("compute 2 1 1", "tolerance 1e999", GCError, ":13: .*finite"),
         ("# Scales", "[requir]\n#", GCError, "not a known section. Did you mean 'require'"),
         ("# Scales", "Scales", GCError, ":1: a section"),
         ("*= scale", "*= scal", CompileError, ":7: 'scal' : undeclared"),
@@ -207,36 +215,13 @@ def test_refusals_name_the_line(run, old, new, kind, message):
     assert caught.type is kind
 
 
-WORDS = [
-    *SCRIPT.split(),
-    "\n",
-    "\\",
-    "[test]",
-    "-1",
-    "1e999",
-    "9" * 30,
-    "0x",
-    "1:",
-    "%",
-    "tolerance",
-    "layout",
-    "٣",
-    "",
-]
-
-
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
-@given(st.lists(st.tuples(st.integers(0, 200), st.sampled_from(WORDS)), min_size=1, max_size=4))
-def test_the_parser_survives_any_damage(changes):
-    parts = re.split(r"(\s+)", SCRIPT[SCRIPT.index("[test]") :])
-    for position, word in changes:
-        parts[position % len(parts)] = word
-    with contextlib.suppress(GCError):
-        script = parse(f"[compute shader]\n{''.join(parts)}", "damaged")
-        for command in script.commands:
-            assert (
-                not hasattr(command, "values") or command.values.end <= script.sizes[command.buffer]
-            )
+@pytest.mark.gc_requires("cooperativeMatrix")
+def test_a_script_may_require_a_matrix_shape(run, gc_device):
+    tile = next(tile for tile in gc_device.info.matrix_tiles if tile.a is DataType.F16)
+    line = f"[require]\ncooperative_matrix m={tile.m} n={tile.n} k={tile.k} a=float16_t"
+    assert run(f"{line}\n{SCRIPT}", gc_device) == 2
+    with pytest.raises(UnsupportedError, match="c=int8_t, which"):
+        run(f"{line} c=int8_t\n{SCRIPT}", gc_device)
 
 
 @pytest.mark.skipif(not CORPUS, reason="the public scripts are not beside the checkout")

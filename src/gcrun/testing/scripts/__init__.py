@@ -1,7 +1,42 @@
-"""Running the compute part of VkRunner's script format."""
+"""Test scripts. A parser makes a `Script`, the executor runs it, and the verifier judges probes."""
 
-from gcrun.testing.scripts.runner import run_script
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.shader.text import decode, read_limited
+from gcrun.testing.scripts import verifier
+from gcrun.testing.scripts.executor import Executor
+from gcrun.testing.scripts.vkrunner.parser import parse
 
 SUFFIXES = (".shader_test", ".vk_shader_test", ".vkscript")
+_SHOWN_PROBES = 20
 
-__all__ = ["SUFFIXES", "run_script"]
+
+def run_script(
+    path: str | os.PathLike[str],
+    device: DeviceLike = None,
+    *,
+    replace: Mapping[str, object] | None = None,
+) -> int:
+    """Run a script, with each token of `replace` substituted, and return its number of probes.
+
+    Raises AssertionError if a probe fails, UnsupportedError if the script needs graphics, another
+    API or something that the device lacks, and GCError if it is malformed.
+    """
+    __tracebackhide__ = True
+    name = str(path)
+    text = decode(read_limited(Path(path)), name)
+    for token, replacement in (replace or {}).items():
+        text = text.replace(token, str(replacement))
+    probed = Executor(parse(text, name), as_device(device)).run()
+    verdicts = [(probe.line, verifier.failure(probe, data)) for probe, data in probed]
+    failures = [f"{name}:{line}: {failure}" for line, failure in verdicts if failure]
+    if len(failures) > _SHOWN_PROBES:
+        failures[_SHOWN_PROBES:] = [f"and {len(failures) - _SHOWN_PROBES} more probes"]
+    if failures:
+        raise AssertionError("\n".join(failures))
+    return len(verdicts)

@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.shader import tools
 from gcrun.shader.compiler import Shader, compile_for_device, load_spirv
 from gcrun.shader.opcodes import Op
 from gcrun.shader.source import join
 from gcrun.shader.spirv import text_of
-from gcrun.testing.scripts.parser import ASSEMBLY, GLSL, WORDS, Script
+from gcrun.testing.scripts.model import Script
 
 _OF_AN_ENTRY = {Op.EntryPoint: 1, Op.ExecutionMode: 0, Op.ExecutionModeId: 0}
 
 
-def build_shader(script: Script, path: Path, target: str) -> Shader:
+def build_shader(script: Script, newest_target: str) -> Shader:
     """Errors name the script's own lines."""
-    rows: list[str] = []
-    for section in script.shaders:
-        rows += [""] * (section.line - len(rows)) + section.rows
-    text, first = "\n".join(rows) + "\n", script.shaders[0]
-    if first.title == GLSL:
-        return compile_for_device(join(text, script.name, path=path), script.name, target)
-    if first.title == ASSEMBLY:
-        return load_spirv(tools.assemble(text, script.name), script.name)
-    width = 4 if first.title == WORDS else 1
-    data = bytearray()
-    for line, words in first.statements(script.name):
-        try:
-            data += b"".join(int(word, 16).to_bytes(width, "little") for word in words)
-        except (ValueError, OverflowError):
-            raise GCError(
-                f"{script.name}:{line}: expected {8 * width}-bit hexadecimal numbers"
-            ) from None
-    return load_spirv(bytes(data), script.name)
+    assert script.shader is not None
+    language, body = script.shader
+    if isinstance(body, bytes):
+        return load_spirv(body, script.name)
+    if language == "glsl":
+        source = join(body, script.name, path=Path(script.name))
+        return compile_for_device(source, script.name, newest_target)
+    if re.search(r"^[ \t]*OpCapability[ \t]+Kernel\b", body, re.M):
+        raise UnsupportedError(f"{script.name} holds an OpenCL kernel, which is not supported")
+    return load_spirv(tools.assemble(body, script.name), script.name)
 
 
 def with_entry_point(shader: Shader, name: str | None) -> Shader:

@@ -14,9 +14,9 @@ from gcrun.core.sizes import round_up
 from gcrun.shader.packing import Grid, descend
 from gcrun.shader.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment
 
-_INTEGER = re.compile(r"[+-]?(?:(0[xX][0-9a-fA-F]{1,32})|(0[0-7]{1,40})|0|[1-9][0-9]{0,40})")
+_INTEGER = re.compile(r"[+-]?(?:(0[xX][0-9a-fA-F]{1,32})|[0-9]{1,40})")
 _REAL = re.compile(
-    r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan)", re.I
+    r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan)", re.I | re.A
 )
 _BITS = re.compile(r"0[xX][0-9a-fA-F]+")
 
@@ -41,7 +41,7 @@ def _all_types() -> dict[str, Element]:
 TYPES = _all_types()
 
 
-class Layout(NamedTuple):
+class BlockLayout(NamedTuple):
     """With `tight`, std140 pads only matrices: Amber takes a list for so many members."""
 
     std140: bool = False
@@ -67,11 +67,11 @@ class Values(NamedTuple):
 
 
 def integer(word: str, what: str, low: int, high: int) -> int:
-    """An integer as C writes it: decimal, hexadecimal or octal."""
+    """A decimal integer, even with zeros in front, or a hexadecimal one after 0x."""
     match = _INTEGER.fullmatch(word)
     if match is None:
         raise GCError(f"{what} must be an integer, not {word[:40]!r}")
-    value = int(word, 16 if match[1] else 8 if match[2] else 10)
+    value = int(word, 16 if match[1] else 10)
     if not low <= value <= high:
         raise GCError(f"{what} must be from {low} to {high}, not {word}")
     return value
@@ -99,7 +99,7 @@ def _number(word: str, scalar: Scalar, what: str) -> Any:
     return rounded
 
 
-def parse_values(type_name: str, offset: int, words: Sequence[str], layout: Layout) -> Values:
+def parse_values(type_name: str, offset: int, words: Sequence[str], layout: BlockLayout) -> Values:
     if type_name not in TYPES:
         raise GCError(f"{type_name[:40]!r} is not a type." + did_you_mean(type_name[:40], TYPES))
     kind = TYPES[type_name]

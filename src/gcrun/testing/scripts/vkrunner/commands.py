@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
-from typing import NamedTuple
 
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
-from gcrun.testing.scripts.values import Layout, Values, integer, parse_values, real
+from gcrun.testing.scripts.model import (
+    PUSH,
+    BufferName,
+    Compute,
+    Probe,
+    ProbeTolerance,
+    Script,
+    Write,
+)
+from gcrun.testing.scripts.values import BlockLayout, Values, integer, parse_values, real
+from gcrun.testing.scripts.verifier import COMPARISONS
 
-MAX_BUFFER_BYTES = 2**30  # of all buffers together
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "~=")
 _KNOWN = ("compute", "probe", "push", "ssbo", "tolerance", "ubo", "uniform")
 _GRAPHICS = re.compile(
     r"(draw|clear|relative|patch|probe (all|rect|rgba?)|vertex|fragment|geometry|tessellation)\b"
@@ -19,65 +27,24 @@ _GRAPHICS = re.compile(
 )
 
 
-class Buffer(NamedTuple):
-    kind: str  # ssbo, ubo or push
-    set: int = 0
-    binding: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.set}:{self.binding}"
-
-
-class Allowance(NamedTuple):
-    """What `~=` lets pass, for each component of a vector."""
-
-    amounts: tuple[float, ...] = (0.01,) * 4
-    percent: tuple[bool, ...] = (False,) * 4
-
-
-class Write(NamedTuple):
-    line: int
-    buffer: Buffer
-    values: Values
-
-
-class Compute(NamedTuple):
-    line: int
-    groups: tuple[int, int, int]
-    entry_point: str | None
-
-
-class Probe(NamedTuple):
-    line: int
-    buffer: Buffer
-    values: Values
-    comparison: str
-    allowance: Allowance
-
-
-Command = Write | Compute | Probe
-PUSH = Buffer("push")
-
-
-def _buffer(kind: str, word: str) -> Buffer:
+def _buffer(kind: str, word: str) -> BufferName:
     set_, colon, binding = word.rpartition(":")
     number = integer(set_, "a descriptor set", 0, 2**32 - 1) if colon else 0
-    return Buffer(kind, number, integer(binding, "a binding", 0, 2**32 - 1))
+    return BufferName(kind, number, integer(binding, "a binding", 0, 2**32 - 1))
 
 
 class CommandReader:
     """Reads commands in order, with the layouts and tolerance that earlier ones have set."""
 
-    def __init__(self, *, amber: bool) -> None:
-        self.commands: list[Command] = []
-        self.sizes: dict[Buffer, int] = {}
-        self._total = 0
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        amber = script.name.lower().endswith(".vkscript")
         self._layouts = {
-            "push": Layout(),
-            "ssbo": Layout(),
-            "ubo": Layout(std140=True, tight=amber),
+            "push": BlockLayout(),
+            "ssbo": BlockLayout(),
+            "ubo": BlockLayout(std140=True, tight=amber),
         }
-        self._allowance = Allowance()
+        self._tolerance = ProbeTolerance()
         self._entry_point: str | None = None
 
     def read(self, line: int, words: list[str]) -> None:
@@ -91,61 +58,55 @@ class CommandReader:
             case ["ssbo" | "ubo" as kind, binding, "subdata", type_name, offset, *numbers]:
                 self._write(line, _buffer(kind, binding), type_name, offset, numbers)
             case ["ssbo" | "ubo" as kind, binding, size]:
-                self._grow(_buffer(kind, binding), integer(size, "a size", 0, 2**64))
+                self._script.grow(_buffer(kind, binding), integer(size, "a size", 0, 2**64))
             case ["compute", "entrypoint", name]:
                 self._entry_point = name
             case ["compute", *sides] if len(sides) == 3:
                 x, y, z = (integer(side, "a workgroup count", 0, 2**32 - 1) for side in sides)
-                self.commands.append(Compute(line, (x, y, z), self._entry_point))
+                self._script.commands.append(Compute(line, (x, y, z), self._entry_point))
             case ["tolerance", *amounts]:
-                self._allowance = _allowance(amounts)
+                self._tolerance = _tolerance(amounts)
             case ["probe", "ssbo", type_name, binding, offset, comparison, *numbers]:
                 if comparison not in COMPARISONS:
                     raise GCError(f"{comparison[:40]!r} is not one of {' '.join(COMPARISONS)}")
                 buffer = _buffer("ssbo", binding)
                 values = self._values(buffer, type_name, offset, numbers)
-                self.commands.append(Probe(line, buffer, values, comparison, self._allowance))
+                probe = Probe(line, buffer, values, comparison, self._tolerance)
+                self._script.commands.append(probe)
             case _:
                 raise _not_understood(words)
 
-    def _layout(self, kind: str, options: list[str]) -> Layout:
+    def _layout(self, kind: str, options: list[str]) -> BlockLayout:
         for option in options:
             if option not in ("std140", "std430", "row_major", "column_major"):
                 raise GCError(f"{option[:40]!r} is not std140, std430, row_major or column_major")
         standards = [option for option in options if option.startswith("std")]
         std140 = standards[-1] == "std140" if standards else kind == "ubo"
-        return Layout(std140, "row_major" in options)
+        return BlockLayout(std140, "row_major" in options)
 
-    def _values(self, buffer: Buffer, type_name: str, offset: str, numbers: list[str]) -> Values:
+    def _values(
+        self, buffer: BufferName, type_name: str, offset: str, numbers: list[str]
+    ) -> Values:
         start = integer(offset, "an offset", 0, 2**64)
         return parse_values(type_name, start, numbers, self._layouts[buffer.kind])
 
     def _write(
-        self, line: int, buffer: Buffer, type_name: str, offset: str, numbers: list[str]
+        self, line: int, buffer: BufferName, type_name: str, offset: str, numbers: list[str]
     ) -> None:
         values = self._values(buffer, type_name, offset, numbers)
-        self._grow(buffer, values.end)
-        self.commands.append(Write(line, buffer, values))
-
-    def _grow(self, buffer: Buffer, size: int) -> None:
-        before = self.sizes.get(buffer, 0)
-        self.sizes[buffer] = max(size, before)
-        self._total += self.sizes[buffer] - before
-        if self._total > MAX_BUFFER_BYTES:
-            raise GCError(
-                f"a script's buffers may hold {MAX_BUFFER_BYTES} bytes in all, not {self._total}"
-            )
+        self._script.grow(buffer, values.end)
+        self._script.commands.append(Write(line, buffer, values))
 
 
-def _allowance(words: list[str]) -> Allowance:
+def _tolerance(words: list[str]) -> ProbeTolerance:
     words = " ".join(words).replace(" %", "%").split()
     if len(words) not in (1, 4):
         raise GCError(f"tolerance takes one value or four, not {len(words)}")
     words *= 4 // len(words)
     amounts = tuple(real(word.removesuffix("%"), "a tolerance") for word in words)
-    if not all(amount >= 0 for amount in amounts):
-        raise GCError("a tolerance must be zero or more")
-    return Allowance(amounts, tuple(word.endswith("%") for word in words))
+    if not all(0 <= amount < math.inf for amount in amounts):
+        raise GCError("a tolerance must be zero or more, and finite")
+    return ProbeTolerance(amounts, tuple(word.endswith("%") for word in words))
 
 
 def _not_understood(words: list[str]) -> GCError:

@@ -1,0 +1,1 @@
+"""VkRunner's script format, and Amber's dialect of it."""
