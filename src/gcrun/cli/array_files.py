@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
+from gcrun.testing.validation.artifacts import npz_bytes
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 
@@ -22,12 +22,15 @@ def load(path: Path) -> Array | dict[str, Array]:
         with path.open("rb") as file:
             if not file.peek(len(_NPY)).startswith((_NPY, _ZIP)):
                 raise GCError(f"{path} is not a .npy or .npz file; write it with numpy.save")
-            loaded = np.load(
-                file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False
-            )
+            source = file if file.seekable() else io.BytesIO(file.read())
+            loaded = np.load(source, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
+                if source.read(1):
+                    raise GCError(f"{path} goes on after its array; save several with numpy.savez")
                 return loaded
             arrays = dict(loaded)
+            if len(arrays) < len(loaded.files):
+                raise GCError(f"{path} holds two arrays of the same name")
     except GCError:
         raise
     except Exception as error:  # damage surfaces as errors of zipfile, zlib, tokenize and more
@@ -46,12 +49,8 @@ def load(path: Path) -> Array | dict[str, Array]:
 
 def save(path: Path, content: Array | Mapping[str, Array]) -> None:
     """Write an array as .npy, or several as .npz. A failure leaves an older file as it was."""
-    data = io.BytesIO()
     if isinstance(content, np.ndarray):
-        np.save(data, content, allow_pickle=False)
+        np.save(data := io.BytesIO(), content, allow_pickle=False)
+        write_file(path, data.getvalue())
     else:
-        with zipfile.ZipFile(data, "w") as archive:  # np.savez reserves the name "file"
-            for name, array in content.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-    write_file(path, data.getvalue())
+        write_file(path, npz_bytes(content))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gcrun.core.documents import checked_float, parse_json
 from gcrun.core.errors import GCError, did_you_mean
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ UlpOption = Annotated[
 
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.S)
 _FILL = re.compile(r"(zeros|ones|arange|random):(.*)")
+_THOUSANDS = re.compile(r"(?=.*,0)[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")  # as 1,024
 _KEYED = re.compile(r"(.+\.npz):([^/]+)", re.I)
 
 
@@ -73,8 +74,10 @@ def parse_defines(words: Sequence[str] | None) -> dict[str, str]:
 
 
 def parse_sizes(text: str, what: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"[0-9]{1,18}([,x][0-9]{1,18})*", text.replace(" ", "").lower()):
+    if not re.fullmatch(r" *[0-9]{1,18}( *[,x] *[0-9]{1,18})* *", text.lower()):
         raise GCError(f"{what} must be whole numbers, as in 64 or 16,16, not {text!r}")
+    if _THOUSANDS.fullmatch(text) or re.fullmatch("0x[0-9]{2,}", text.lower()):
+        raise GCError(f"{what} could be one number or several: write {text!r} as in 1024 or 1,24")
     return tuple(map(int, re.findall("[0-9]+", text)))
 
 
@@ -128,6 +131,8 @@ def _value(kernel: Kernel, name: str, text: str) -> Any:
     if keyed or text.lower().endswith((".npy", ".npz")):
         path, key = keyed.groups() if keyed else (text, None)
         loaded = load(Path(path))
+        if key is not None and not isinstance(loaded, dict):
+            raise GCError(f"{path} holds a single array, so it has none called {key!r}")
         if not isinstance(loaded, dict) or (key is None and name not in loaded):
             return loaded
         if (key or name) not in loaded:
@@ -144,11 +149,13 @@ def _value(kernel: Kernel, name: str, text: str) -> Any:
 
 def _literal(name: str, text: str) -> Any:
     """JSON, or numbers with commas between them."""
+    if text.lstrip().startswith(("[", "{")):
+        return parse_json(text, f"the value of {name}", strict=True)
+    if _THOUSANDS.fullmatch(text):
+        raise GCError(f"{name}={text} could be one number or a list; write it as in 1024 or 1,24")
     try:
-        if text.lstrip().startswith(("[", "{")):
-            return json.loads(text)
         numbers = [_number(word.strip().lower()) for word in text.split(",")]
-    except (ValueError, RecursionError):
+    except ValueError:
         raise GCError(
             f"{name}={text[:80]} is not a number, a list such as 1,2,3, JSON, a .npy or .npz file, "
             "or zeros:N, ones:N, arange:N or random:N"
@@ -161,7 +168,7 @@ def _number(word: str) -> bool | int | float:
         return word == "true"
     if re.fullmatch(r"[+-]?(0x[0-9a-f]+|[0-9]+)u?", word):
         return int(word.removesuffix("u"), 16 if "x" in word else 10)
-    return float(word if word.endswith("inf") else word.removesuffix("f"))
+    return float(word) if "inf" in word else checked_float(word.removesuffix("f"))
 
 
 def _as_arrays(kind: Any, value: Any, name: str) -> Any:

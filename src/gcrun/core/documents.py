@@ -3,22 +3,51 @@
 from __future__ import annotations
 
 import json
+import math
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from gcrun.core.errors import GCError
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
     try:
-        return path.read_bytes()
-    except OSError as error:
-        raise GCError(f"cannot read {path}: {error.strerror}") from error
+        with path.open("rb") as file:
+            data = file.read(-1 if limit is None else limit + 1)
+    except (OSError, ValueError) as error:
+        raise GCError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+    if limit is not None and len(data) > limit:
+        raise GCError(f"{path} is larger than the limit of {limit // 2**20} MiB")
+    return data
 
 
-def parse_json(text: str | bytes, path: Path) -> Any:
+def checked_float(text: str) -> float:
+    """A number in digits, which must not turn into an infinity or 0."""
+    value = float(text)
+    if math.isinf(value) or (not value and re.match("[^eE]*?[1-9]", text)):
+        raise GCError(f"{text[:40]} is outside the range of a 64-bit float")
+    return value
+
+
+def unique_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise GCError(f"the key {key[:80]!r} appears twice")
+        fields[key] = value
+    return fields
+
+
+def parse_json(text: str | bytes, path: Path | str, *, strict: bool = False) -> Any:
+    """`strict` is for what people type: it refuses a repeated key and a number out of range."""
     try:
+        if strict:
+            return json.loads(text, object_pairs_hook=unique_keys, parse_float=checked_float)
         return json.loads(text)
+    except GCError as error:
+        raise GCError(f"{path}: {error}") from None
     except json.JSONDecodeError as error:
         raise GCError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
     except (ValueError, RecursionError) as error:

@@ -7,7 +7,8 @@ import dataclasses
 import enum
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, overload
 
 from gcrun.core.arguments import as_int
@@ -16,6 +17,16 @@ from gcrun.testing.modes import MODES, is_selected
 
 if TYPE_CHECKING:
     import pytest
+
+MAX_ROWS = 1_000_000
+MAX_VALUES = 10_000_000  # rows times columns
+
+
+def check_size(rows: int, columns: int, what: object = "the dataset") -> None:
+    if rows > MAX_ROWS:
+        raise GCError(f"{what} has more than the limit of {MAX_ROWS:,} rows")
+    if rows * columns > MAX_VALUES:
+        raise GCError(f"{what} has more than the limit of {MAX_VALUES:,} values (rows x columns)")
 
 
 class Row(tuple[Any, ...]):
@@ -40,7 +51,8 @@ class Row(tuple[Any, ...]):
         return self[name]
 
     def __repr__(self) -> str:
-        return ":".join(f"{name}={describe(self[name])}" for name in self._names)
+        pairs = builtins.zip(self._names, self, strict=False)
+        return ":".join(f"{name}={describe(value)}" for name, value in pairs)
 
 
 def _row(names: tuple[str, ...], values: Iterable[object], mode: str) -> Row:
@@ -81,10 +93,14 @@ class Dataset(Sequence[Row]):
         self.names = (names,) if isinstance(names, str) else tuple(names)
         if len(set(self.names)) < len(self.names):
             raise GCError(f"a dataset's columns need different names, not {', '.join(self.names)}")
-        self._rows = [_row(self.names, row, getattr(row, "_mode", "precommit")) for row in rows]
-        for number, row in enumerate(self._rows, 1):
+        check_size(len(rows) if isinstance(rows, Sized) else 0, len(self.names))
+        self._rows: list[Row] = []
+        for number, given in enumerate(rows, 1):
+            check_size(number, len(self.names))
+            row = _row(self.names, given, getattr(given, "_mode", "precommit"))
             if len(row) != len(self.names):
                 raise GCError(f"row {number} has {len(row)} values for {len(self.names)} columns")
+            self._rows.append(row)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -153,17 +169,21 @@ def make(name: str, values: object, stop: int | None = None, step: int = 1) -> D
         values = range(as_int(values, "a range's start"), as_int(stop, "a range's end"), step)
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         return Dataset([name], [[values]])
+    if isinstance(values, Sized):  # a range may be too long for len()
+        check_size(len(values[: MAX_ROWS + 1] if isinstance(values, range) else values), 1)
     return Dataset([name], ([value] for value in values))
 
 
 def combine(*datasets: Dataset) -> Dataset:
     """Every combination of rows, with the last dataset varying fastest."""
-    return _joined(datasets, itertools.product(*_checked(datasets)))
+    count = math.prod(map(len, _checked(datasets)))
+    return _joined(datasets, itertools.product(*datasets), count)
 
 
 def zip(*datasets: Dataset) -> Dataset:
     """The rows side by side, as far as the shortest dataset goes."""
-    return _joined(datasets, builtins.zip(*_checked(datasets), strict=False))
+    count = min(map(len, _checked(datasets)))
+    return _joined(datasets, builtins.zip(*datasets, strict=False), count)
 
 
 def concat(*datasets: Dataset) -> Dataset:
@@ -172,6 +192,7 @@ def concat(*datasets: Dataset) -> Dataset:
     for other in datasets:
         if set(other.names) != set(names):
             raise GCError(f"cannot concat {datasets[0]!r} and {other!r}: their columns differ")
+    check_size(sum(map(len, datasets)), len(names))
     rows = itertools.chain(*datasets)
     return Dataset(names, (_row(names, (row[name] for name in names), row._mode) for row in rows))
 
@@ -182,9 +203,10 @@ def _checked(datasets: Sequence[Dataset]) -> Sequence[Dataset]:
     return datasets
 
 
-def _joined(datasets: Sequence[Dataset], groups: Iterable[tuple[Row, ...]]) -> Dataset:
+def _joined(datasets: Sequence[Dataset], groups: Iterable[tuple[Row, ...]], count: int) -> Dataset:
     """Each group of rows as one row, whose mode is the rarest of theirs."""
     names = tuple(name for dataset in datasets for name in dataset.names)
+    check_size(count, len(names))
     rarest = functools.partial(max, key=("precommit", "all", "nightly", "disabled").index)
     return Dataset(
         names,

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 import re
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from gcrun.core.documents import check_version, parse_json, read_bytes
-from gcrun.core.errors import GCError, did_you_mean
+from gcrun.core.documents import check_version, parse_json, read_bytes, unique_keys
+from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.core.resources import DATASETS
-from gcrun.testing.data.spreadsheet import Cell, Record, cell_value, column_name, decode, read_table
-from gcrun.testing.dataset import Dataset, _row, check_mode
+from gcrun.core.text import decode_text
+from gcrun.testing.data.cells import Converter, cell_value, column_name
+from gcrun.testing.data.spreadsheet import Table, read_table
+from gcrun.testing.dataset import Dataset, Row, _row, check_mode, check_size
 
 VERSION = 1
-Converter: TypeAlias = Callable[[Any], object]
+MAX_FILE_BYTES = 64 * 2**20
+MAX_DEPTH = 64
 
 
 def dataset_names() -> list[str]:
@@ -34,29 +39,42 @@ def load_dataset(
 
     `columns` names the columns to keep, each with its type or another function that converts and
     checks a value. `defaults` fills those that are absent or blank. A column called "mode" sets
-    each row's mode.
+    each row's mode. The result's `unused_columns` names the others.
     """
-    path = _find(source)
-    defaults = defaults or {}
-    text = decode(read_bytes(path), path)
+    path, columns, defaults = _find(source), columns or {}, defaults or {}
+    refusal = "is not a text file; save it as CSV or JSON"
+    text = decode_text(read_bytes(path, MAX_FILE_BYTES), str(path), refusal)
     if path.suffix.lower() == ".json" or text.lstrip().startswith(("[", "{")):
-        records = _json_records(parse_json(text, path), path)
+        table = _json_table(parse_json(text, path, strict=True), path)
     else:
-        records = read_table(text, path, [name for name in columns or () if name not in defaults])
-    if not records:
-        raise GCError(f"{path} has no rows")
-    present = dict.fromkeys(name for _, values in records for name in values)
-    names = tuple(columns or [name for name in present if name != "mode"])
-    rows = []
-    for where, values in records:
-        try:
-            cells = [_cell(name, values, (columns or {}).get(name), defaults) for name in names]
-            mode = _cell("mode", {} if "mode" in names else values, str, {"mode": "precommit"})
-            rows.append(_row(names, cells, check_mode(str(mode).lower())))
-        except GCError as error:
-            raise GCError(f"{path}, {where}: {error}") from None
-    dataset, used = Dataset(names, rows), {"mode", *map(column_name, names)}
-    dataset.unused_columns = tuple(name for name in present if name not in used)
+        table = read_table(text, path, [name for name in columns if name not in defaults])
+    names = tuple(columns or [name for name in table.names if name != "mode"])
+    keys = {name: column_name(name) for name in names}
+
+    def value(name: str, values: Mapping[str, Any]) -> object:
+        if (given := values.get(keys[name])) is not None:
+            return cell_value(name, given, columns.get(name))
+        if name not in defaults and (columns.get(name) or keys[name] not in values):
+            raise GCError(f"no value for {name}")
+        return defaults.get(name)
+
+    def rows() -> Iterator[Row]:
+        for number, values in table.rows:
+            try:
+                given = None if "mode" in names else values.get("mode")
+                mode = "precommit" if given is None else str(cell_value("mode", given, str))
+                yield _row(names, [value(name, values) for name in names], check_mode(mode.lower()))
+            except GCError as error:
+                raise GCError(f"{path}, row {number}: {error}") from None
+
+    dataset, used = Dataset(names, rows()), {"mode", *keys.values()}
+    if not (dataset and names):
+        raise GCError(f"{path} has no {'columns' if dataset else 'rows'}")
+    dataset.unused_columns = (*(name for name in table.names if name not in used), *table.unnamed)
+    if table.unnamed and not columns:
+        table.doubts["unnamed"] = f"{', '.join(table.unnamed)} is left out, as it has no heading"
+    for doubt in table.doubts.values():
+        warnings.warn(f"{path}, {doubt}", GCWarning, stacklevel=2)
     return dataset
 
 
@@ -79,55 +97,43 @@ def _short(name: str) -> str:
     return re.sub(r"dataset|[-_ ]", "", name.lower())
 
 
-def _json_records(document: Any, path: Path) -> list[Record]:
+def _json_table(document: Any, path: Path) -> Table:
     """A list of objects, alone or under "rows"; or under "axes", lists of values to combine."""
+    doubts = {}
     if isinstance(document, dict):
-        fields = {column_name(key): value for key, value in document.items()}
+        fields = _by_column(document, str(path))
         check_version(fields.get("version", VERSION), path, "a dataset", VERSION)
-        document, axes = fields.get("rows"), fields.get("axes")
+        document, axes = fields.pop("rows", None), fields.pop("axes", None)
+        if document is not None and axes is not None:
+            raise GCError(f'{path} has both "rows" and "axes"; keep one')
+        for key, value in fields.items():
+            if isinstance(value, tuple) and any(isinstance(item, dict) for item in value):
+                doubts[key] = f'"{key}" is left out: only "rows" or "axes" is read'
         if isinstance(axes, dict) and all(isinstance(axis, list) for axis in axes.values()):
-            rows = itertools.product(*axes.values())
-            document = [dict(zip(axes, row, strict=True)) for row in rows]
-    if not isinstance(document, list):
+            axes = _by_column(axes, str(path))
+            check_size(math.prod(map(len, axes.values())), len(axes), path)
+            rows = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
+            return Table(list(axes), enumerate(rows, 1), doubts=doubts)
+    if not isinstance(document, list | tuple):
         raise GCError(f'{path} must hold a list of rows, or an object with "rows" or "axes"')
-    records = []
-    for number, row in enumerate(document, 1):
-        if not isinstance(row, dict):
-            raise GCError(
-                f'{path}, row {number}: expected an object such as {{"n": 8}}, not {row!r}'
-            )
-        records.append((f"row {number}", {column_name(k): _frozen(v) for k, v in row.items()}))
-    return records
+    check_size(len(document), 1, path)
+    records = [_by_column(row, f"{path}, row {number}") for number, row in enumerate(document, 1)]
+    names = dict.fromkeys(name for record in records for name in record)
+    return Table(list(names), enumerate(records, 1), doubts=doubts)
 
 
-def _frozen(value: object) -> object:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def _cell(
-    name: str, values: Mapping[str, Any], convert: Converter | None, defaults: Mapping[str, object]
-) -> object:
-    value: Any = values.get(column_name(name))
-    if value is None:
-        if name in defaults:
-            return defaults[name]
-        if convert is None and column_name(name) in values:
-            return None
-        raise GCError(f"no value for {name}")
-    if isinstance(value, str) and convert is not None:
-        value = Cell(value)
-    if isinstance(value, Cell):
-        value = value.text if convert is str else cell_value(*value)
-    if convert is None:
-        return value
+def _by_column(fields: object, where: str) -> dict[str, Any]:
+    if not isinstance(fields, dict):
+        raise GCError(f'{where}: expected an object such as {{"n": 8}}, not {fields!r:.80}')
     try:
-        if convert is bool and value not in (0, 1):
-            raise ValueError
-        if convert is int and (isinstance(value, bool) or int(value) != float(value)):
-            raise ValueError
-        return convert(value)
+        return unique_keys((column_name(key), _frozen(value)) for key, value in fields.items())
     except GCError as error:
-        raise GCError(f"{name}: {error}") from None
-    except (ValueError, TypeError, OverflowError):
-        kinds: dict[object, str] = {int: "a whole number", float: "a number", bool: "true or false"}
-        raise GCError(f"{name} is {value!r}, which is not {kinds.get(convert, 'valid')}") from None
+        raise GCError(f"{where}: {error}") from None
+
+
+def _frozen(value: object, depth: int = 0) -> object:
+    if not isinstance(value, list):
+        return value
+    if depth == MAX_DEPTH:
+        raise GCError(f"lists are nested deeper than the limit of {MAX_DEPTH}")
+    return tuple(_frozen(item, depth + 1) for item in value)

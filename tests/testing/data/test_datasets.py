@@ -1,9 +1,12 @@
+import itertools
+import json
 import pickle
+import sys
 
 import numpy as np
 import pytest
 
-from gcrun import DataType, GCError, testing
+from gcrun import DataType, GCError, GCWarning, testing
 from gcrun.testing import Dataset, combine, concat, dataset_names, fill, load_dataset, make
 
 COLUMNS = {"m": int, "n": int, "alpha": float}
@@ -102,11 +105,26 @@ def test_shapes_modes_and_defaults(tmp_path):
         ('[{"m": 1, "n": 2, "alpha": 3}, {"m": 1}]', "row 2: no value for n"),
         ('[{"m": 1},\n]', "not valid JSON"),
         ('{"version": 2, "rows": []}', "upgrade gcrun"),
+        ('m,n,alpha,note\n1,2,3,"open\n4,5,6,b\n', "row 2: a quote is never closed"),
+        ('m,n,alpha,note\n1,2,3,"open\n4,5,6,"b"\n', "row 2: a quote is never closed"),
+        ('m,n,alpha,note\n1,2,3,"open\n4,5,6,b"\n', "row 2: .* a later row"),
+        ('m,n,alpha,note\n1,2,3,a\n4,5,6,"', "row 3: a quote is never closed"),
+        ('"Title\nm,n,alpha\n1,2,3\n', "row 1: a quote is never closed"),
+        ('m,n,alpha\n"1"2,3,4\n', "row 2: .*text follows"),
+        ("m,n,alpha\n10\xb2,2,3\n", "row 2: m is '10\xb2'"),
+        ("m,n,alpha\n1.23457E+17,2,3\n", "row 2: m is 1.23457e"),
+        ("m,n,alpha\n1,2,1e999\n", "row 2: 1e999 is outside"),
+        ("m,n,alpha\n1,2,TRUE\n", "row 2: alpha is True"),
+        ("m,n,alpha\n0x10,2,3\n", "hexadecimal or a shape"),
+        ('[{"m": 1, "m": 2, "n": 2, "alpha": 3}]', "'m' appears twice"),
+        ('[{"m": 1, "M": 2, "n": 2, "alpha": 3}]', "row 1: the key 'm' appears twice"),
+        ('[{"m": 1, "n": 2, "alpha": 1e-999}]', "outside the range"),
+        ('{"rows": [{"m": 1}], "axes": {"m": [2]}}', "both"),
         ("PK\x03\x04\0", "not a text file"),
     ],
 )
 def test_a_wrong_file_is_named_by_row(tmp_path, text, message):
-    (tmp_path / "set.csv").write_text(text)
+    (tmp_path / "set.csv").write_text(text, "utf-8")
     with pytest.raises(GCError, match=message):
         load_dataset(tmp_path / "set.csv", columns=COLUMNS)
 
@@ -115,6 +133,90 @@ def test_other_columns_and_a_total_are_left_out(tmp_path):
     (tmp_path / "set.csv").write_text('layer,m,cost\n007,8,"1,024"\nTotal,8,"1,024"\n')
     rows = load_dataset(tmp_path / "set.csv", columns={"layer": str, "m": int})
     assert (list(rows), rows.unused_columns) == ([("007", 8)], ("cost",))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **options):
+        (tmp_path / "set").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return [dict(row) for row in load_dataset(tmp_path / "set", **options)]
+
+    return load
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("#,M\n1,16\n#,64\n", [{"#": 1, "m": 16}, {"#": "#", "m": 64}]),
+        ("# made by hand\n# m,n\n1,2\n", [{"m": 1, "n": 2}]),
+        ('# a,b\nm,n\n# 3,"4\n#note\n1,2\n', [{"m": 1, "n": 2}]),
+        (
+            'm,note\n1,"a, b\n""c""" \n2,5"\n',
+            [{"m": 1, "note": 'a, b\n"c"'}, {"m": 2, "note": '5"'}],
+        ),
+        ('note,m,n\n"a\nb",1,2\n', [{"note": "a\nb", "m": 1, "n": 2}]),
+        ("name,x\n\xb5m\xb2,\uff11\n", [{"name": "\xb5m\xb2", "x": 1}]),
+        ("x;y\n1.234,5;1,234.5\n", [{"x": 1234.5, "y": 1234.5}]),
+        ("name\nsep=a\n", [{"name": "sep=a"}]),
+        ("name\ncaf\xe9\n".encode("utf-32"), [{"name": "caf\xe9"}]),
+        (
+            b"name\n" + (b"a" * 99_999 + b"\n") * 3 + b"\x80",
+            [{"name": "a" * 99_999}] * 3 + [{"name": "\u20ac"}],
+        ),
+    ],
+    ids=range(10),
+)
+def test_every_row_column_and_character_is_kept(load, text, rows):
+    assert load(text) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("3,4\nm,n\n1,2\n", "row 1 is left out"),
+        (",m,n\n0,1,2\n", "column 1 is left out"),
+        ("m,n\n1,2\n3", "row 3: 1 values under 2 columns"),
+        ('{"rows": [{"m": 1, "n": 2}], "more": [{"m": 3}]}', '"more" is left out'),
+    ],
+)
+def test_what_is_left_out_or_filled_in_is_named(load, text, message):
+    with pytest.warns(GCWarning, match=message):
+        assert load(text)[0] == {"m": 1, "n": 2}
+
+
+def test_a_value_must_fit_its_type(load):
+    assert load(f"x\n{2**63 + 1}", columns={"x": int}) == [{"x": 2**63 + 1}]
+    for kind, text in ((np.uint8, "300.0"), (np.int32, "2.5"), (np.float16, "1e6"), (tuple, "ab")):
+        with pytest.raises(GCError, match=f"not a valid {kind.__name__}"):
+            load(f"x\n{text}", columns={"x": kind})
+    with pytest.raises(GCError, match="row 2: 3 values under 2 columns"):
+        load("m,alpha\n1,0,5\n2,0,25\n")
+    with pytest.raises(GCError, match="byte 7; save it as UTF-8"):
+        load(b"name\nab\x81 cd\n")
+
+
+def test_too_many_rows_are_refused_however_they_are_described(load, monkeypatch):
+    wide = make("a", 0, 1001), make("b", 0, 1000)
+    for describe in (
+        lambda: make("n", 0, 10**30),
+        lambda: make("n", np.broadcast_to(0, 10**12)),
+        lambda: combine(*wide),
+        lambda: concat(*wide[:1] * 1000),
+        lambda: load(json.dumps({"axes": {name: list(range(2200)) for name in "mnk"}})),
+    ):
+        with pytest.raises(GCError, match="limit of 1,000,000 rows"):
+            describe()
+    with pytest.raises(GCError, match="limit of 10,000,000 values"):
+        load(",".join(f"c{i}" for i in range(4000)) + "\n1" * 2501)
+    monkeypatch.setattr(sys.modules[Dataset.__module__], "MAX_ROWS", 2)
+    for describe in (
+        lambda: make("n", itertools.count()),
+        lambda: load("n\n1\n2\n3"),
+        lambda: load('[{"n": 1}, {"n": 2}, {"n": 3}]'),
+    ):
+        with pytest.raises(GCError, match="limit of 2 rows"):
+            describe()
 
 
 def test_rows_must_fill_the_columns():

@@ -2,129 +2,180 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
-import io
+import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from gcrun.core.errors import GCError
+from gcrun.testing.data.cells import NUMBER, Cell, column_name
+from gcrun.testing.dataset import MAX_ROWS, MAX_VALUES, check_size
 
-Record: TypeAlias = tuple[str, dict[str, Any]]  # where it is in the file, and its values by column
-_Line: TypeAlias = tuple[int, list[str]]
-
+MAX_LINE = 2**20  # characters
+_SAMPLE = 1000  # the lines by which the delimiter and the header are chosen
 _DELIMITERS = ",;\t|"
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(\1\d{3})*")
-_SHAPE = re.compile(r"\d+(\s*[x\u00d7]\s*\d+)+", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_REMARK = re.compile(r" *# +[^\s,;|]")
 
 
-class Cell(NamedTuple):
-    """Text that `cell_value` reads once it is known that its column is wanted."""
+@dataclass
+class Table:
+    """`rows` gives each row's number in the file and its values by name.
 
-    text: str
-    delimiter: str = ","
+    Reading them adds to `unnamed` the columns that have values but no heading, and to `doubts`
+    what the user should hear of.
+    """
 
-
-def decode(data: bytes, path: Path) -> str:
-    """Text in UTF-8, in UTF-16 with its byte order mark, or in Windows' Western code page."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data:
-        raise GCError(f"{path} is not a text file; save it as CSV or JSON")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    names: list[str]
+    rows: Iterable[tuple[int, dict[str, Any]]] = ()
+    unnamed: dict[str, None] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)  # the first of each kind
 
 
-def column_name(heading: str) -> str:
-    """A heading as a lower-case name that a test can take as an argument."""
-    return re.sub(r"\W+", "_", heading.strip().lower()).strip("_")
+class _Line(NamedTuple):
+    number: int
+    cells: list[str]  # without the empty ones at the end
+    width: int  # with them
+    is_comment: bool
+    problem: str
 
 
-def read_table(text: str, path: Path, required: Sequence[str]) -> list[Record]:
+def read_table(text: str, path: Path, required: Sequence[str]) -> Table:
     """The rows under the header, which is the first line that can be one, less any total."""
+    if re.search(f"^.{{{MAX_LINE + 1}}}", text, re.MULTILINE):
+        raise GCError(f"{path} has a line longer than the limit of {MAX_LINE} characters")
+    text = re.sub(r'\A"?sep=.*', "", text)
     wanted = {column_name(name) for name in required}
-    readings = [(delimiter, _lines(text, delimiter, path)) for delimiter in _DELIMITERS]
-    tables = [(delimiter, _from_header(lines, wanted)) for delimiter, lines in readings]
-    delimiter, table = max(tables, key=lambda pair: _fit(pair[1]))
-    if not table:
+    samples = {d: list(itertools.islice(_lines(text, d), _SAMPLE)) for d in _DELIMITERS}
+    headers = {delimiter: _header(lines, wanted) for delimiter, lines in samples.items()}
+    delimiter = max(_DELIMITERS, key=lambda d: _fit(headers[d], samples[d]))
+    if (header := headers[delimiter]) is None:
         columns = f" with the columns {', '.join(required)}" if required else " of column names"
-        raise GCError(f"{path} has no header row{columns}")
-    (header_line, header), *rows = table
-    names = [column_name(heading) for heading in header]
-    for name in filter(None, names):
-        if names.count(name) > 1:
-            raise GCError(f"{path}, row {header_line}: the column {name} appears twice")
-    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
-        rows.pop()
-    records = []
-    for number, cells in rows:
-        if cells == header:
-            continue
-        if len(cells) > len(names):
-            raise GCError(f"{path}, row {number}: {len(cells)} values under {len(names)} columns")
-        padded = zip(names, cells + [""] * (len(names) - len(cells)), strict=True)
-        values = {name: Cell(cell, delimiter) if cell else None for name, cell in padded if name}
-        records.append((f"row {number}", values))
-    return records
+        quote = (f" (row {line.number}: {line.problem})" for line in samples[","] if line.problem)
+        raise GCError(f"{path} has no header row{columns}{next(quote, '')}")
+    names = [column_name(heading) for heading in header.cells]
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise GCError(f"{path}, row {header.number}: the column {name} appears twice")
+    table = Table(list(filter(None, names)))
+
+    def body() -> Iterator[_Line]:
+        for line in _lines(text, delimiter):
+            if line.problem and (line.number >= header.number or "\n" in "".join(line.cells)):
+                raise GCError(f"{path}, row {line.number}: {line.problem}")
+            if _is_comment(line, len(names)) or line.cells == header.cells:
+                continue
+            if line.number > header.number:
+                yield line
+            elif len(line.cells) >= max(2, len(names)) or all(map(NUMBER.fullmatch, line.cells)):
+                doubt = f"row {line.number} is left out, as it is above the header"
+                table.doubts.setdefault("above", f"{doubt} in row {header.number}")
+
+    def rows() -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, following in itertools.pairwise(itertools.chain(body(), [None])):
+            assert line is not None
+            if following is None and _TOTAL.fullmatch(next(filter(None, line.cells))):
+                return
+            ragged = f"row {line.number}: {len(line.cells)} values under {len(names)} columns"
+            if len(line.cells) > len(names):
+                raise GCError(f"{path}, {ragged}")
+            if line.width < len(names):
+                table.doubts.setdefault("short", f"{ragged}; the rest are taken as blank")
+            values: dict[str, Any] = dict.fromkeys(table.names)
+            for place, (name, cell) in enumerate(zip(names, line.cells, strict=False), 1):
+                if cell and name:
+                    values[name] = Cell(cell, delimiter)
+                elif cell:
+                    table.unnamed[f"column {place}"] = None
+            yield line.number, values
+
+    lines = text.count("\n")
+    if lines > MAX_ROWS or lines * len(names) > MAX_VALUES:  # count before any value is read
+        check_size(sum(1 for _ in itertools.islice(body(), MAX_ROWS + 1)), len(names), path)
+    table.rows = rows()
+    return table
 
 
-def _lines(text: str, delimiter: str, path: Path) -> list[_Line]:
-    """The lines that hold something, by number, without empty cells at their ends."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    lines = []
+def _lines(text: str, delimiter: str) -> Iterator[_Line]:
+    """The lines that hold something. One with a line break in quotes counts once."""
+    raw: list[str] = []
+
+    def source() -> Iterator[str]:
+        for match in re.finditer(r".*\n|.+", text):
+            is_remark = not raw and _REMARK.match(match[0])  # its quotes open nothing
+            raw.append(match[0].replace('"', " ") if is_remark else match[0])
+            yield raw[-1]
+
+    number = 1
     try:
-        for raw in reader:
-            cells = [unicodedata.normalize("NFKC", cell).strip() for cell in raw]
+        for row in csv.reader(source(), delimiter=delimiter, skipinitialspace=True):
+            cells = [cell.strip() if cell.isascii() else _tidy(cell) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and not re.match(r"#( |$)|sep=", cells[0]):
-                lines.append((reader.line_num, cells))
+            problem = _quoting(raw, delimiter, len(row)) if '"' in raw[0] else ""
+            if cells or problem:
+                yield _Line(number, cells or [""], len(row), bool(_REMARK.match(raw[0])), problem)
+            number += len(raw)
+            raw.clear()
     except csv.Error as error:
-        raise GCError(f"{path}, row {reader.line_num}: {error}") from error
-    return lines
+        yield _Line(number, ["\n"], 1, False, f"{error}; is a quote never closed?")
 
 
-def _from_header(lines: list[_Line], wanted: set[str]) -> list[_Line]:
-    """The lines from the header on. A title above it is narrower than the table, or no name."""
-    widths = [len(cells) for _, cells in lines]
-    usual = max(set(widths), key=lambda width: (widths.count(width), width), default=0)
-    for start, (_, cells) in enumerate(lines):
-        if wanted:
-            found = wanted <= set(map(column_name, cells))
-        else:
-            found = len(cells) >= usual and not any(map(_NUMBER.fullmatch, cells))
-        if found:
-            return lines[start:]
-    return []
+def _tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).strip("\ufeff\u200b").strip()
 
 
-def _fit(table: list[_Line]) -> tuple[bool, int, int]:
+def _quoting(raw: list[str], delimiter: str, width: int) -> str:
+    """What is wrong with a line's quotes, if anything. Spaces may follow a closing one."""
+    tight = (re.sub(r'" +', '"', line) for line in raw)
+    try:
+        list(csv.reader(tight, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return 'a quote is never closed, or text follows it; within quotes, write a quote as ""'
+    for cells in (line.strip().split(delimiter) for line in raw[1:]):
+        quoted = itertools.takewhile(lambda cell: '"' not in cell, cells)
+        if 1 < len(cells) == width and any(NUMBER.fullmatch(cell.strip()) for cell in quoted):
+            return "a quote is closed only in what looks like a later row"
+    return ""
+
+
+def _is_comment(line: _Line, width: int) -> bool:
+    """A lone "#" in a full row is a value."""
+    first, count = line.cells[0], len(line.cells)
+    if count == 1 and first.startswith("#"):
+        return width > 1 or first.split()[0] == "#"
+    return line.is_comment or (first == "#" and line.width != width and count != width)
+
+
+def _header(lines: list[_Line], wanted: set[str]) -> _Line | None:
+    """A title above the header is narrower than the table, or lacks the names that are wanted."""
+    plain = [line for line in lines if not (line.is_comment or _is_comment(line, len(line.cells)))]
+    comments = [line for line in reversed(lines) if line.is_comment]  # numpy.savetxt's header
+    if wanted:
+        found = (line for line in plain + comments if wanted <= set(map(column_name, line.cells)))
+        return next(found, None)
+    widths = Counter(len(line.cells) for line in plain)
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    data = next((line.number for line in plain if len(line.cells) >= usual), 0)
+    texts = [line for line in plain if not any(map(NUMBER.fullmatch, line.cells))]
+    candidates = itertools.chain(
+        (line for line in texts if len(line.cells) >= usual and line.number == data),
+        (line for line in comments if len(line.cells) == usual and line.number < data),
+        (line for line in texts if len(line.cells) >= usual),
+        (line for line in texts if len(line.cells) > 1),  # too narrow, as its rows will say
+    )
+    return next(candidates, None)
+
+
+def _fit(header: _Line | None, lines: list[_Line]) -> tuple[bool, int, int]:
     """How well a delimiter explains a file: it splits the header, and the rows likewise."""
-    width = len(table[0][1]) if table else 0
-    return width > 1, sum(len(cells) == width for _, cells in table), width
-
-
-def cell_value(cell: str, delimiter: str) -> object:
-    """A number, a truth value, a shape such as 3x4, or the text itself."""
-    text = cell.replace("\u2212", "-")
-    if grouped := _GROUPED.fullmatch(text):
-        mark, repeated = grouped.groups()
-        if repeated or mark not in ".,":
-            return int(text.replace(mark, ""))
-        if mark == "," or delimiter == ";":
-            raise GCError(
-                f"{cell} could be {text.replace(mark, '')} or a fraction; write it with no "
-                f"thousands separator, or as {text}0"
-            )
-    if _NUMBER.fullmatch(number := text.replace(",", ".", 1)):
-        return int(number) if number.lstrip("+-").isdecimal() else float(number)
-    if _SHAPE.fullmatch(text):
-        return tuple(map(int, re.findall(r"\d+", text)))
-    return {"true": True, "false": False}.get(text.lower(), cell)
+    if header is None:
+        return False, 0, 0
+    width = len(header.cells)
+    alike = sum(width in (len(x.cells), x.width) for x in lines if x.number >= header.number)
+    return width > 1, alike, width

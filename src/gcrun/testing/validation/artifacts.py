@@ -39,7 +39,7 @@ def save_report(
     for name, value in inputs.items():
         arrays[f"input_{name}" if name in arrays else name] = np.asarray(value)
     try:
-        write_atomically(files[0], _npz(arrays))
+        write_atomically(files[0], npz_bytes(arrays))
         write_atomically(files[1], _png(_heat_map(report)))
     except (OSError, ValueError) as error:
         raise GCError(f"cannot save {files[0]}: {error}") from error
@@ -82,7 +82,7 @@ def _is_data(value: object) -> bool:
     return isinstance(value, np.ndarray) and not value.dtype.hasobject
 
 
-def _npz(arrays: Mapping[str, Array]) -> bytes:
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
     """As `np.savez`, which cannot take arrays named like its own parameters."""
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
