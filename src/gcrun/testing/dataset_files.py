@@ -102,7 +102,9 @@ def _json_table(document: Any, path: Path) -> Table:
     doubts = {}
     if isinstance(document, dict):
         fields = _by_column(document, str(path))
-        check_version(fields.get("version", VERSION), path, "a dataset", VERSION)
+        version = str(fields.get("version", VERSION)).removesuffix(".0")
+        is_whole = re.fullmatch("[0-9]{1,9}", version)
+        check_version(int(version) if is_whole else None, path, "a dataset", VERSION)
         document, axes = fields.pop("rows", None), fields.pop("axes", None)
         if document is not None and axes is not None:
             raise GCError(f'{path} has both "rows" and "axes"; keep one')

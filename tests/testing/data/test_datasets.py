@@ -68,6 +68,8 @@ def test_named_sets_are_in_numpy_order():
         b"Layers of our net, June\n\n,m, n ,alpha,\n,8,1024.0,5e-1,\n,3,4,1,",
         b'sep=;\nGr\xf6\xdfen;;\nalpha;n;m\n"0,5";1 024;8\n1;4;3\n',
         "m\tn\talpha\r8\t1024\t0.5\r3\t4\t1\r".encode("utf-16"),
+        b"```csv\nm,n,alpha\n8,1024,0.5\n3,4,1\n```\n",
+        b'{"version": 1.0, "rows": [{"m":8, "n":1024, "alpha":0.5}, {"m":3, "n":4, "alpha":1}]}',
         b'[{"m": 8, "N": 1024, "alpha": 0.5}, {"n": 4, "m": 3, "alpha": 1}]',
         b'{"version": 1, "rows": [{"m":8, "n":1024, "alpha":0.5}, {"m":3, "n":4, "alpha":1}]}',
     ],

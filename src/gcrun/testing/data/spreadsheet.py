@@ -127,7 +127,7 @@ def _lines(text: str, delimiter: str) -> Iterator[_Line]:
 
 
 def _tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).strip("\ufeff\u200b").strip()
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip("\ufeff\u200b").strip()
 
 
 def _quoting(raw: list[str], delimiter: str, width: int) -> str:
@@ -147,7 +147,7 @@ def _quoting(raw: list[str], delimiter: str, width: int) -> str:
 def _is_comment(line: _Line, width: int) -> bool:
     """A lone "#" in a full row is a value."""
     first, count = line.cells[0], len(line.cells)
-    if count == 1 and first.startswith("#"):
+    if count == 1 and first.startswith(("#", "```")):
         return width > 1 or first.split()[0] == "#"
     return line.is_comment or (first == "#" and line.width != width and count != width)
 
