@@ -58,7 +58,7 @@ def compare(
         right = False
         with contextlib.suppress(GCError):  # a bound may have either shape
             flipped = Comparison(got.mT, expected, rules, _whole(expected.shape), None, fraction)
-            right = np.count_nonzero(flipped.mismatches()) <= flipped.allowed
+            right = int(flipped.mismatches().sum()) <= flipped.allowed
         raise ComparisonError(
             f"the target has the shape {got.shape} but the reference has {expected.shape}"
             + (": the result is transposed" if right else "")
