@@ -123,7 +123,7 @@ def test_code_that_only_a_validator_can_fault_is_refused(monkeypatch):
     )
     with pytest.raises(GCError, match="damaged SPIR-V: spirv-val says"):
         compile_shader(broken)
-    monkeypatch.setattr(toolchain, "spirv_val", lambda: None)
+    monkeypatch.setattr(toolchain, "spirv_tool", lambda *_, **__: None)
     with pytest.raises(UnsupportedError, match="spirv-tools"):
         compile_shader(broken)
 

@@ -43,9 +43,9 @@ def test_an_old_system_compiler_serves_when_fetching_fails(bare):
 def test_spirv_val_is_fetched_where_the_system_has_only_glslang(online, monkeypatch):
     path = system_glslang(online, "16.0.0")
     monkeypatch.setenv("GCRUN_OFFLINE", "1")
-    assert toolchain.spirv_val() is None
+    assert toolchain.spirv_tool("spirv-val") is None
     monkeypatch.delenv("GCRUN_OFFLINE")
-    assert toolchain.spirv_val().is_file()
+    assert toolchain.spirv_tool("spirv-val").is_file()
     assert toolchain.glslang().path == path
 
 

@@ -31,7 +31,7 @@ def test_first_use_inside_an_event_loop_fetches_only_what_is_needed(online, capf
     tool = asyncio.run(notebook_cell())
     assert (tool.version, tool.release) == ("16.9.0", (16, 9, 0))
     assert works(tool)
-    assert toolchain.spirv_val() == tool.path.with_name("spirv-val")
+    assert toolchain.spirv_tool("spirv-val") == tool.path.with_name("spirv-val")
     assert toolchain.lavapipe(fetch=False) is None
     assert not list(store.root().rglob("unused.h"))
     assert not leftovers()

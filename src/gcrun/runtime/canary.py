@@ -6,9 +6,9 @@ import numpy as np
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.instrument import loop_cap
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor
-from gcrun.shader.canary import CLEAR
 
 
 def cap_notice(device: Device) -> str:
@@ -20,17 +20,17 @@ def cap_notice(device: Device) -> str:
 
 
 class Canary(GCTensor):
-    """The buffer of `with_canary`. It waits for each run of its shader and reads the verdict."""
+    """The record buffer of `with_loop_check`. It waits for each run and reads the verdict."""
 
     def __init__(self, shader_name: str, device: Device) -> None:
-        super().__init__(TensorInfo((len(CLEAR),), "u32"), device=device)
+        super().__init__(TensorInfo((loop_cap.WORDS,), "u32"), device=device)
         self._shader_name = shader_name
         self.allocate()
-        self.write(np.array(CLEAR, np.uint32))
+        self.write(loop_cap.initial_words())
 
     def _ran(self) -> None:
-        if self._read_storage().view(np.uint32)[1]:
-            self.write(np.array(CLEAR, np.uint32))
+        if loop_cap.was_reached(self._read_storage().view(np.uint32)):
+            self.write(loop_cap.initial_words())
             raise UnsupportedError(
                 f"the loops of {self._shader_name} were cut short, so its results are wrong: "
                 + cap_notice(self.device)

@@ -6,11 +6,14 @@ import math
 from collections.abc import Mapping
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.errors import UnsupportedError
+from gcrun.core.sizes import ceil_div
+from gcrun.runtime.matrix_rules import check_matrices
 from gcrun.shader.compiler import TARGETS, Shader
 from gcrun.shader.evaluate import Number
-from gcrun.shader.features import never_supported, required_features
-from gcrun.shader.interface import Slot
+from gcrun.shader.features import never_supported, required_extensions, required_features
+from gcrun.shader.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot
+from gcrun.shader.sizes import moves
 
 
 def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | None = None) -> None:
@@ -26,11 +29,12 @@ def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | No
 def check_features(shader: Shader, info: DeviceInfo) -> None:
     if foreign := never_supported(shader.module):
         raise UnsupportedError(f"{shader.name} uses {foreign}, which gcrun does not support")
-    missing = [
-        " or ".join(names)
-        for names in required_features(shader.interface)
-        if info.features.isdisjoint(names)
-    ]
+
+    def lacking(needs: list[tuple[str, ...]]) -> list[str]:
+        return [" or ".join(names) for names in needs if info.features.isdisjoint(names)]
+
+    missing = lacking(required_features(shader.interface))
+    missing = missing or lacking(required_extensions(shader.module))
     if missing:
         raise UnsupportedError(
             f"{shader.name} needs {', '.join(missing)}, which {info.id} ({info.name}) lacks"
@@ -48,10 +52,8 @@ def check_program(
     shader: Shader, constants: Mapping[str, Number], subgroup_size: int | None, info: DeviceInfo
 ) -> None:
     check_features(shader, info)
-    name, interface = shader.name, shader.interface
-    size = interface.local_size(constants)
-    if min(size) < 1:
-        raise GCError(f"{name} has the local size {size}; each side must be at least 1")
+    name, interface = shader.name, shader.interface.specialized(constants)
+    size, values = interface.local_size(constants), interface.evaluator(constants)
     for axis, side in enumerate(size):
         what = f"{name} has a local size of {{:n}} in {'xyz'[axis]}"
         _within(info, what, side, "max_workgroup_size", axis)
@@ -65,11 +67,41 @@ def check_program(
     for kind in ("storage", "uniform"):
         count = sum(slot.kind == kind for slot in interface.slots)
         _within(info, f"{name} has {{:n}} {kind} blocks", count, f"max_{kind}_bindings")
-    if subgroup_size is not None and subgroup_size not in info.subgroup_sizes:
+    for slot in interface.slots:
+        bound = [block for block in slot.blocks if block.used] or slot.blocks
+        check_binding(slot, max(block.size for block in bound), info)
+    if subgroup_size is not None:
+        _check_subgroups(name, math.prod(size), subgroup_size, info)
+    with shader.module.reading():
+        check_matrices(shader.module, values, size[0], subgroup_size or info.subgroup_size, info)
+    info.check_profile(shader, constants)
+    if info.backend == "gles":
+        _check_nothing_moves(shader.interface, interface, constants)
+    elif shader.is_from_user:
+        shader.validate(constants)
+
+
+def _check_subgroups(name: str, invocations: int, size: int, info: DeviceInfo) -> None:
+    if size not in info.subgroup_sizes:
         offered = ", ".join(map(str, info.subgroup_sizes)) or "no choice"
         raise UnsupportedError(
-            f"{name} asks for subgroups of {subgroup_size}, but {info.name} offers {offered}"
+            f"{name} asks for subgroups of {size}, but {info.name} offers {offered}"
         )
+    if info.limits.max_workgroup_subgroups:
+        what = f"{name} has {{:n}} subgroups of {size} in a workgroup"
+        _within(info, what, ceil_div(invocations, size), "max_workgroup_subgroups")
+
+
+def _check_nothing_moves(
+    compiled: Interface, specialized: Interface, constants: Mapping[str, Number]
+) -> None:
+    """A GLES driver gets the constants in the source, and lays each block out for them."""
+    for block, before in zip(specialized.blocks, compiled.blocks, strict=True):
+        why = next(moves(block.type, before.type, block.name), None)
+        if why and block.name != LOOSE_BLOCK:  # whose members are set one by one
+            raise compiled.evaluator(constants).refusal(
+                f"{why} on GLES. {LAYOUT_ADVICE}", compiled.type_id(block.variable)
+            )
 
 
 def check_grid(shader: Shader, groups: tuple[int, int, int], info: DeviceInfo) -> None:

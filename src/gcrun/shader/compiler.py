@@ -5,19 +5,24 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+
+import cachetools
 
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.shader import tools
 from gcrun.shader.cache import digest
 from gcrun.shader.es import pin_layouts
+from gcrun.shader.evaluate import Number
+from gcrun.shader.freeze import freeze, with_constants
+from gcrun.shader.instruction import Instruction
 from gcrun.shader.interface import Interface
+from gcrun.shader.limits import check_module
 from gcrun.shader.opcodes import Decoration, Op
 from gcrun.shader.source import Source, join
-from gcrun.shader.spirv import Instruction, Module, is_spirv
+from gcrun.shader.spirv import Module, is_spirv
 from gcrun.shader.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
 
 # Each target environment, and the newest SPIR-V that it takes.
@@ -29,7 +34,7 @@ TARGETS = {
     "vulkan1.4": (1, 6),
 }
 DEFAULT_TARGET = "vulkan1.1"
-_REMEMBERED = 512
+_PLACES = (Decoration.DescriptorSet, Decoration.Binding)
 _CODE = re.compile(r"[\r\n{]|#version|^$")
 
 ShaderSource = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -39,12 +44,19 @@ Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 class Shader:
     """A compiled shader. It belongs to no device.
 
-    `module` has line numbers, which `source.line` turns into the author's.
+    `module` has line numbers, which `source.line` turns into the author's. A shader that
+    `is_from_user` is validated for each set of constants; gcrun's own are spared that time.
     """
 
     def __init__(
-        self, module: Module, source: Source | None, es_text: Callable[[], str] | None = None
+        self,
+        module: Module,
+        source: Source | None,
+        es_text: Callable[[], str] | None = None,
+        *,
+        is_from_user: bool = False,
     ) -> None:
+        self.is_from_user = is_from_user
         self.name = module.name
         self.module = module
         self.source = source
@@ -69,6 +81,19 @@ class Shader:
         """The SPIR-V with `interface.slots[i]` at set 0, binding i."""
         return self.module.assemble(self._renumbered())
 
+    def frozen_spirv(self, constants: Mapping[str, Number]) -> bytes:
+        """`flat_spirv` with the constants set, as far as a validator needs their values."""
+        with self.module.reading():
+            frozen = freeze(self.module, self.interface.evaluator(constants))
+        return self.module.assemble(with_constants(self._renumbered(), frozen))
+
+    def validate(self, constants: Mapping[str, Number]) -> None:
+        """Refuse what a Vulkan driver would be given, if it is not valid."""
+        data, version = self.frozen_spirv(constants), self.module.version
+        if why := tools.objection(data, self.name, version, required=self.source is None):
+            values = self.interface.evaluator(constants)
+            raise values.refusal(f"its SPIR-V is not valid for Vulkan; {why}")
+
     def es_text(self) -> str:
         """The source for a GLES driver: preprocessed without VULKAN, every block with a binding."""
         if self._es_text is None:
@@ -83,33 +108,33 @@ class Shader:
             )
         return pin_layouts(tools.preprocess(self.source), self.interface, self.name)
 
-    def _renumbered(self) -> Iterator[Instruction]:
+    def _renumbered(self) -> list[Instruction]:
+        """A set or binding may also come from a decoration group, so all old ones are dropped."""
         slots = self.interface.slots
         numbers = {block.variable: i for i, slot in enumerate(slots) for block in slot.blocks}
-        for instruction in self.module.without_source():
-            op, args = instruction
-            if op == Op.Decorate and args[0] in numbers:
-                if args[1] == Decoration.DescriptorSet:
-                    instruction = Instruction(op, (*args[:2], 0))
-                elif args[1] == Decoration.Binding:
-                    instruction = Instruction(op, (*args[:2], numbers[args[0]]))
-            yield instruction
+        others = self.module.variables.keys() - numbers.keys()
+        added = [
+            Instruction(Op.Decorate, (variable, *decoration))
+            for variable, number in numbers.items()
+            for decoration in ((Decoration.DescriptorSet, 0), (Decoration.Binding, number))
+        ]
+        kept = []
+        for each in self.module.without_source():
+            if each.op == Op.Decorate and each.decoration in _PLACES and each.target not in others:
+                kept += added
+                added = []
+            else:
+                kept.append(each)
+        return kept
 
 
-_shaders: OrderedDict[str, Shader] = OrderedDict()
+_shaders = cachetools.LRUCache[str, Shader](512)
 _lock = threading.Lock()
 
 
+@cachetools.cached(_shaders, key=lambda key, _: key, lock=_lock)
 def _remembered(key: str, build: Callable[[], Shader]) -> Shader:
-    with _lock:
-        shader = _shaders.get(key)
-    shader = shader or build()
-    with _lock:
-        shader = _shaders.setdefault(key, shader)
-        _shaders.move_to_end(key)
-        if len(_shaders) > _REMEMBERED:
-            _shaders.popitem(last=False)
-    return shader
+    return build()
 
 
 def _load(source: ShaderSource) -> tuple[bytes | str, Path | None]:
@@ -130,19 +155,25 @@ def load_spirv(data: bytes, name: str) -> Shader:
 
     def build() -> Shader:
         module = Module(data, name)
+        check_module(module)
         tools.validate(module.assemble(module.instructions), name, module.version)
-        return Shader(module, None)
+        return Shader(module, None, is_from_user=True)
 
     return _remembered(digest(name, data), build)
 
 
-def compile_source(source: Source, target: str = DEFAULT_TARGET) -> Shader:
+def compile_source(
+    source: Source, target: str = DEFAULT_TARGET, *, is_from_user: bool = False
+) -> Shader:
     if target not in TARGETS:
         raise GCError(f"{target!r} is not a known target; choose from {', '.join(TARGETS)}")
-    return _remembered(
-        digest(source.name, target, source.text),
-        lambda: Shader(Module(tools.to_spirv(source, target), source.name), source),
-    )
+
+    def build() -> Shader:
+        module = Module(tools.to_spirv(source, target), source.name)
+        check_module(module)
+        return Shader(module, source, is_from_user=is_from_user)
+
+    return _remembered(digest(source.name, target, source.text, str(is_from_user)), build)
 
 
 def read_shader(
@@ -194,4 +225,5 @@ def compile_for_device(body: Source | bytes, label: str, newest_target: str) -> 
     """A user's shader for a device that takes `newest_target`. GLSL ES is the same for all."""
     if isinstance(body, bytes):
         return load_spirv(body, label)
-    return compile_source(body, min(DEFAULT_TARGET, newest_target) if body.is_es else newest_target)
+    target = min(DEFAULT_TARGET, newest_target) if body.is_es else newest_target
+    return compile_source(body, target, is_from_user=True)

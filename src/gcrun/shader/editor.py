@@ -7,9 +7,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
-from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
-from gcrun.shader.spirv import Instruction, Module, words_of
+from gcrun.shader.instruction import Instruction, words_of
+from gcrun.shader.opcodes import BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass
+from gcrun.shader.spirv import Module
 
 _UNIQUE_TYPES = frozenset(
     {Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction}
@@ -30,9 +32,7 @@ _BEFORE_NAMES = frozenset(
     }
 )
 _BEFORE_DECORATIONS = _BEFORE_NAMES | {Op.Name, Op.MemberName, Op.ModuleProcessed}
-_DECORATION_AT: dict[int, int] = {Op.Decorate: 1, Op.MemberDecorate: 2}
-_VULKAN_MEMORY_MODEL = 3
-_DEVICE_SCOPE, _QUEUE_FAMILY_SCOPE = 1, 5
+_LAST_SET = 2**32 - 1
 
 
 class Editor:
@@ -50,13 +50,15 @@ class Editor:
         self._removed: set[int] = set()
         self._inputs: dict[BuiltIn, int] = {}
         self._types: dict[tuple[int, tuple[int, ...]], int] = {
-            (op, args[1:]): args[0] for op, args in module.declared.values() if op in _UNIQUE_TYPES
+            (each.op, each.args[1:]): each.result for each in module.all(*_UNIQUE_TYPES)
         }
         self._constants: dict[tuple[int, int], int] = {}
         self.uint = self.type(Op.TypeInt, 32, 0)
         self.bool = self.type(Op.TypeBool)
         self.void = self.type(Op.TypeVoid)
-        self.buffer_class = Storage.StorageBuffer if module.version >= (1, 3) else Storage.Uniform
+        self.buffer_class = (
+            StorageClass.StorageBuffer if module.version >= (1, 3) else StorageClass.Uniform
+        )
 
     def new_id(self) -> int:
         return next(self._ids)
@@ -83,10 +85,10 @@ class Editor:
             self._constants[key] = self.global_value(Op.Constant, *key)
         return self._constants[key]
 
-    def variable(self, pointee: int, storage: Storage, *initial: int) -> int:
+    def variable(self, pointee: int, storage: StorageClass, *initial: int) -> int:
         pointer = self.type(Op.TypePointer, storage, pointee)
         result = self.global_value(Op.Variable, pointer, storage, *initial)
-        if storage == Storage.Input or self.module.version >= (1, 4):
+        if storage == StorageClass.Input or self.module.version >= (1, 4):
             self._interface.append(result)
         return result
 
@@ -102,11 +104,11 @@ class Editor:
         for variable, decorations in self.module.decorations.items():
             if decorations.get(Decoration.BuiltIn) == (which,):
                 self._interface.append(variable)
-                pointee = self.module.declared[self.module.declared[variable].args[0]].args[2]
+                pointee = self.shader.interface.type_id(variable)
                 value = self.emit(Op.Load, pointee, variable)
                 return value if pointee == type_id else self.emit(Op.Bitcast, type_id, value)
         if which not in self._inputs:
-            self._inputs[which] = self.variable(type_id, Storage.Input)
+            self._inputs[which] = self.variable(type_id, StorageClass.Input)
             self.decorate(self._inputs[which], Decoration.BuiltIn, which)
         return self.emit(Op.Load, type_id, self._inputs[which])
 
@@ -118,17 +120,19 @@ class Editor:
     @cached_property
     def atomic_scope(self) -> int:
         """The widest scope that needs no further feature."""
-        (memory,) = self.module.operands(Op.MemoryModel)
-        is_vulkan = memory[1] == _VULKAN_MEMORY_MODEL
-        return self.constant(_QUEUE_FAMILY_SCOPE if is_vulkan else _DEVICE_SCOPE)
+        (model,) = self.module.all(Op.MemoryModel)
+        is_vulkan = model.memory_model == MemoryModel.Vulkan
+        return self.constant(Scope.QueueFamily if is_vulkan else Scope.Device)
 
     def word_buffer(self, name: str) -> int:
         """Declare `buffer name { uint name[]; }`, which becomes the last slot."""
         words = self._declare(Op.TypeRuntimeArray, self.uint)
         block = self._declare(Op.TypeStruct, words)
         variable = self.variable(block, self.buffer_class)
-        is_modern = self.buffer_class == Storage.StorageBuffer
+        is_modern = self.buffer_class == StorageClass.StorageBuffer
         last_set = max((slot.set for slot in self.shader.interface.slots), default=0)
+        if last_set == _LAST_SET:
+            raise UnsupportedError(f"{self.module.name} leaves no set free after set {last_set}")
         self.decorate(words, Decoration.ArrayStride, 4)
         self.decorate(block, Decoration.Block if is_modern else Decoration.BufferBlock)
         self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
@@ -193,21 +197,22 @@ class Editor:
         self.do(Op.Return)
         self.do(Op.FunctionEnd)
 
-    def wrap_entry(self, body: Callable[[Callable[[], object]], None]) -> None:
-        """Put a new entry function around the one in `code`. `body` is given the call to it."""
+    @contextlib.contextmanager
+    def around_entry(self) -> Iterator[Callable[[], object]]:
+        """Define a new entry function. The `with` block is given the call to the one in `code`."""
         entry, inner = self.shader.interface.entry_id, self.new_id()
-        for position, (op, args) in enumerate(self.code):
-            if op == Op.Function and args[1] == entry:
-                self.code[position] = Instruction(op, (args[0], inner, *args[2:]))
+        for position, each in enumerate(self.code):
+            if each.op == Op.Function and each.result == entry:
+                self.code[position] = each.with_operand("result", inner)
         with self.function(entry):
-            body(lambda: self.emit(Op.FunctionCall, self.void, inner))
+            yield lambda: self.emit(Op.FunctionCall, self.void, inner)
 
     def finish(self, es_text: Callable[[], str] | None = None) -> Shader:
         head = [
             self._with_interface(each)
             for each in self.module.instructions[: self.module.code_start]
-            if each.op not in _DECORATION_AT
-            or each.args[_DECORATION_AT[each.op]] not in self._removed
+            if each.op not in (Op.Decorate, Op.MemberDecorate)
+            or each.decoration not in self._removed
         ]
         names_at, decorations_at = (
             next(i for i, (op, _) in enumerate(head) if op not in before)
@@ -218,10 +223,7 @@ class Editor:
         data = self.module.assemble([*head, *self._globals, *self.code], self.new_id())
         return Shader(Module(data, self.module.name), self.shader.source, es_text)
 
-    def _with_interface(self, instruction: Instruction) -> Instruction:
-        op, args = instruction
-        if op != Op.EntryPoint or args[1] != self.shader.interface.entry_id:
-            return instruction
-        listed = args[2 + len(words_of(self.shader.interface.entry_point)) :]
-        added = [each for each in dict.fromkeys(self._interface) if each not in listed]
-        return Instruction(op, (*args, *added))
+    def _with_interface(self, each: Instruction) -> Instruction:
+        if each.op != Op.EntryPoint or each.entry_point != self.shader.interface.entry_id:
+            return each
+        return each.with_operand("interface", *dict.fromkeys([*each.interface, *self._interface]))

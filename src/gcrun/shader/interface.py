@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,10 +10,18 @@ import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.sizes import round_up
-from gcrun.shader.evaluate import Evaluator, Number
-from gcrun.shader.opcodes import COMPUTE_MODEL, BuiltIn, Decoration, Mode, Op, Storage
-from gcrun.shader.spirv import Module, damaged, text_of
-from gcrun.shader.types import Struct, alignment
+from gcrun.shader.evaluate import Evaluator, Number, Setting
+from gcrun.shader.opcodes import (
+    BuiltIn,
+    Decoration,
+    ExecutionMode,
+    ExecutionModel,
+    Op,
+    StorageClass,
+)
+from gcrun.shader.sizes import check_sizes, overlaps
+from gcrun.shader.spirv import Module, damaged
+from gcrun.shader.types import Scalar, Struct, alignment
 from gcrun.shader.usage import WHOLE, Usage
 
 LOOSE_BLOCK = "gl_DefaultUniformBlock"
@@ -82,6 +89,16 @@ class Constant:
     dtype: np.dtype[Any]
     default: Number
 
+    def setting(self, name: str, value: Number) -> Setting:
+        data = np.array(value, np.uint32 if self.dtype.kind == "b" else self.dtype).tobytes()
+        return Setting(name, value, data, value == self.default)
+
+
+LAYOUT_ADVICE = (
+    "Offsets are fixed when a shader is compiled, so make the array the last member of its block, "
+    "or size it with a define"
+)
+
 
 class Interface:
     """Descriptors, push constants, specialization constants and sizes.
@@ -90,147 +107,167 @@ class Interface:
     """
 
     def __init__(self, module: Module, constants: Mapping[str, Number] | None = None) -> None:
-        self._module = module
-        with self._reading():
+        self.module = module
+        self._last: tuple[str, Evaluator] | None = None
+        with module.reading():
             self.entry_id, self.entry_point = self._entry()
-            self.capabilities = frozenset(args[0] for args in module.operands(Op.Capability))
-            self._variables = {args[1]: args for args in module.operands(Op.Variable)}
-            self._usage = Usage(module, self._variables)
+            self.capabilities = frozenset(each.capability for each in module.all(Op.Capability))
+            self.usage = Usage(module)
+            self._local_size_ids = self._find_local_size()
             self.constants = self._constants()
             values = self.evaluator(constants)
             self.slots = self._slots(values)
-            pushed = [self._block(id_, values) for id_ in self._in(Storage.PushConstant)]
+            pushed = [self._block(id_, values) for id_ in self._in(StorageClass.PushConstant)]
             self.push = max(pushed, key=lambda block: block.used, default=None)
-            self.has_loops = any(op == Op.LoopMerge for op, _ in module.code)
+            self.has_loops = bool(module.all(Op.LoopMerge))
         self.local_size(constants)
 
+    @property
+    def blocks(self) -> list[Block]:
+        """Those of the slots, and then the push constants."""
+        return [block for slot in self.slots for block in slot.blocks] + [
+            *filter(None, [self.push])
+        ]
+
     def specialized(self, constants: Mapping[str, Number]) -> Interface:
-        """The interface with arrays that take their length from a constant resized."""
-        values = self.evaluator(constants)
-        blocks = [block for slot in self.slots for block in slot.blocks]
-        with self._reading():
-            same = all(
-                values.type(self._pointee(block.variable)) == block.type
-                for block in (*blocks, *filter(None, [self.push]))
-            )
-        return self if same else Interface(self._module, constants)
+        """The interface with arrays that take their length from a constant resized.
+
+        Constants that give a type an impossible size, or break a block's layout, are refused.
+        """
+        values, same = self.evaluator(constants), True
+        with self.module.reading():
+            if min(size := self.local_size(constants)) < 1:
+                why = f"it has the local size {size}; each side must be at least 1"
+                raise values.refusal(why, *self._local_size_ids)
+            check_sizes(self.module, values)
+            for block in self.blocks:
+                kind = values.type(self.type_id(block.variable))
+                same &= kind == block.type
+                for why in overlaps(kind, block.name):
+                    raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
+        return self if same else Interface(self.module, constants)
 
     def evaluator(self, constants: Mapping[str, Number] | None = None) -> Evaluator:
-        given = constants or {}
-        return Evaluator(
-            self._module,
-            {each.id: given.get(name, each.default) for name, each in self.constants.items()},
-        )
+        """The last one is kept, since one launch asks for the same several times."""
+        given, key, last = constants or {}, repr(constants or {}), self._last
+        if last is None or last[0] != key:
+            settings = {
+                each.id: each.setting(name, given.get(name, each.default))
+                for name, each in self.constants.items()
+            }
+            last = self._last = (key, Evaluator(self.module, settings))
+        return last[1]
 
     def local_size(self, constants: Mapping[str, Number] | None = None) -> tuple[int, int, int]:
-        with self._reading():
-            values = self.evaluator(constants)
-            ids = self._local_size_ids()
-            x, y, z = (
-                map(values.value, ids) if ids else self._mode(Op.ExecutionMode, Mode.LocalSize)
-            )
+        with self.module.reading():
+            ids, values = self._local_size_ids, self.evaluator(constants)
+            x, y, z = map(values.value, ids) if ids else self._mode(ExecutionMode.LocalSize)
             return int(x), int(y), int(z)
 
     def shared_bytes(self, constants: Mapping[str, Number] | None = None) -> int:
         """The workgroup memory that the code uses, laid out by the std430 rules."""
-        with self._reading():
+        with self.module.reading():
             values = self.evaluator(constants)
             total = aliased = 0
-            for variable in self._in(Storage.Workgroup):
-                if variable not in self._usage.used:
+            for variable in self._in(StorageClass.Workgroup):
+                if variable not in self.usage.used:
                     continue
-                pointee = self._pointee(variable)
+                pointee = self.type_id(variable)
                 kind = values.type(pointee)
-                if Decoration.Block in self._module.decorations[pointee]:
+                if Decoration.Block in self.module.decorations[pointee]:
                     aliased = max(aliased, kind.size)  # shared blocks all start at offset 0
                 else:
                     total = round_up(total, alignment(kind)) + kind.size
             return total + aliased
 
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
-            raise damaged(self._module.name, "its declarations do not fit together") from error
-
     def _entry(self) -> tuple[int, str]:
-        entries = [
-            (args[1], text_of(args[2:]))
-            for args in self._module.operands(Op.EntryPoint)
-            if args[0] == COMPUTE_MODEL
-        ]
+        entries = {
+            each.name: each.entry_point
+            for each in self.module.all(Op.EntryPoint)
+            if each.execution_model == ExecutionModel.GLCompute
+        }
         if not entries:
-            raise GCError(f"{self._module.name} is not a compute shader")
-        return next((entry for entry in entries if entry[1] == "main"), entries[0])
+            raise GCError(f"{self.module.name} is not a compute shader")
+        name = "main" if "main" in entries else next(iter(entries))
+        if "\N{REPLACEMENT CHARACTER}" in name:
+            raise damaged(self.module.name, "the name of its entry point is not UTF-8")
+        return entries[name], name
 
-    def _in(self, *storage: Storage) -> list[int]:
-        return [id_ for id_, args in self._variables.items() if args[2] in storage]
+    def _in(self, *storage: StorageClass) -> list[int]:
+        return [id_ for id_, each in self.module.variables.items() if each.storage_class in storage]
 
-    def _pointee(self, variable: int) -> int:
-        return self._module.declared[self._variables[variable][0]].args[2]
+    def type_id(self, variable: int) -> int:
+        """The id of the type that a global variable holds."""
+        return self.module.pointee(self.module.variables[variable])
 
-    def _mode(self, op: Op, mode: Mode) -> tuple[int, ...]:
+    def _mode(self, mode: ExecutionMode) -> tuple[int, ...]:
+        modes = self.module.all(Op.ExecutionMode, Op.ExecutionModeId)
         wanted = (self.entry_id, mode)
-        return next((args[2:] for args in self._module.operands(op) if args[:2] == wanted), ())
+        return next((m.parameters for m in modes if (m.entry_point, m.mode) == wanted), ())
 
-    def _local_size_ids(self) -> tuple[int, ...]:
-        for id_, decorations in self._module.decorations.items():
-            if decorations.get(Decoration.BuiltIn) == (BuiltIn.WorkgroupSize,):
-                op, args = self._module.declared[id_]
-                if op != Op.Variable:
-                    return args[2:]
-        return self._mode(Op.ExecutionModeId, Mode.LocalSizeId)
+    def _find_local_size(self) -> tuple[int, ...]:
+        """The ids of the three constants that give it, unless it is given as plain numbers."""
+        for id_, decorations in self.module.decorations.items():
+            is_size = decorations.get(Decoration.BuiltIn) == (BuiltIn.WorkgroupSize,)
+            if is_size and id_ not in self.module.variables:
+                parts = tuple(self.module.declared[id_].inputs)
+                return parts * 3 if len(parts) == 1 else parts  # one is replicated
+        return self._mode(ExecutionMode.LocalSizeId)
 
     def _constants(self) -> dict[str, Constant]:
         """By name. One that local_size_x_id declares answers to a named one with the same id."""
-        module, values = self._module, Evaluator(self._module)
-        axes = dict(zip(self._local_size_ids(), "xyz", strict=False))
+        module, values = self.module, Evaluator(self.module)
+        axes = dict(zip(self._local_size_ids, "xyz", strict=False))
         ids = [id_ for id_, each in module.declared.items() if each.op in SPECIALIZABLE]
         found: dict[int, tuple[str, Constant]] = {}
         for id_ in sorted(ids, key=lambda id_: (not module.names.get(id_), id_ not in axes)):
             for number in module.decorations[id_].get(Decoration.SpecId, ()):
                 unnamed = f"local_size_{axes[id_]}" if id_ in axes else f"constant_{number}"
-                dtype = values.scalar(module.declared[id_].args[0]).dtype
+                dtype = values.scalar(module.declared[id_].result_type).dtype
                 constant = Constant(number, dtype, values.value(id_))
-                found.setdefault(number, (module.names.get(id_) or unnamed, constant))
+                name, first = found.setdefault(number, (module.names.get(id_) or unnamed, constant))
+                if Scalar(first.dtype).size != Scalar(dtype).size:
+                    raise GCError(
+                        f"{module.name}: {name!r} shares the constant_id {number} with a constant "
+                        "of another size; give each an id of its own"
+                    )
         return dict(found[number] for number in sorted(found))
 
     def _block(self, variable: int, values: Evaluator) -> Block:
-        instance = self._module.names.get(variable, "")
-        kind = values.type(self._pointee(variable))
+        instance = self.module.names.get(variable, "")
+        kind = values.type(self.type_id(variable))
         if not isinstance(kind, Struct):
             raise UnsupportedError(
-                f"{self._module.name}: {instance!r} is an array of blocks, which is not supported; "
+                f"{self.module.name}: {instance!r} is an array of blocks, which is not supported; "
                 "declare each block with a binding of its own"
             )
-        usage = self._usage
-        name = self._module.names.get(self._pointee(variable), "")
+        usage = self.usage
+        name = self.module.names.get(self.type_id(variable), "")
         indices = {i if i == WHOLE else values.value(i) for i in usage.written.get(variable, ())}
         written = frozenset(
             member.name
             for index, member in enumerate(kind.members)
             if indices & {index, WHOLE}
             and Decoration.NonWritable
-            not in self._module.member_decorations[self._pointee(variable), index]
+            not in self.module.member_decorations[self.type_id(variable), index]
         )
         used, read = variable in usage.used, variable in usage.read
         return Block(name, instance, kind, variable, used, read, written)
 
     def _slots(self, values: Evaluator) -> tuple[Slot, ...]:
-        module = self._module
-        for variable in self._in(Storage.UniformConstant):
-            if variable in self._usage.used:
+        module = self.module
+        for variable in self._in(StorageClass.UniformConstant):
+            if variable in self.usage.used:
                 raise UnsupportedError(
                     f"{module.name}: {module.names.get(variable, variable)!r} is an image or a "
                     "sampler, and those are not supported; pass the data in a buffer block"
                 )
         found: dict[tuple[int, int, SlotKind, bool], list[Block]] = {}
-        for variable in self._in(Storage.Uniform, Storage.StorageBuffer):
+        for variable in self._in(StorageClass.Uniform, StorageClass.StorageBuffer):
             block = self._block(variable, values)
             is_storage = (
-                self._variables[variable][2] == Storage.StorageBuffer
-                or Decoration.BufferBlock in module.decorations[self._pointee(variable)]
+                module.variables[variable].storage_class == StorageClass.StorageBuffer
+                or Decoration.BufferBlock in module.decorations[self.type_id(variable)]
             )
             kind: SlotKind = "storage" if is_storage else "uniform"
             (set_,) = module.decorations[variable].get(Decoration.DescriptorSet, (0,))

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from gcrun.core.errors import GCError
-from gcrun.shader.opcodes import Op
+from gcrun.shader.instruction import Instruction, least_words, text_of
+from gcrun.shader.opcodes import Op, StorageClass
+
+__all__ = ["Decorations", "Instruction", "Module", "damaged", "is_spirv", "text_of"]
 
 MAGIC = 0x07230203
 _HEADER_WORDS = 5
-_MAX_BOUND = 0x3FFFFF  # the specification's universal limit
+MAX_BOUND = 0x3FFFFF  # the specification's universal limit
 
-_TYPES = frozenset({*range(Op.TypeVoid, Op.TypeFunction + 1), Op.TypeCooperativeMatrixKHR})
-_VALUES = frozenset({Op.Undef, Op.Variable, *range(Op.ConstantTrue, Op.SpecConstantOp + 1)})
+_TYPES = frozenset(op for op in Op if op.name.startswith("Type"))
 _SOURCE_NOTES = frozenset(
     {Op.Source, Op.SourceContinued, Op.SourceExtension, Op.ModuleProcessed, Op.Line, Op.NoLine}
 )
-
-
-class Instruction(NamedTuple):
-    op: int
-    args: tuple[int, ...]
-
+_MISREADINGS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 Decorations = dict[int, tuple[int, ...]]
 
@@ -35,17 +33,6 @@ def is_spirv(data: bytes) -> bool:
 
 def damaged(name: str, why: str) -> GCError:
     return GCError(f"{name} is damaged SPIR-V: {why}. Compile it again, or pass the GLSL")
-
-
-def text_of(words: Sequence[int]) -> str:
-    """The string literal that `words` start with."""
-    return struct.pack(f"<{len(words)}I", *words).partition(b"\0")[0].decode(errors="replace")
-
-
-def words_of(text: str) -> tuple[int, ...]:
-    data = text.encode()
-    count = len(data) // 4 + 1
-    return struct.unpack(f"<{count}I", data.ljust(4 * count, b"\0"))
 
 
 class Module:
@@ -59,22 +46,34 @@ class Module:
         order = "<" if data[0] == MAGIC & 0xFF else ">"
         words = struct.unpack(f"{order}{len(data) // 4}I", data)
         self.name = name
-        self.version = (words[1] >> 16 & 0xFF, words[1] >> 8 & 0xFF)
-        self.bound = words[3]
-        if self.version[0] != 1 or words[1] & 0xFF0000FF or not 0 < self.bound <= _MAX_BOUND:
-            raise damaged(name, "its header is not valid")
         self._header = words[:_HEADER_WORDS]
+        _, version, _, self.bound, reserved = self._header
+        self.version = (version >> 16 & 0xFF, version >> 8 & 0xFF)
+        if self.version[0] != 1 or version & 0xFF0000FF or reserved or not self.bound:
+            raise damaged(name, "its header is not valid")
+        if self.bound > MAX_BOUND:
+            raise damaged(name, f"its ids go up to {self.bound}, over the limit of {MAX_BOUND}")
         self.instructions = self._split(words)
+        self._by_op: dict[int, list[Instruction]] = defaultdict(list)
+        for each in self.instructions:
+            self._by_op[each.op].append(each)
+        for op, same in self._by_op.items():
+            if min(len(args) for _, args in same) < least_words(op):
+                raise damaged(name, "an instruction lacks its operands")
         self.names: dict[int, str] = {}
         self.member_names: dict[tuple[int, int], str] = {}
         self.decorations: dict[int, Decorations] = defaultdict(dict)
         self.member_decorations: dict[tuple[int, int], Decorations] = defaultdict(dict)
-        self.declared: dict[int, Instruction] = {}  # types, constants and global variables
+        self.declared: dict[int, Instruction] = {}  # all that has an id and precedes the code
         self.code_start = len(self.instructions)
-        try:
-            self._index()
-        except IndexError:
-            raise damaged(name, "an instruction lacks its operands") from None
+        self._index()
+        self.code = self.instructions[self.code_start :]  # the instructions of all functions
+        self.types = [each for each in self.declared.values() if each.op in _TYPES]
+        self.variables = {
+            id_: each
+            for id_, each in self.declared.items()
+            if each.op in (Op.Variable, Op.UntypedVariableKHR)
+        }
 
     def _split(self, words: tuple[int, ...]) -> list[Instruction]:
         instructions = []
@@ -91,48 +90,71 @@ class Module:
         return instructions
 
     def _index(self) -> None:
-        for position, instruction in enumerate(self.instructions):
-            op, args = instruction
-            if op == Op.Function:
-                self.code_start = position
-                return
-            if op == Op.Name:
-                self.names[args[0]] = text_of(args[1:])
-            elif op == Op.MemberName:
-                self.member_names[args[0], args[1]] = text_of(args[2:])
-            elif op == Op.Decorate:
-                self.decorations[args[0]][args[1]] = args[2:]
-            elif op == Op.MemberDecorate:
-                self.member_decorations[args[0], args[1]][args[2]] = args[3:]
-            elif op == Op.GroupDecorate:
-                for target in args[1:]:
-                    self.decorations[target].update(self.decorations[args[0]])
-            elif op == Op.GroupMemberDecorate:
-                for member in zip(args[1::2], args[2::2], strict=False):
-                    self.member_decorations[member].update(self.decorations[args[0]])
-            elif op in _TYPES:
-                self.declared[args[0]] = instruction
-            elif op in _VALUES:
-                self.declared[args[1]] = instruction
+        for position, each in enumerate(self.instructions):
+            if each.result:
+                if each.op == Op.Function:
+                    self.code_start = position
+                    return
+                self.declared[each.result] = each
+            elif each.op == Op.Name:
+                self.names[each.target] = each.name
+            elif each.op == Op.MemberName:
+                self.member_names[each.type, each.member] = each.name
+            elif each.op == Op.Decorate:
+                self.decorations[each.target][each.decoration] = each.parameters
+            elif each.op == Op.MemberDecorate:
+                member = (each.structure_type, each.member)
+                self.member_decorations[member][each.decoration] = each.parameters
+            elif each.op == Op.GroupDecorate:
+                for target in each.targets:
+                    self.decorations[target].update(self.decorations[each.decoration_group])
+            elif each.op == Op.GroupMemberDecorate:
+                for member in zip(each.targets[::2], each.targets[1::2], strict=False):
+                    self.member_decorations[member].update(self.decorations[each.decoration_group])
 
-    @property
-    def code(self) -> list[Instruction]:
-        """The instructions of all functions."""
-        return self.instructions[self.code_start :]
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Within it, a reference that leads nowhere or to the wrong thing is damage."""
+        try:
+            yield
+        except _MISREADINGS as error:
+            raise damaged(self.name, "its declarations do not fit together") from error
+
+    def all(self, *ops: int) -> list[Instruction]:
+        """The instructions with any of these opcodes, opcode by opcode."""
+        return [each for op in ops for each in self._by_op.get(op, ())]
+
+    def operands(self, op: Op) -> list[tuple[int, ...]]:
+        return [each.args for each in self.all(op)]
 
     def code_with_lines(self) -> Iterator[tuple[int, Instruction]]:
         """Each instruction of `code` after the number of its source line, or 0."""
         line = 0
         for instruction in self.code:
-            line = instruction.args[1] if instruction.op == Op.Line else line
+            line = instruction.line if instruction.op == Op.Line else line
             yield line, instruction
 
-    def is_type(self, id_: int) -> bool:
-        return id_ in self.declared and self.declared[id_].op in _TYPES
+    def pointee(self, variable: Instruction) -> int:
+        """The type of what a variable holds."""
+        is_typed = variable.op == Op.Variable
+        held: int = self.declared[variable.result_type].type if is_typed else variable.data_type
+        return held
 
-    def operands(self, op: Op) -> list[tuple[int, ...]]:
-        """The operands of each `op` that stands before the code."""
-        return [args for found, args in self.instructions[: self.code_start] if found == op]
+    @cached_property
+    def value_types(self) -> dict[int, int]:
+        """The type of each value, by id."""
+        typed = (same for same in self._by_op.values() if same[0].result_type)
+        return {each.result: each.result_type for same in typed for each in same}
+
+    @cached_property
+    def private_types(self) -> Counter[int]:
+        """How many variables of each type an invocation has; 0 for the type of a mere value."""
+        own = (StorageClass.Private, StorageClass.Function)
+        variables = self.all(Op.Variable, Op.UntypedVariableKHR)
+        held = Counter(self.pointee(each) for each in variables if each.storage_class in own)
+        values = self.all(Op.Load, Op.ConstantNull, Op.Undef, Op.ConstantCompositeReplicateEXT)
+        held.update({each.result_type: 0 for each in values})
+        return held
 
     def assemble(self, instructions: Iterable[Instruction], bound: int | None = None) -> bytes:
         """A binary with this module's header and the given instructions."""

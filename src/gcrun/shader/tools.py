@@ -6,7 +6,6 @@ import math
 import os
 import re
 import resource
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from typing import IO
 from gcrun import toolchain
 from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.shader.cache import cached, digest
+from gcrun.shader.limits import check_structs
 from gcrun.shader.source import Source
 from gcrun.shader.spirv import damaged
 
@@ -30,9 +30,14 @@ _INPUT = ("--stdin", "-S", "comp")
 _COMPILE = (*_INPUT, "-V", "-R", "--amb", "-g")
 _ERROR = re.compile(r"^ERROR: (?:(?:stdin|\d+):(\d+): )?(.*)$", re.M)
 _PRAGMA = re.compile(r"^[ \t]*#[ \t]*pragma\b.*", re.M)
+_STRUCT_IN_MACRO = re.compile(r"^[ \t]*#[ \t]*define(?:.|\\\n)*?\bstruct\b", re.M)
 _NOISE = re.compile(r"compilation terminated|compilation errors?\.|missing #endif")
 
-Result = subprocess.CompletedProcess[bytes]
+ToolResult = subprocess.CompletedProcess[bytes]
+
+
+class _InvalidError(Exception):
+    """Keeps a refusal out of the cache, as a newer spirv-val may not repeat it."""
 
 
 def _timeout() -> float:
@@ -46,7 +51,7 @@ def _timeout() -> float:
 
 def _run(
     command: Sequence[str | Path], data: bytes, name: str, files: Sequence[int] = ()
-) -> Result:
+) -> ToolResult:
     limit, pipe = _timeout(), subprocess.PIPE
     try:
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=files)
@@ -75,7 +80,7 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-def _failure(source: Source, result: Result) -> CompileError:
+def _failure(source: Source, result: ToolResult) -> CompileError:
     log = (result.stdout + result.stderr).decode(errors="replace")
     errors = list(dict.fromkeys(_ERROR.findall(log)))
     errors = [error for error in errors if not _NOISE.search(error[1])] or errors[:1]
@@ -132,6 +137,8 @@ def to_spirv(source: Source, target: str) -> bytes:
             return file.read()
 
     def build() -> bytes:
+        has_macros = _STRUCT_IN_MACRO.search(source.text)
+        check_structs(preprocess(source, vulkan=True) if has_macros else source.text, source.name)
         try:
             return translate(source.text)
         except CompileError as error:
@@ -143,43 +150,49 @@ def to_spirv(source: Source, target: str) -> bytes:
     return cached(_key(source, flags), build)
 
 
-def _validator(name: str) -> Path:
-    found = toolchain.spirv_val()
-    if found is None:
-        raise UnsupportedError(
-            f"{name} is SPIR-V, which is checked with spirv-val before a driver sees it. "
-            "Install the package spirv-tools, or pass the GLSL"
-        )
-    return found
-
-
-def validate(data: bytes, name: str, version: tuple[int, int]) -> None:
-    """Refuse SPIR-V that is not valid for Vulkan. Drivers crash on it."""
+def objection(data: bytes, name: str, version: tuple[int, int], *, required: bool) -> str:
+    """What spirv-val holds against SPIR-V for Vulkan, if anything. Drivers crash on that."""
     target = "vulkan1.3" if version > (1, 5) else "vulkan1.2"
     flags = ("--target-env", target, "--scalar-block-layout", "--workgroup-scalar-block-layout")
 
     def build() -> bytes:
-        result = _run((_validator(name), *flags, "--allow-localsizeid", "-"), data, name)
+        tool = toolchain.spirv_tool("spirv-val", fetch=required)
+        if tool is None:
+            raise UnsupportedError(
+                f"{name} is SPIR-V, which is checked with spirv-val before a driver sees it. "
+                "Install the package spirv-tools, or pass the GLSL"
+            )
+        result = _run((tool, *flags, "--allow-localsizeid", "-"), data, name)
         if result.returncode:
             log = (result.stderr + result.stdout).decode(errors="replace").strip()
             first = log.partition("\n")[0].removeprefix("error: ").rstrip(".")
-            raise damaged(name, f"spirv-val says: {first[:400] or 'it cannot be read'}")
+            raise _InvalidError(f"spirv-val says: {first[:400] or 'it cannot be read'}")
         return b""
 
-    cached(digest("spirv-val", *flags, data), build)
+    try:
+        cached(digest("spirv-val", *flags, data), build)
+    except _InvalidError as error:
+        return str(error)
+    except UnsupportedError:
+        if required:
+            raise
+    return ""
 
 
-def assemble(text: str, name: str) -> bytes:
-    """SPIR-V from its assembly."""
-    flags = ("--target-env", "vulkan1.1", "-o", "-", "-")
+def validate(data: bytes, name: str, version: tuple[int, int]) -> None:
+    if why := objection(data, name, version, required=True):
+        raise damaged(name, why)
+
+
+def assemble(text: str, name: str, target: str = "vulkan1.1") -> bytes:
+    """SPIR-V from its assembly, in the newest version that `target` takes."""
+    flags = ("--target-env", target, "-o", "-", "-")
 
     def build() -> bytes:
-        validator = toolchain.spirv_val()
-        beside = validator and shutil.which("spirv-as", path=validator.parent)
-        tool = beside or shutil.which("spirv-as")
+        tool = toolchain.spirv_tool("spirv-as")
         if tool is None:
             raise UnsupportedError(f"{name} has SPIR-V assembly; install the package spirv-tools")
-        result = _run((tool, *flags), text.encode(), name)
+        result = _run((tool, *flags), text.encode(errors="replace"), name)
         if result.returncode:
             log = result.stderr.decode(errors="replace").strip()
             raise CompileError(f"{name}:{log.removeprefix('error: ')[:400]}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -100,7 +101,11 @@ class Struct:
     name: str
     members: tuple[Member, ...]
 
-    @property
+    @cached_property
+    def alignment(self) -> int:
+        return max((alignment(member.type) for member in self.members), default=1)
+
+    @cached_property
     def size(self) -> int:
         """Bytes up to the end of the last member, with no elements in an unsized array."""
         return max((member.offset + member.type.size for member in self.members), default=0)
@@ -130,4 +135,22 @@ def alignment(kind: Type) -> int:
         return alignment(Vector(kind.scalar, kind.columns if kind.row_major else kind.rows))
     if isinstance(kind, ArrayOf):
         return alignment(kind.element)
-    return max((alignment(member.type) for member in kind.members), default=1)
+    return kind.alignment
+
+
+def member_at(kind: Struct, offset: int) -> Member:
+    before = [member for member in kind.members if member.offset <= offset]
+    return max(before, key=lambda member: member.offset, default=kind.members[0])
+
+
+def path_within(kind: Type, offset: int) -> tuple[str, int | None]:
+    """What follows a variable's name to reach a byte, as in [3].mass, and its first index."""
+    path, first = "", None
+    while isinstance(kind, ArrayOf | Struct):
+        if isinstance(kind, ArrayOf):
+            index, offset = divmod(offset, kind.stride)
+            path, first, kind = f"{path}[{index}]", index if first is None else first, kind.element
+        else:
+            member = member_at(kind, offset)
+            path, offset, kind = f"{path}.{member.name}", offset - member.offset, member.type
+    return path, first

@@ -2,47 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
+from gcrun.shader.instruction import operands_of
 from gcrun.shader.opcodes import Op
 from gcrun.shader.spirv import Module
 
-CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain, Op.PtrAccessChain, Op.CopyObject})
-LOADS = frozenset(
-    {
-        Op.Load,
-        Op.AtomicLoad,
-        Op.CooperativeMatrixLoadKHR,
-        Op.CooperativeMatrixLoadNV,
-        Op.CooperativeMatrixLoadTensorNV,
-    }
-)
-STORES = frozenset(
-    {
-        Op.Store,
-        Op.AtomicStore,
-        Op.CooperativeMatrixStoreKHR,
-        Op.CooperativeMatrixStoreNV,
-        Op.CooperativeMatrixStoreTensorNV,
-    }
-)
-# Those that read and write. The last three are min, max and add of floats.
-ATOMICS = frozenset({*range(Op.AtomicExchange, Op.AtomicXor + 1), 5614, 5615, 6035})
-# These have literal operands, which could be mistaken for ids, and take no pointer.
-_LITERALS = frozenset(
-    {
-        Op.Line,
-        Op.Function,
-        Op.Variable,
-        Op.CompositeExtract,
-        Op.CompositeInsert,
-        Op.VectorShuffle,
-        Op.LoopMerge,
-        Op.SelectionMerge,
-        Op.BranchConditional,
-        Op.Switch,
-    }
-)
+
+def _through_pointer(word: str) -> frozenset[int]:
+    named = (op for op in Op if word in op.name)
+    return frozenset(op for op in named if any(each.name == "pointer" for each in operands_of(op)))
+
+
+LOADS = _through_pointer("Load")
+STORES = _through_pointer("Store")
+ATOMICS = _through_pointer("Atomic") - LOADS - STORES  # those that both read and write
+INDEXING = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
 WHOLE = -1
 
 
@@ -50,37 +23,54 @@ class Usage:
     """Sets of variable ids. A pointer that goes anywhere unknown counts as read and written.
 
     `written` also says which members are: by the id of the constant that indexes them, or WHOLE.
+    `roots` has the variable and the member that each known pointer leads to.
     """
 
-    def __init__(self, module: Module, variables: Collection[int]) -> None:
+    def __init__(self, module: Module) -> None:
         self.used: set[int] = set()
         self.read: set[int] = set()
         self.written: dict[int, set[int]] = {}
-        self._roots = {variable: (variable, WHOLE) for variable in variables}
-        for op, args in module.code:
-            if op in CHAINS:
-                if args[2] in self._roots:
-                    variable, member = self._roots[args[2]]
-                    if member == WHOLE and len(args) > 3 and op != Op.PtrAccessChain:
-                        member = args[3]
-                    self._roots[args[1]] = (variable, member)
+        self.roots = {variable: (variable, WHOLE) for variable in module.variables}
+        known = self.roots.keys()
+        notes = {
+            each.result
+            for each in module.all(Op.ExtInstImport)
+            if each.name.startswith("NonSemantic.") or "DebugInfo" in each.name
+        }
+        for each in module.code:
+            if known.isdisjoint(each.args):
+                continue
+            if each.op in INDEXING or each.op in (Op.PtrAccessChain, Op.CopyObject):
+                base, *indexes = each.inputs
+                if base in known:
+                    variable, member = self.roots[base]
+                    if member == WHOLE and indexes and each.op in INDEXING:
+                        member = indexes[0]
+                    self.roots[each.result] = (variable, member)
                     self.used.add(variable)
-            elif op == Op.ArrayLength:
-                self._note(args[2])
-            elif op in LOADS:
-                self._note(args[2], read=True)
-            elif op in STORES:
-                self._note(args[0], written=True)
-                self._note(args[1], read=True, written=True)
-            elif op not in _LITERALS:
-                for word in args[4:] if op == Op.ExtInst else args:
-                    if word in self._roots:
-                        self._note(word, read=True, written=True)
+            elif each.op == Op.ArrayLength:
+                self._note(each.structure)
+            elif each.op in LOADS:
+                self._note(each.pointer, read=True)
+            elif each.op in STORES:
+                self._note(each.pointer, written=True)
+                self._escape(*each.inputs[1:])
+            elif each.op == Op.CopyMemory:
+                self._note(each.target, written=True)
+                self._note(each.source, read=True)
+            elif each.op != Op.ExtInst or each.set not in notes:
+                self._escape(*each.inputs)
+        for phi in module.all(Op.Phi):  # it may name a pointer that is defined after it
+            self._escape(*phi.inputs)
+
+    def _escape(self, *ids: int) -> None:
+        for id_ in ids:
+            self._note(id_, read=True, written=True)
 
     def _note(self, pointer: int, *, read: bool = False, written: bool = False) -> None:
-        if pointer not in self._roots:
+        if pointer not in self.roots:
             return
-        variable, member = self._roots[pointer]
+        variable, member = self.roots[pointer]
         self.used.add(variable)
         if read:
             self.read.add(variable)

@@ -1,8 +1,8 @@
 """Finds or fetches glslang, the Vulkan loader, lavapipe and the validation layer."""
 
-from gcrun.toolchain.compiler import Tool, glslang, spirv_val
+from gcrun.toolchain.compiler import glslang, spirv_tool
 from gcrun.toolchain.settings import cache_dir, offline
-from gcrun.toolchain.store import fetch_all
+from gcrun.toolchain.store import Tool, fetch_all
 from gcrun.toolchain.vulkan import lavapipe, validation_layer, vulkan_loader
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "glslang",
     "lavapipe",
     "offline",
-    "spirv_val",
+    "spirv_tool",
     "validation_layer",
     "vulkan_loader",
 ]

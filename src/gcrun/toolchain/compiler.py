@@ -1,4 +1,4 @@
-"""Choosing the glslang executable."""
+"""Choosing glslang and the SPIR-V tools."""
 
 from __future__ import annotations
 
@@ -9,30 +9,16 @@ import re
 import shutil
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.files import write_atomically
 from gcrun.toolchain import store
 from gcrun.toolchain.components import GLSLANG
-
-# The first release with both KHR and NV2 cooperative matrices.
-CURRENT = (15, 1)
+from gcrun.toolchain.store import Tool
 
 _VERSION = re.compile(rb"Glslang Version: *(?:\d+:)?(\d+(?:\.\d+)+)")
 _SETTINGS = ("GCRUN_GLSLANG", "GCRUN_CACHE_DIR", "GCRUN_OFFLINE", "PATH")
-
-
-@dataclass(frozen=True)
-class Tool:
-    path: Path
-    version: str
-
-    @property
-    def release(self) -> tuple[int, ...]:
-        """The version as numbers, for comparing."""
-        return tuple(int(part) for part in re.findall(r"\d+", self.version))
 
 
 def glslang() -> Tool:
@@ -43,13 +29,14 @@ def glslang() -> Tool:
     return _choose(settings)
 
 
-def spirv_val() -> Path | None:
-    """The SPIR-V validator beside glslang, else the one on PATH, else the fetched one or None."""
-    found = shutil.which("spirv-val", path=glslang().path.parent) or shutil.which("spirv-val")
+def spirv_tool(name: str, *, fetch: bool = True) -> Path | None:
+    """spirv-val or spirv-as: the one beside glslang, else on PATH, else the fetched one."""
+    found = shutil.which(name, path=glslang().path.parent) or shutil.which(name)
     if found:
         return Path(found)
     with suppress(UnsupportedError):
-        return store.ensure(GLSLANG).folder / "bin/spirv-val"
+        cached = store.ensure(GLSLANG) if fetch else store.find(GLSLANG)
+        return cached.path.with_name(name) if cached else None
     return None
 
 
@@ -64,17 +51,7 @@ def _choose(settings: tuple[str | None, ...]) -> Tool:
                 "Correct it or unset it"
             )
         return tool
-    system = _identify("glslang") or _identify("glslangValidator")
-    if system is None:
-        return _cached(store.ensure(GLSLANG))
-    if system.release >= CURRENT:
-        return system
-    newer = store.upgrade(GLSLANG, f"glslang {system.version}")
-    return _cached(newer) if newer else system
-
-
-def _cached(installed: store.Installed) -> Tool:
-    return Tool(installed.folder / GLSLANG.binaries[0], installed.version)
+    return store.choose(GLSLANG, _identify("glslang") or _identify("glslangValidator"))
 
 
 def _identify(command: str) -> Tool | None:

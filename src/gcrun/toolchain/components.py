@@ -1,31 +1,40 @@
-"""The things gcrun can fetch, and which files of their conda-forge packages it keeps."""
+"""The table of tools: their versions, and which files of their conda-forge packages are kept."""
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
+
+
+def release(version: str) -> tuple[int, ...]:
+    """A version as numbers, for comparing."""
+    return tuple(int(part) for part in re.findall(r"\d+", version))
 
 
 class Component(NamedTuple):
     package: str  # on conda-forge
-    minimum: str
+    versions: tuple[str, str]  # what is fetched: from the first, and below the second
     title: str
     binaries: tuple[str, ...]  # kept with every library that they need
     tag: str  # stands for "lib" in the names of those libraries
     system_packages: str  # Debian's and Ubuntu's names
     manifest: str = ""  # pattern of the JSON file by which the Vulkan loader finds binaries[0]
+    oldest_system: str = "0"  # an older copy on the system gives way to a fetched one
+    data: tuple[str, ...] = ()  # files that are kept as they are
 
 
 GLSLANG = Component(
     package="glslang",
-    minimum="16",
+    versions=("16", "17"),
     title="the GLSL compiler",
     binaries=("bin/glslang", "bin/spirv-val", "bin/spirv-as"),
     tag="gcg",
     system_packages="glslang-tools",
+    oldest_system="15.1",  # the first with both KHR and NV2 cooperative matrices
 )
 LOADER = Component(
     package="libvulkan-loader",
-    minimum="1.4",
+    versions=("1.4", "1.5"),
     title="the Vulkan loader",
     binaries=("lib/libvulkan.so.1",),
     tag="gck",
@@ -33,7 +42,7 @@ LOADER = Component(
 )
 LAVAPIPE = Component(
     package="mesa-lavapipe",
-    minimum="26",
+    versions=("26", "27"),
     title="the software Vulkan driver",
     binaries=("lib/libvulkan_lvp.so",),
     tag="gcl",
@@ -42,15 +51,26 @@ LAVAPIPE = Component(
 )
 VALIDATION = Component(
     package="vulkan-validation-layers",
-    minimum="1.4",
+    versions=("1.4", "1.5"),
     title="the Vulkan validation layer",
     binaries=("lib/libVkLayer_khronos_validation.so",),
     tag="gcv",
     system_packages="vulkan-validationlayers",
     manifest="share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json",
+    oldest_system="1.4",  # older ones take valid use of a current driver's extensions for errors
+)
+SPIRV_HEADERS = Component(
+    package="spirv-headers",
+    versions=("1.4.350", "1.4.351"),
+    title="the SPIR-V grammar",
+    binaries=(),
+    tag="",
+    system_packages="spirv-headers",
+    data=("include/spirv/unified1/spirv.core.grammar.json",),
 )
 
-COMPONENTS = {item.package: item for item in (GLSLANG, LOADER, LAVAPIPE, VALIDATION)}
+FOR_USERS = (GLSLANG, LOADER, LAVAPIPE, VALIDATION)
+COMPONENTS = {item.package: item for item in (*FOR_USERS, SPIRV_HEADERS)}
 
 # Inside a component's folder.
 RECEIPT = "receipt.json"

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -23,7 +24,7 @@ async def _install(component: Component, channel: str, scratch: Path) -> str:
     client = rattler.Client.default_client()
     records = await rattler.solve(
         [channel],
-        [f"{component.package} >={component.minimum}"],
+        ["{} >={},<{}".format(component.package, *component.versions)],
         gateway=rattler.Gateway(cache_dir=scratch / "index", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
@@ -43,6 +44,9 @@ async def _install(component: Component, channel: str, scratch: Path) -> str:
 def assemble(component: Component, version: str, prefix: Path, folder: Path) -> None:
     """Make a component's folder from a conda prefix that holds its package."""
     copy_isolated(prefix, component.binaries, folder, component.tag)
+    for name in component.data:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(prefix / name, folder / name)
     if component.manifest:
         manifest = json.loads(min(prefix.glob(component.manifest)).read_bytes())
         entry = manifest.get("ICD") or manifest["layer"]

@@ -14,39 +14,49 @@ import subprocess
 import sys
 import uuid
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from gcrun.core.errors import GCWarning, UnsupportedError
-from gcrun.toolchain.components import COMPONENTS, RECEIPT, Component
+from gcrun.toolchain.components import FOR_USERS, MANIFEST, RECEIPT, Component, release
 from gcrun.toolchain.settings import cache_dir, channel, offline
 
 # The version of the folders' format. It is in their path, so releases can share a cache.
 FORMAT = 1
 
 
-class Installed(NamedTuple):
-    folder: Path
+@dataclass(frozen=True)
+class Tool:
+    """`path` is the manifest where there is one, else the program, library or file."""
+
+    path: Path
     version: str
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return release(self.version)
 
 
 def root() -> Path:
     return cache_dir() / "toolchain" / f"v{FORMAT}-{platform.machine()}"
 
 
-def find(component: Component) -> Installed | None:
-    """The cached copy, if every file of it is there at its full size."""
+def find(component: Component) -> Tool | None:
+    """The cached copy, if its version is in range and every file is there at its full size."""
     folder = root() / component.package
     try:
         receipt = json.loads((folder / RECEIPT).read_bytes())
         sizes = receipt["files"]
         whole = all((folder / name).stat().st_size == size for name, size in sizes.items())
-        return Installed(folder, str(receipt["version"])) if whole and sizes else None
+        main = MANIFEST if component.manifest else (component.binaries + component.data)[0]
+        tool = Tool(folder / main, str(receipt["version"]))
+        lowest, too_new = map(release, component.versions)
+        return tool if whole and sizes and lowest <= tool.release < too_new else None
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
 
 
-def ensure(component: Component) -> Installed:
+def ensure(component: Component) -> Tool:
     """The cached copy, fetched first if there is none."""
     found = find(component)
     if found:
@@ -64,24 +74,27 @@ def ensure(component: Component) -> Installed:
 
 
 def fetch_all() -> None:
-    for component in COMPONENTS.values():
+    for component in FOR_USERS:
         ensure(component)
 
 
-def upgrade(component: Component, old: str) -> Installed | None:
-    """The cached or fetched copy, or None where the system's `old` one has to do."""
-    if offline():
-        return find(component)
+def choose(component: Component, system: Tool | None) -> Tool:
+    """The system's copy if it is current, else the cached or fetched one, else the old one."""
+    if system and system.release >= release(component.oldest_system):
+        return system
     try:
         return ensure(component)
     except UnsupportedError:
+        if system is None:
+            raise
+    if not offline():
         warnings.warn(
-            f"using {old}, which is old, because a newer one could not be fetched. "
-            "`gcrun setup --all` shows why; GCRUN_OFFLINE=1 stops these attempts",
+            f"using {component.package} {system.version}, which is old, because a newer one could "
+            "not be fetched. `gcrun setup --all` shows why; GCRUN_OFFLINE=1 stops these attempts",
             GCWarning,
             stacklevel=2,
         )
-        return None
+    return system
 
 
 def _missing(component: Component, cause: str, cure: str) -> UnsupportedError:
@@ -95,7 +108,7 @@ def _say(message: str) -> None:
     print(f"gcrun: {message}", file=sys.stderr, flush=True)
 
 
-def _fetch_once(component: Component) -> Installed:
+def _fetch_once(component: Component) -> Tool:
     from filelock import FileLock, Timeout
 
     folder = root() / component.package
@@ -112,7 +125,7 @@ def _fetch_once(component: Component) -> Installed:
         lock.release()
 
 
-def _fetch(component: Component, folder: Path) -> Installed:
+def _fetch(component: Component, folder: Path) -> Tool:
     for abandoned in folder.parent.glob(f".{component.package}.*.tmp"):
         shutil.rmtree(abandoned, ignore_errors=True)
     scratch = folder.with_name(f".{component.package}.{uuid.uuid4().hex}.tmp")

@@ -8,12 +8,9 @@ import os
 from pathlib import Path
 
 from gcrun.toolchain import store
-from gcrun.toolchain.components import LAVAPIPE, LOADER, MANIFEST, VALIDATION
+from gcrun.toolchain.components import LAVAPIPE, LOADER, VALIDATION
 
 SYSTEM_LOADER = "libvulkan.so.1"
-
-# Older layers take valid use of a current driver's extensions for errors.
-_CURRENT_LAYER = (1, 4)
 
 
 def vulkan_loader() -> str:
@@ -21,34 +18,23 @@ def vulkan_loader() -> str:
     try:
         ctypes.CDLL(SYSTEM_LOADER)
     except OSError:
-        return str(store.ensure(LOADER).folder / LOADER.binaries[0])
+        return str(store.ensure(LOADER).path)
     return SYSTEM_LOADER
 
 
 def lavapipe(*, fetch: bool) -> Path | None:
     """The manifest of the cached lavapipe. With `fetch`, never None."""
-    installed = store.ensure(LAVAPIPE) if fetch else store.find(LAVAPIPE)
-    return installed.folder / MANIFEST if installed else None
+    cached = store.ensure(LAVAPIPE) if fetch else store.find(LAVAPIPE)
+    return cached.path if cached else None
 
 
 def validation_layer() -> Path:
     """A folder for VK_ADD_LAYER_PATH: the cached layer, a current system one, or a fetched one."""
-    installed = store.find(VALIDATION)
-    if installed is None:
-        system = _system_layer()
-        if system is None:
-            installed = store.ensure(VALIDATION)
-        else:
-            folder, version = system
-            if version < _CURRENT_LAYER:
-                installed = store.upgrade(VALIDATION, f"the validation layer in {folder}")
-            if installed is None:
-                return folder
-    return (installed.folder / MANIFEST).parent
+    return (store.find(VALIDATION) or store.choose(VALIDATION, _system_layer())).path.parent
 
 
-def _system_layer() -> tuple[Path, tuple[int, ...]] | None:
-    """The folder and API version of the first validation layer in the loader's usual places."""
+def _system_layer() -> store.Tool | None:
+    """The first validation layer in the loader's usual places."""
     shares = os.environ.get("XDG_DATA_DIRS") or "/usr/local/share:/usr/share"
     folders = [
         *os.environ.get("VK_LAYER_PATH", "").split(":"),
@@ -56,9 +42,9 @@ def _system_layer() -> tuple[Path, tuple[int, ...]] | None:
         *(f"{base}/vulkan/explicit_layer.d" for base in ["/etc", *shares.split(":")] if base),
     ]
     for folder in map(Path, filter(None, folders)):
+        path = folder / Path(VALIDATION.manifest).name
         try:
-            layer = json.loads((folder / Path(VALIDATION.manifest).name).read_bytes())["layer"]
-            return folder, tuple(int(part) for part in layer["api_version"].split("."))
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            return store.Tool(path, str(json.loads(path.read_bytes())["layer"]["api_version"]))
+        except (OSError, ValueError, LookupError, TypeError):
             continue
     return None

@@ -10,11 +10,12 @@ import pytest
 import gcrun
 from gcrun import GCError, GCWarning, UnsupportedError, toolchain
 from gcrun.core.resources import SHADERS
+from gcrun.instrument.probes import PROBED_CHECKS, probed
+from gcrun.instrument.records import BUFFER_NAME
 from gcrun.shader.compiler import compile_shader
 from gcrun.shader.tools import validate
 from gcrun.testing import check
 from gcrun.testing.checks import CheckError, probing
-from gcrun.testing.checks.probes.build import PROBED_CHECKS, probed
 
 GALLERY = Path(__file__).parent / "gallery"
 COPY = """#version 310 es
@@ -172,7 +173,7 @@ def test_probed_shaders_are_valid_spirv(target):
         shader = compile_shader(GALLERY / f"{name}.comp", defines={"BUG": "true"}, target=target)
         watched = probed(shader, (), PROBED_CHECKS, 8).shader
         validate(watched.flat_spirv, name, watched.module.version)
-        assert watched.interface.slots[-1].name == "gc_probes"
+        assert watched.interface.slots[-1].name == BUFFER_NAME
 
 
 @pytest.mark.nightly

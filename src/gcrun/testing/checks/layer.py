@@ -28,7 +28,9 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
         else Range(buffers.index(each[0]), each.offset - box.spans[each[0]].start, each.size)
         for each in box.launch.bindings
     ]
-    code = Code(box.shader.spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
+    # The layer sizes cooperative matrices by the constants' defaults, so it gets them set.
+    spirv = box.shader.frozen_spirv(dispatch.constants)
+    code = Code(spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
     contents = [span.data for span in box.spans.values()]
     run = Run(code, contents, bindings, dispatch.push, dispatch.groups)
     messages = watcher_of(device).messages(run, box.shader.name)
@@ -57,9 +59,9 @@ def _access(shader: Shader, message: str) -> tuple[str, int]:
     """The verb and the line of the instruction that a message names by its result or pointer."""
     named = _INSTRUCTION.search(message)
     result, pointer = (int(group or 0) for group in named.groups()) if named else (0, 0)
-    for line, (op, args) in shader.module.code_with_lines():
-        if op in STORES and args[0] == pointer:
+    for line, each in shader.module.code_with_lines():
+        if each.op in STORES and each.pointer == pointer:
             return "writes", line
-        if op in LOADS | ATOMICS and args[1] == result:
-            return "reads" if op in LOADS else "changes", line
+        if each.op in LOADS | ATOMICS and each.result == result:
+            return "reads" if each.op in LOADS else "changes", line
     return "uses", 0

@@ -10,8 +10,8 @@ from gcrun.core.dtypes import Array
 from gcrun.shader.compiler import Shader
 from gcrun.shader.interface import Block, Slot
 from gcrun.shader.packing import Grid, leaves
-from gcrun.shader.types import ArrayOf, Member, Struct, Type
-from gcrun.shader.usage import CHAINS, LOADS, STORES
+from gcrun.shader.types import ArrayOf, Member, member_at, path_within
+from gcrun.shader.usage import LOADS, STORES
 
 
 class Where(TypedDict, total=False):
@@ -29,14 +29,12 @@ def source_line(shader: Shader, number: int) -> Where:
 
 def access_lines(shader: Shader, slot: Slot, *, store: bool) -> set[int]:
     """The lines that store to a slot, or load from it. Atomic changes count as neither."""
-    pointers = {block.variable for block in slot.blocks}
-    lines = set()
-    for line, (op, args) in shader.module.code_with_lines():
-        if op in CHAINS and args[2] in pointers:
-            pointers.add(args[1])
-        elif op in (STORES if store else LOADS) and args[0 if store else 2] in pointers:
-            lines.add(line)
-    return lines
+    variables, roots = {block.variable for block in slot.blocks}, shader.interface.usage.roots
+    return {
+        line
+        for line, each in shader.module.code_with_lines()
+        if each.op in (STORES if store else LOADS) and roots.get(each.pointer, (0,))[0] in variables
+    }
 
 
 def only_access(shader: Shader, slot: Slot, *, store: bool) -> int:
@@ -50,29 +48,11 @@ def main_block(slot: Slot) -> Block:
     return max(slot.blocks, key=lambda block: (bool(block.written), block.used))
 
 
-def path_within(kind: Type, offset: int) -> tuple[str, int | None]:
-    """What follows a variable's name to reach a byte, as in [3].mass, and its first index."""
-    path, first = "", None
-    while isinstance(kind, ArrayOf | Struct):
-        if isinstance(kind, ArrayOf):
-            index, offset = divmod(offset, kind.stride)
-            path, first, kind = f"{path}[{index}]", index if first is None else first, kind.element
-        else:
-            member = _member_at(kind, offset)
-            path, offset, kind = f"{path}.{member.name}", offset - member.offset, member.type
-    return path, first
-
-
-def _member_at(kind: Struct, offset: int) -> Member:
-    before = [member for member in kind.members if member.offset <= offset]
-    return max(before, key=lambda member: member.offset, default=kind.members[0])
-
-
 def element_at(slot: Slot, offset: int) -> tuple[str, str, int | None]:
     """For a byte of a binding: the member's name, the whole path to it, and the index."""
     block = main_block(slot)
     path, index = path_within(block.type, offset)
-    name = f"{block.instance}.{_member_at(block.type, offset).name}".lstrip(".")
+    name = f"{block.instance}.{member_at(block.type, offset).name}".lstrip(".")
     return name, (block.instance + path).lstrip("."), index
 
 

@@ -8,14 +8,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from gcrun.core.errors import UnsupportedError
+from gcrun.instrument import loop_cap
+from gcrun.instrument.probes import PROBED_CHECKS, Probed, probed
 from gcrun.runtime.canary import cap_notice
-from gcrun.shader.canary import CLEAR, with_canary
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, source_line
-from gcrun.testing.checks.probes.build import PROBED_CHECKS, Probed, probed
 from gcrun.testing.checks.sandbox import Sandbox, Trial
 
 
@@ -45,23 +43,20 @@ class Probing:
         self._device = device = box.vulkan_device
         info = device._backend.info
         lanes = dispatch.subgroup_size or max((info.subgroup_size, *info.subgroup_sizes))
-        self._probed = probed(box.shader, tuple(dispatch.constants.items()), wanted, lanes)
+        passes = wanted | {"loops"} if device._loop_cap is not None else wanted
+        self._probed = probed(box.shader, tuple(dispatch.constants.items()), passes, lanes)
         for name, why in self._probed.blind_spots.items():
             self._give_up(name, f"{box.shader.name} {why}")
-        shader = self._probed.shader
-        self._is_capped = shader.interface.has_loops and device._loop_cap is not None
-        self._program = box.program(with_canary(shader) if self._is_capped else shader, device)
+        self._program = box.program(self._probed.shader, device)
 
     def _run(self, poisoned: range = range(0)) -> Trial:
         assert self._probed is not None
         box = self._box
         sizes = {index: each.size for index, each in box.ranges.items()}
-        extra = [self._probed.scratch(box.dispatch.groups, sizes, poisoned)]
-        if self._is_capped:
-            extra.append(np.array(CLEAR, np.uint32))
-        reads = [self._probed.result_words, len(CLEAR)]
-        trial = box.run(self._program, device=self._device, extra=extra, read=reads)
-        if self._is_capped and trial.extra[1][1]:
+        records = self._probed.buffer(box.dispatch.groups, sizes, poisoned)
+        read = self._probed.records.words
+        trial = box.run(self._program, device=self._device, records=records, read=read)
+        if loop_cap.was_reached(trial.records):
             raise UnsupportedError(cap_notice(self._device))
         return trial
 
@@ -71,7 +66,9 @@ class Probing:
 
     def findings(self, check: str) -> Iterator[Finding]:
         if self._probed and self._first:
-            yield from self._probed.findings(self._first.extra[0], check)
+            shader = self._box.shader
+            for line, description in self._probed.faults(self._first.records, check):
+                yield Finding(check, shader.name, *description, **source_line(shader, line))
 
     def uninitialized(self) -> Iterator[Finding]:
         """Variables whose starting contents change the results, found by halving the set."""
@@ -98,7 +95,7 @@ class Probing:
             middle = (low + high) // 2
             low, high = (low, middle) if changed(range(middle)) else (middle, high)
         variable = self._probed.variables[high - 1]
-        name, element, line = self._probed.first_read(first.extra[0], variable)
+        name, element, line = self._probed.first_read(first.records, variable)
         message = (
             f"{changed(range(high))} depends on {name}, which is read before anything is written "
             "to it"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +30,11 @@ class Span(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """Each span's bytes after a run, with its guards, and the words of the extra buffers."""
+    """Each span's bytes after a run, with its guards, and the words of the record buffer."""
 
     spans: dict[Buffer, Array]
     guards: dict[Buffer, tuple[Array, Array]]
-    extra: list[Array]
+    records: Array
 
 
 class Sandbox:
@@ -62,7 +62,7 @@ class Sandbox:
         self.outputs = [b for b, span in self.spans.items() if self._any(span, "writable")]
         # What the shader cannot read may be overwritten with anything, to see what it writes.
         self.write_only = [b for b in self.outputs if not self._any(self.spans[b], "readable")]
-        self._measured = {args[2] for op, args in self.shader.module.code if op == Op.ArrayLength}
+        self._measured = {each.structure for each in self.shader.module.all(Op.ArrayLength)}
 
     @property
     def vulkan_device(self) -> Device:
@@ -115,14 +115,14 @@ class Sandbox:
         device: Device | None = None,
         poisoned: Collection[Buffer] = (),
         guarded: Collection[Buffer] | None = None,
-        extra: Sequence[Array] = (),
-        read: Sequence[int] = (),
+        records: Array | None = None,
+        read: int = 0,
     ) -> Trial:
         """Run with unknown bytes and guards as zeros, or as ones for `poisoned` and `guarded`.
 
         Unless `guarded` is None, bindings reach into the guard behind them, so that a driver
-        which drops stray accesses lets them through. `extra` are further storage buffers, and
-        `read` says how many words of each to bring back.
+        which drops stray accesses lets them through. `records` is the buffer of an instrumented
+        program, and `read` says how many words of it to bring back.
         """
         device = device or self.device
         images = {}
@@ -133,7 +133,7 @@ class Sandbox:
             inner[...] = span.data
             inner[self.unknown(buffer)] = self.filling(buffer, buffer in poisoned)
             images[buffer] = image
-        added = [each.view(np.uint8) for each in extra]
+        added = [] if records is None else [records.view(np.uint8)]
         memories = [device._allocate(each.size) for each in (*images.values(), *added)]
         copies = {buffer: memory.buffer for buffer, memory in zip(images, memories, strict=False)}
         bindings = [self._binding(i, copies, guarded is not None) for i in range(len(self.slots))]
@@ -154,9 +154,9 @@ class Sandbox:
             backend.submit(backend.commands([command]))
             for buffer in self.outputs:
                 backend.read(copies[buffer], 0, images[buffer])
-            words = [np.empty(count, np.uint32) for count in read]
-            for memory, out in zip(memories[len(images) :], words, strict=False):
-                backend.read(memory.buffer, 0, out.view(np.uint8))
+            words = np.empty(read, np.uint32)
+            if read:
+                backend.read(memories[-1].buffer, 0, words.view(np.uint8))
         ends = {buffer: GUARD_BYTES + self.spans[buffer].data.size for buffer in self.outputs}
         return Trial(
             {buffer: images[buffer][GUARD_BYTES:end] for buffer, end in ends.items()},

@@ -6,14 +6,13 @@ import contextlib
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from gcrun.core.errors import GCError, GCWarning, UnsupportedError, did_you_mean
+from gcrun.instrument import loop_cap
+from gcrun.instrument.records import BUFFER_NAME
 from gcrun.runtime.canary import cap_notice
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
 from gcrun.runtime.tensor import GCTensor
-from gcrun.shader.canary import CLEAR, NAME, with_canary
 from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
 from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
@@ -145,14 +144,15 @@ class _Session:
         shader, device = box.shader, box.device
         if not shader.interface.has_loops or device._loop_cap is None:
             return
-        if box.slots and box.slots[-1].name == NAME:
-            return  # recorded outside the block, with a canary of its own
+        if box.slots and box.slots[-1].name == BUFFER_NAME:
+            return  # recorded outside the block, with a loop check of its own
         taken = sum(slot.kind == "storage" for slot in box.slots)
         if taken >= device._backend.info.limits.max_storage_bindings:
             self._could_not_run("loops", f"{shader.name} leaves no binding free")
             return
-        program = box.program(with_canary(shader), device)
-        if box.run(program, extra=[np.array(CLEAR, np.uint32)], read=[2]).extra[0][1]:
+        program = box.program(loop_cap.with_loop_check(shader), device)
+        run = box.run(program, records=loop_cap.initial_words(), read=loop_cap.WORDS)
+        if loop_cap.was_reached(run.records):
             message = f"its loops were cut short: {cap_notice(device)}"
             yield Finding("loops", shader.name, message, **source_line(shader, _first_loop(shader)))
 

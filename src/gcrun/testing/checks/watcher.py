@@ -10,7 +10,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,7 @@ from gcrun.runtime.child import Child
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import Shader, compile_shader
 from gcrun.shader.evaluate import Number
-from gcrun.shader.interface import SPECIALIZABLE
-from gcrun.shader.opcodes import Decoration, Op
-from gcrun.shader.spirv import Instruction, Module
+from gcrun.shader.spirv import Module
 from gcrun.testing.checks.sandbox import GUARD_BYTES
 
 _REMEMBERED_PROGRAMS = 256
@@ -73,7 +71,7 @@ class Watcher:
 
     def _start(self) -> None:
         if self._child is None:
-            self._child = Child(_Servant())
+            self._child = Child(_LayerProcess())
             try:
                 self._call("open", self._index)
             except UnsupportedError as error:
@@ -114,7 +112,7 @@ def _close_all() -> None:
         watcher.close()
 
 
-class _Servant:
+class _LayerProcess:
     """The process's end."""
 
     def open(self, index: int) -> None:
@@ -150,27 +148,6 @@ class _Servant:
             return backend.messages()
 
     def _build(self, code: Code) -> Program:
-        constants = dict(code.constants)
-        shader = _with_defaults(Shader(Module(code.spirv, "<shader>"), None), constants)
+        shader = Shader(Module(code.spirv, "<shader>"), None)
+        constants = {name: v for name, v in code.constants if name in shader.interface.constants}
         return self._device._backend.program(shader, constants, code.subgroup_size)
-
-
-def _with_defaults(shader: Shader, values: Mapping[str, Number]) -> Shader:
-    """With `values` as its constants' defaults, by which the layer sizes cooperative matrices."""
-    module, declared = shader.module, shader.interface.constants
-    names = {declared[name].id: name for name in values}
-
-    def settled(op: int, args: tuple[int, ...]) -> Instruction:
-        spec_id = op in SPECIALIZABLE and module.decorations[args[1]].get(Decoration.SpecId)
-        if spec_id and (name := names.get(spec_id[0])):
-            if op != Op.SpecConstant:
-                return Instruction(
-                    Op.SpecConstantTrue if values[name] else Op.SpecConstantFalse, args
-                )
-            if declared[name].dtype.itemsize == 4:
-                word = np.array(values[name], declared[name].dtype).view(np.uint32)
-                return Instruction(op, (*args[:2], int(word)))
-        return Instruction(op, args)
-
-    data = module.assemble(settled(*each) for each in module.instructions)
-    return Shader(Module(data, shader.name), None)

@@ -7,34 +7,34 @@ which came first, so it holds on a driver that happens to run the invocations in
 
 from __future__ import annotations
 
+from gcrun.instrument.accesses import Manner
+from gcrun.instrument.records import Records
 from gcrun.shader.opcodes import Op
-from gcrun.testing.checks.probes.accesses import Manner
-from gcrun.testing.checks.probes.recorder import Recorder
 
 # The words of a cell. For readers and atomics, the highest stamp and the lowest are both kept.
 _WRITER, _VALUE, _READERS, _ATOMICS, CELL_WORDS = 0, 1, 2, 4, 6
 ACTOR_BITS = 12
 ACTOR_MASK = (1 << ACTOR_BITS) - 1
-# What an alarm's detail says of the other access, above the bits of its actor.
+# What a hit's detail says of the other access, above the bits of its actor.
 OTHERS = ("writes", "reads", "changes atomically")
 
 
 class Shadow:
     """Functions that enter an access. Each takes:
 
-    site, blank_site, base, cells, first, cell, stamp, mask, value
+    probe, blank_probe, base, cells, first, cell, stamp, mask, value
     where the shadow of `cells` cells starts at word `base`, `first + cell` is the one touched,
     `mask` covers the actor's bits, and `value` is a stamp of what is stored, or 0 if unknown.
     """
 
-    def __init__(self, recorder: Recorder, *, with_atomics: bool) -> None:
-        self._recorder = recorder
+    def __init__(self, records: Records, *, with_atomics: bool) -> None:
+        self._records = records
         self._with_atomics = with_atomics
         self._single: dict[Manner, int] = {}
         self._grid: dict[Manner, int] = {}
 
     def touch(self, manner: Manner, *operands: int) -> None:
-        editor = self._recorder.editor
+        editor = self._records.editor
         if manner not in self._single:
             self._single[manner] = editor.new_id()
         editor.emit(Op.FunctionCall, editor.void, self._single[manner], *operands)
@@ -43,7 +43,7 @@ class Shadow:
         self, manner: Manner, runs: int, length: int, stride: int, *operands: int
     ) -> None:
         """Touch `runs` runs of `length` cells, which start `stride` cells apart."""
-        editor = self._recorder.editor
+        editor = self._records.editor
         if manner not in self._grid:
             self._grid[manner] = editor.new_id()
         editor.emit(
@@ -51,7 +51,7 @@ class Shadow:
         )
 
     def define_functions(self) -> None:
-        editor = self._recorder.editor
+        editor = self._records.editor
         for manner, function in self._grid.items():
             with editor.function(function, *[editor.uint] * 12) as operands:
                 self._define_grid(manner, *operands)
@@ -60,24 +60,25 @@ class Shadow:
                 self._define_single(manner, *operands)
 
     def _define_grid(self, manner: Manner, runs: int, length: int, stride: int, *rest: int) -> None:
-        math = self._recorder.math
+        *place, corner, stamp, mask, value = rest
+        math = self._records.math
 
         def one(index: int) -> None:
             down = math(Op.IMul, math(Op.UDiv, index, length), stride)
-            cell = math(Op.IAdd, rest[5], math(Op.IAdd, down, math(Op.UMod, index, length)))
-            self.touch(manner, *rest[:5], cell, *rest[6:])
+            cell = math(Op.IAdd, corner, math(Op.IAdd, down, math(Op.UMod, index, length)))
+            self.touch(manner, *place, cell, stamp, mask, value)
 
-        self._recorder.editor.repeat(math(Op.IMul, runs, length), one)
+        self._records.editor.repeat(math(Op.IMul, runs, length), one)
 
     def _define_single(self, manner: Manner, *operands: int) -> None:
-        site, blank_site, base, cells, first, cell, stamp, mask, value = operands
-        recorder, constant = self._recorder, self._recorder.editor.constant
-        math, test, zero = recorder.math, recorder.test, constant(0)
+        probe, blank_probe, base, cells, first, cell, stamp, mask, value = operands
+        records, constant = self._records, self._records.editor.constant
+        math, test, zero = records.math, records.test, constant(0)
         index = math(Op.IAdd, first, cell)
 
         def is_rival(other: int, mine: int) -> int:
             """Whether a stamp is of this interval between barriers, but not `mine`."""
-            return recorder.all(
+            return records.all(
                 test(Op.INotEqual, other, zero),
                 test(Op.INotEqual, other, mine),
                 test(Op.ULessThanEqual, math(Op.BitwiseXor, other, mine), mask),
@@ -88,19 +89,19 @@ class Shadow:
             mirrored = math(Op.BitwiseXor, stamp, mask)
             crowds = {"read": _READERS, **({"atomic": _ATOMICS} if self._with_atomics else {})}
             if manner == "write":
-                old_value = recorder.atomic(Op.AtomicExchange, at, _VALUE, value)
-                writer = recorder.atomic(Op.AtomicExchange, at, _WRITER, stamp)
-                differs = recorder.any(test(Op.IEqual, value, zero), is_rival(old_value, value))
-                rivals = [(recorder.all(is_rival(writer, stamp), differs), writer, 0)]
+                old_value = records.atomic(Op.AtomicExchange, at, _VALUE, value)
+                writer = records.atomic(Op.AtomicExchange, at, _WRITER, stamp)
+                differs = records.any(test(Op.IEqual, value, zero), is_rival(old_value, value))
+                rivals = [(records.all(is_rival(writer, stamp), differs), writer, 0)]
             else:
-                before = recorder.atomic(Op.AtomicUMax, at, crowds[manner], stamp)
-                recorder.atomic(Op.AtomicUMax, at, crowds[manner] + 1, mirrored)
-                writer = recorder.atomic(Op.AtomicLoad, at, _WRITER)
+                before = records.atomic(Op.AtomicUMax, at, crowds[manner], stamp)
+                records.atomic(Op.AtomicUMax, at, crowds[manner] + 1, mirrored)
+                writer = records.atomic(Op.AtomicLoad, at, _WRITER)
                 rivals = [(is_rival(writer, stamp), writer, 0)]
                 writer = math(Op.BitwiseOr, writer, before) if manner == "atomic" else writer
             for crowd, word in crowds.items():
                 if crowd != manner:
-                    high, low = (recorder.atomic(Op.AtomicLoad, at, word + i) for i in (0, 1))
+                    high, low = (records.atomic(Op.AtomicLoad, at, word + i) for i in (0, 1))
                     rivals.append((is_rival(high, stamp), high, word // 2))
                     rivals.append(
                         (is_rival(low, mirrored), math(Op.BitwiseXor, low, mask), word // 2)
@@ -109,11 +110,11 @@ class Shadow:
             for condition, other, deed in rivals:
                 actor = math(Op.BitwiseAnd, other, constant(ACTOR_MASK))
                 detail = math(Op.BitwiseOr, actor, constant(deed << ACTOR_BITS))
-                recorder.alarm("race", condition, site, cell, detail)
+                records.report("race", condition, probe, cell, detail)
             if manner != "write":
-                is_blank = recorder.all(
-                    test(Op.IEqual, writer, zero), test(Op.INotEqual, blank_site, zero)
+                is_blank = records.all(
+                    test(Op.IEqual, writer, zero), test(Op.INotEqual, blank_probe, zero)
                 )
-                recorder.alarm("blank", is_blank, blank_site, cell, zero)
+                records.report("blank", is_blank, blank_probe, cell, zero)
 
-        recorder.editor.when(test(Op.ULessThan, index, cells), enter)
+        records.editor.when(test(Op.ULessThan, index, cells), enter)

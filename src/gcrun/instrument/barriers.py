@@ -10,35 +10,36 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.shader.opcodes import BuiltIn, Op
-from gcrun.testing.checks.probes.recorder import Recorder
+from gcrun.instrument.records import Records
+from gcrun.shader.opcodes import BuiltIn, MemorySemantics, Op, Scope
 
-WORKGROUP_SCOPE, SUBGROUP_SCOPE = 2, 3
-_ORDER_BUFFERS_AND_SHARED = 0x148  # AcquireRelease | UniformMemory | WorkgroupMemory
+_ORDER_BUFFERS_AND_SHARED = (
+    MemorySemantics.AcquireRelease | MemorySemantics.UniformMemory | MemorySemantics.WorkgroupMemory
+)
 _WATCHED_GROUPS = 1024
 _LAST_GROUPS = 8
 _MOST, _NOT_FEWEST, _LINE, _WORDS = range(4)
 
 
-def synchronize(recorder: Recorder) -> None:
-    """A barrier that also orders accesses to the probes' buffer."""
-    editor = recorder.editor
-    scope = editor.constant(WORKGROUP_SCOPE)
+def synchronize(records: Records) -> None:
+    """A barrier that also orders accesses to the record buffer."""
+    editor = records.editor
+    scope = editor.constant(Scope.Workgroup)
     editor.do(Op.ControlBarrier, scope, scope, editor.constant(_ORDER_BUFFERS_AND_SHARED))
 
 
 class Barriers:
     """Private variables: `group` numbers the workgroup, and `passed` counts its barriers."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._table = recorder.reserve(_WATCHED_GROUPS * _WORDS)
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._table = records.reserve(_WATCHED_GROUPS * _WORDS)
         self._function = 0
-        self.group, self.passed = recorder.private(), recorder.private()
+        self.group, self.passed = records.private(), records.private()
 
     def begin(self) -> None:
         """Only the lowest numbers are watched, so the last workgroups, at the edge, get some."""
-        editor, math = self._recorder.editor, self._recorder.math
+        editor, math = self._records.editor, self._records.math
         triple = editor.type(Op.TypeVector, editor.uint, 3)
         ids = editor.built_in(BuiltIn.WorkgroupId, triple)
         counts = editor.built_in(BuiltIn.NumWorkgroups, triple)
@@ -52,41 +53,41 @@ class Barriers:
 
     def arrive(self) -> None:
         """Goes before a barrier of the shader."""
-        editor = self._recorder.editor
+        editor = self._records.editor
         self._function = self._function or editor.new_id()
         editor.emit(
-            Op.FunctionCall, editor.void, self._function, editor.constant(self._recorder.line)
+            Op.FunctionCall, editor.void, self._function, editor.constant(self._records.line)
         )
 
     def define_functions(self) -> None:
-        recorder, editor = self._recorder, self._recorder.editor
+        records, editor = self._records, self._records.editor
         if not self._function:
             return
         with editor.function(self._function, editor.uint) as (line,):
-            passed = recorder.math(Op.IAdd, recorder.math(Op.Load, self.passed), editor.constant(1))
+            passed = records.math(Op.IAdd, records.math(Op.Load, self.passed), editor.constant(1))
             editor.do(Op.Store, self.passed, passed)
 
             def enter(row: int) -> None:
-                recorder.atomic(Op.AtomicUMax, row, _MOST, passed)
-                recorder.atomic(Op.AtomicExchange, row, _LINE, line)
+                records.atomic(Op.AtomicUMax, row, _MOST, passed)
+                records.atomic(Op.AtomicExchange, row, _LINE, line)
 
             self._if_watched(enter)
-            synchronize(recorder)
+            synchronize(records)
 
     def end(self) -> None:
-        recorder = self._recorder
+        records = self._records
         if self._function:
-            inverted = recorder.math(Op.Not, recorder.math(Op.Load, self.passed))
-            self._if_watched(lambda row: recorder.atomic(Op.AtomicUMax, row, _NOT_FEWEST, inverted))
+            inverted = records.math(Op.Not, records.math(Op.Load, self.passed))
+            self._if_watched(lambda row: records.atomic(Op.AtomicUMax, row, _NOT_FEWEST, inverted))
 
     def _if_watched(self, body: Callable[[int], object]) -> None:
-        recorder, constant = self._recorder, self._recorder.editor.constant
-        group = recorder.math(Op.Load, self.group)
-        row = recorder.math(
-            Op.IAdd, constant(self._table), recorder.math(Op.IMul, group, constant(_WORDS))
+        records, constant = self._records, self._records.editor.constant
+        group = records.math(Op.Load, self.group)
+        row = records.math(
+            Op.IAdd, constant(self._table), records.math(Op.IMul, group, constant(_WORDS))
         )
-        recorder.editor.when(
-            recorder.test(Op.ULessThan, group, constant(_WATCHED_GROUPS)), lambda: body(row)
+        records.editor.when(
+            records.test(Op.ULessThan, group, constant(_WATCHED_GROUPS)), lambda: body(row)
         )
 
     def faults(self, words: Array) -> Iterator[tuple[int, str]]:

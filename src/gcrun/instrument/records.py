@@ -1,5 +1,7 @@
-"""How probes report. Each invocation keeps its first alarm of each kind in private variables,
-without a branch, and writes them to the probes' buffer when it ends.
+"""The record buffer: the words that the host sets for the passes, and what they report in it.
+
+Each invocation keeps its first hit of each kind in private variables, without a branch, and writes
+them to the buffer when it ends.
 """
 
 from __future__ import annotations
@@ -9,14 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gcrun.core.dtypes import Array
+from gcrun.shader.compiler import Shader
 from gcrun.shader.editor import Editor
-from gcrun.shader.opcodes import BuiltIn, Op, Storage
+from gcrun.shader.opcodes import BuiltIn, Op, StorageClass
 
+BUFFER_NAME = "gc_canary"
 _RECORD_WORDS = 6
 _ALL = 0xFFFFFFFF
 
 
-class Alarm(NamedTuple):
+class Hit(NamedTuple):
     """What the invocations that tripped one probe say. `details` are those of one of them."""
 
     invocations: int
@@ -33,26 +37,27 @@ class Description(NamedTuple):
     element: int | None = None
 
 
-class Site(NamedTuple):
+class Probe(NamedTuple):
     check: str
     line: int
-    describe: Callable[[Alarm], Description]
+    describe: Callable[[Hit], Description]
     at: int  # the first word of its record
     variable: int = 0
 
 
-class Recorder:
+class Records:
     """Also shortens the writing of uint arithmetic, where operands are ids."""
 
-    def __init__(self, editor: Editor) -> None:
-        self.editor = editor
-        self.buffer = editor.word_buffer("gc_probes")
-        self.sites: list[Site] = []
+    def __init__(self, shader: Shader) -> None:
+        self.editor = Editor(shader)
+        self.buffer = self.editor.word_buffer(BUFFER_NAME)
+        self.probes: list[Probe] = []
         self.words = 1  # 0 is no record's place
         self.line = 0
         self._kept: dict[str, tuple[int, int, int]] = {}
 
     def reserve(self, count: int = 1) -> int:
+        """The place of `count` new words."""
         self.words += count
         return self.words - count
 
@@ -78,19 +83,19 @@ class Recorder:
         return self.math(op, word, editor.atomic_scope, editor.constant(0), *value)
 
     def private(self) -> int:
-        return self.editor.variable(self.editor.uint, Storage.Private, self.editor.constant(0))
+        return self.editor.variable(self.editor.uint, StorageClass.Private, self.editor.constant(0))
 
-    def site(self, check: str, describe: Callable[[Alarm], Description], variable: int = 0) -> int:
+    def probe(self, check: str, describe: Callable[[Hit], Description], variable: int = 0) -> int:
         """A probe on the current line."""
-        self.sites.append(Site(check, self.line, describe, self.reserve(_RECORD_WORDS), variable))
-        return self.editor.constant(self.sites[-1].at)
+        self.probes.append(Probe(check, self.line, describe, self.reserve(_RECORD_WORDS), variable))
+        return self.editor.constant(self.probes[-1].at)
 
-    def alarm(self, kind: str, condition: int, site: int, value: int, detail: int) -> None:
+    def report(self, kind: str, condition: int, probe: int, value: int, detail: int) -> None:
         if kind not in self._kept:
             self._kept[kind] = (self.private(), self.private(), self.private())
         kept = [self.math(Op.Load, variable) for variable in self._kept[kind]]
         first = self.all(condition, self.test(Op.IEqual, kept[0], self.editor.constant(0)))
-        for variable, old, new in zip(self._kept[kind], kept, (site, value, detail), strict=True):
+        for variable, old, new in zip(self._kept[kind], kept, (probe, value, detail), strict=True):
             self.editor.do(Op.Store, variable, self.math(Op.Select, first, new, old))
 
     def flush(self) -> None:
@@ -112,17 +117,16 @@ class Recorder:
 
         editor.when(self.test(Op.IEqual, earlier, editor.constant(0)), write_details)
 
-
-def alarms(sites: list[Site], words: Array) -> Iterator[tuple[Site, Alarm]]:
-    for site in sites:
-        count, not_lowest, *rest = words[site.at : site.at + _RECORD_WORDS].tolist()
-        if count:
-            yield site, Alarm(count, not_lowest ^ _ALL, *rest)
+    def hits(self, words: Array) -> Iterator[tuple[Probe, Hit]]:
+        for probe in self.probes:
+            count, not_lowest, *rest = words[probe.at : probe.at + _RECORD_WORDS].tolist()
+            if count:
+                yield probe, Hit(count, not_lowest ^ _ALL, *rest)
 
 
 def signed(word: int) -> int:
     return word - (1 << 32) if word >> 31 else word
 
 
-def invocations(alarm: Alarm) -> str:
-    return f"{alarm.invocations} invocation{'s' * (alarm.invocations > 1)}"
+def invocations(hit: Hit) -> str:
+    return f"{hit.invocations} invocation{'s' * (hit.invocations > 1)}"

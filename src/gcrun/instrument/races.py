@@ -1,24 +1,28 @@
-"""Probes on shared memory and on buffers that are written: which accesses enter the shadow."""
+"""The pass for races on shared memory and on written buffers: which accesses enter the shadow."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gcrun.core.sizes import ceil_div
-from gcrun.shader.interface import Interface
-from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Storage
-from gcrun.shader.types import Scalar, Type
-from gcrun.testing.checks.places import path_within
-from gcrun.testing.checks.probes.accesses import Access
-from gcrun.testing.checks.probes.barriers import SUBGROUP_SCOPE, WORKGROUP_SCOPE, Barriers
-from gcrun.testing.checks.probes.bounds import as_uint
-from gcrun.testing.checks.probes.pointers import Pointers
-from gcrun.testing.checks.probes.recorder import Alarm, Description, Recorder, invocations
-from gcrun.testing.checks.probes.shadow import ACTOR_BITS, ACTOR_MASK, OTHERS, Shadow
+import numpy as np
 
+from gcrun.core.dtypes import Array
+from gcrun.core.sizes import ceil_div
+from gcrun.instrument.accesses import Access, Accesses
+from gcrun.instrument.barriers import Barriers
+from gcrun.instrument.bounds import as_uint
+from gcrun.instrument.passes import Pass
+from gcrun.instrument.pointers import Pointers
+from gcrun.instrument.records import Description, Hit, Records, invocations
+from gcrun.instrument.shadow import ACTOR_BITS, ACTOR_MASK, CELL_WORDS, OTHERS, Shadow
+from gcrun.shader.instruction import Instruction
+from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
+from gcrun.shader.types import Scalar, Type, path_within
+
+MAX_SHADOW_CELLS = 1 << 20  # of all regions together; the rest of a large launch goes unwatched
 _UNROLLED_CELLS = 2
 _HASH = 0x9E3779B1
 
@@ -37,21 +41,25 @@ class Region:
         return ceil_div(self.size, self.granule)
 
 
-class Races:
+class Races(Pass):
+    name = "races"
+
     def __init__(
         self,
-        recorder: Recorder,
+        records: Records,
         pointers: Pointers,
-        interface: Interface,
-        accesses: Sequence[Access],
+        found: Accesses,
+        local_size: tuple[int, int, int],
         lanes: int,
     ) -> None:
-        self._recorder, self._pointers = recorder, pointers
-        module = recorder.editor.module
-        scopes = {pointers.constant(args[0]) for op, args in module.code if op == Op.ControlBarrier}
-        self._has_barriers = WORKGROUP_SCOPE in scopes
+        self._records, self._pointers = records, pointers
+        self._at, self._local_size = found.at, math.prod(local_size)
+        accesses, interface = list(found.at.values()), records.editor.shader.interface
+        barriers = interface.module.all(Op.ControlBarrier)
+        scopes = {pointers.constant(each.execution) for each in barriers}
+        self._has_barriers = Scope.Workgroup in scopes
         # Within a subgroup, its own barriers and matrices order accesses in ways not followed here.
-        by_subgroup = SUBGROUP_SCOPE in scopes or any(access.tile for access in accesses)
+        by_subgroup = Scope.Subgroup in scopes or any(access.tile for access in accesses)
         self._lanes = lanes if by_subgroup else 1
         self._by_root: dict[int, Region] = {}
         self.regions: list[Region] = []
@@ -60,17 +68,17 @@ class Races:
                 self._is_coherent(block.variable) for block in slot.blocks
             ):
                 self._add([block.variable for block in slot.blocks], index, accesses)
-        shared = [access for access in accesses if access.pointer.storage == Storage.Workgroup]
+        shared = [access for access in accesses if access.pointer.storage == StorageClass.Workgroup]
         for root in dict.fromkeys(access.pointer.root for access in shared):
             self._add([root], None, accesses)
-        self.barriers = Barriers(recorder)
-        self._shadow = Shadow(recorder, with_atomics=any(a.manner == "atomic" for a in shared))
-        self._actor, self._everywhere = recorder.private(), recorder.private()
+        self.barriers = Barriers(records)
+        self._shadow = Shadow(records, with_atomics=any(a.manner == "atomic" for a in shared))
+        self._actor, self._everywhere = records.private(), records.private()
 
     def _is_coherent(self, variable: int) -> bool:
         """Such a buffer may be ordered by atomics between workgroups."""
-        module = self._recorder.editor.module
-        block = module.declared[self._pointers.types[variable]].args[2]
+        module = self._records.editor.module
+        block = module.pointee(module.variables[variable])
         marks = [module.decorations[variable]]
         marks += [each for (id_, _), each in module.member_decorations.items() if id_ == block]
         return any(Decoration.Coherent in each or Decoration.Volatile in each for each in marks)
@@ -80,7 +88,7 @@ class Races:
         if not any(slot is None or access.manner == "write" for access in mine):
             return
         kind = self._pointers.known[roots[0]].kind
-        region = Region(slot, self._recorder.reserve(2), kind.size if kind else 0)
+        region = Region(slot, self._records.reserve(2), kind.size if kind else 0)
         for access in mine:
             pointer = access.pointer
             assert pointer.kind is not None
@@ -90,37 +98,65 @@ class Races:
         self.regions.append(region)
         self._by_root.update(dict.fromkeys(roots, region))
 
-    def begin(self, local_size: int) -> None:
+    def enter(self) -> None:
         """Work out who the invocation is."""
-        recorder, editor = self._recorder, self._recorder.editor
-        calc, constant = recorder.math, editor.constant
+        records, editor = self._records, self._records.editor
+        calc, constant = records.math, editor.constant
         self.barriers.begin()
         group = calc(Op.Load, self.barriers.group)
         local = editor.built_in(BuiltIn.LocalInvocationIndex, editor.uint)
         actor = calc(Op.IAdd, calc(Op.UDiv, local, constant(self._lanes)), constant(1))
         # Barriers may order a workgroup's own accesses to a buffer, so then it is one actor.
         within = constant(1) if self._has_barriers else actor
-        everywhere = calc(Op.IAdd, calc(Op.IMul, group, constant(local_size)), within)
+        everywhere = calc(Op.IAdd, calc(Op.IMul, group, constant(self._local_size)), within)
         editor.do(Op.Store, self._actor, actor)
         editor.do(Op.Store, self._everywhere, everywhere)
 
-    def access(self, access: Access) -> None:
+    def before(self, position: int, instruction: Instruction) -> Instruction:
+        if position in self._at:
+            self._access(self._at[position])
+        is_barrier = instruction.op == Op.ControlBarrier
+        if is_barrier and self._pointers.constant(instruction.execution) == Scope.Workgroup:
+            self.barriers.arrive()
+        return instruction
+
+    def leave(self) -> None:
+        self.barriers.end()
+
+    def with_shadows(
+        self, words: Array, groups: tuple[int, int, int], sizes: Mapping[int, int]
+    ) -> Array:
+        """The record buffer with each region's shadow behind it. `sizes` are bytes by slot."""
+        end, share = words.size, MAX_SHADOW_CELLS // max(len(self.regions), 1)
+        for region in self.regions:
+            cells = (
+                math.prod(groups) * region.cells
+                if region.slot is None
+                else ceil_div(sizes[region.slot], region.granule)
+            )
+            words[region.settings : region.settings + 2] = end, min(cells, share)
+            end += CELL_WORDS * min(cells, share)
+        whole = np.zeros(end, np.uint32)
+        whole[: words.size] = words
+        return whole
+
+    def _access(self, access: Access) -> None:
         pointer, region = access.pointer, self._by_root.get(access.pointer.root)
         if region is None or pointer.kind is None or not _is_followed(access):
             return
-        recorder, calc = self._recorder, self._recorder.math
-        constant, granule = recorder.editor.constant, region.granule
+        records, calc = self._records, self._records.math
+        constant, granule = records.editor.constant, region.granule
         cell = constant(pointer.offset // granule)
         for index, stride in pointer.terms:
             scaled = calc(
-                Op.IMul, as_uint(recorder, self._pointers, index), constant(stride // granule)
+                Op.IMul, as_uint(records, self._pointers, index), constant(stride // granule)
             )
             cell = calc(Op.IAdd, cell, scaled)
         root = self._pointers.known[pointer.root]
         place = functools.partial(_place, root.name, root.kind, granule)
-        site = recorder.site("races", functools.partial(self._describe, access, region, place))
+        probe = records.probe("races", functools.partial(self._describe, access, region, place))
         if region.slot is None:
-            blank = recorder.site("blank", place, pointer.root)
+            blank = records.probe("blank", place, pointer.root)
             first = calc(Op.IMul, calc(Op.Load, self.barriers.group), constant(region.cells))
             interval = calc(
                 Op.ShiftLeftLogical, calc(Op.Load, self.barriers.passed), constant(ACTOR_BITS)
@@ -130,10 +166,10 @@ class Races:
             blank = first = interval = constant(0)
             stamp, mask = calc(Op.Load, self._everywhere), 0xFFFFFFFF
         before = (
-            site,
+            probe,
             blank,
-            recorder.setting(region.settings),
-            recorder.setting(region.settings + 1),
+            records.setting(region.settings),
+            records.setting(region.settings + 1),
             first,
         )
         after = (stamp, constant(mask), self._value_stamp(access, interval))
@@ -141,7 +177,7 @@ class Races:
         if access.tile:
             runs, run_bytes, stride, _ = access.tile
             step = constant((pointer.terms[-1][1] if pointer.terms else granule) // granule)
-            apart = calc(Op.IMul, as_uint(recorder, self._pointers, stride), step)
+            apart = calc(Op.IMul, as_uint(records, self._pointers, stride), step)
             grid = (constant(runs), constant(run_bytes // granule), apart)
             self._shadow.touch_grid(access.manner, *grid, *before, cell, *after)
         elif cells > _UNROLLED_CELLS:
@@ -156,7 +192,7 @@ class Races:
 
     def _value_stamp(self, access: Access, interval: int) -> int:
         """A hash of a stored word, so that invocations which all store the same are let pass."""
-        calc, constant = self._recorder.math, self._recorder.editor.constant
+        calc, constant = self._records.math, self._records.editor.constant
         kind = access.pointer.kind
         if not access.stored or not isinstance(kind, Scalar) or kind.size != 4:
             return constant(0)
@@ -172,20 +208,20 @@ class Races:
         return calc(Op.BitwiseOr, interval, calc(Op.IAdd, mixed, constant(1)))
 
     def _describe(
-        self, access: Access, region: Region, place: functools.partial[Description], alarm: Alarm
+        self, access: Access, region: Region, place: functools.partial[Description], hit: Hit
     ) -> Description:
-        path, name, element = place(alarm)
+        path, name, element = place(hit)
         deed = {"read": "reads", "write": "writes", "atomic": "atomically changes"}[access.manner]
-        other, actor = OTHERS[alarm.detail >> ACTOR_BITS], (alarm.detail & ACTOR_MASK) - 1
+        other, actor = OTHERS[hit.detail >> ACTOR_BITS], (hit.detail & ACTOR_MASK) - 1
         if region.slot is not None:
             message = f"a race on a buffer: one invocation {deed} {path} and another {other} it"
         else:
             rival = f"invocation {actor}" if self._lanes == 1 else f"subgroup {actor}"
             message = (
-                f"a race on shared memory: invocation {alarm.local_index} {deed} {path} and "
+                f"a race on shared memory: invocation {hit.local_index} {deed} {path} and "
                 f"{rival} {other} it, with no barrier() between"
             )
-        return Description(f"{message} ({invocations(alarm)})", name, element)
+        return Description(f"{message} ({invocations(hit)})", name, element)
 
     def define_functions(self) -> None:
         self._shadow.define_functions()
@@ -194,13 +230,13 @@ class Races:
 
 def _is_followed(access: Access) -> bool:
     """Atomics on a buffer are left out: narrow values are stored with them, beside other ones."""
-    is_on_buffer = access.pointer.storage != Storage.Workgroup
+    is_on_buffer = access.pointer.storage != StorageClass.Workgroup
     is_left_out = access.is_by_workgroup or (is_on_buffer and access.manner == "atomic")
     return access.pointer.kind is not None and not is_left_out
 
 
-def _place(name: str, kind: Type | None, granule: int, alarm: Alarm) -> Description:
-    """The path to an alarm's cell, as the message."""
-    path, element = path_within(kind, alarm.value * granule) if kind else ("", None)
+def _place(name: str, kind: Type | None, granule: int, hit: Hit) -> Description:
+    """The path to a hit's cell, as the message."""
+    path, element = path_within(kind, hit.value * granule) if kind else ("", None)
     full = (name + path).lstrip(".")
     return Description(full, full.partition("[")[0], element)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gcrun.shader.editor import Editor
+from gcrun.core.errors import GCError
 from gcrun.shader.evaluate import Evaluator
-from gcrun.shader.opcodes import Op, Storage
+from gcrun.shader.instruction import Instruction
+from gcrun.shader.opcodes import Op, StorageClass
+from gcrun.shader.spirv import Module
 from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
-
-INDEXING = (Op.AccessChain, Op.InBoundsAccessChain)
+from gcrun.shader.usage import INDEXING
 
 
 class Step(NamedTuple):
     """One index of an access chain. `length` is None for an array as long as its buffer."""
 
-    position: int  # among the chain's operands
+    position: int  # among the chain's indexes
     stride: int
     length: int | None
     name: str  # of what it indexes
@@ -34,21 +35,28 @@ class Pointer(NamedTuple):
 
 
 class Pointers:
-    """Follows the code in order: call `see` on each instruction before asking about it."""
+    """`known` has those that lead into a variable or a parameter by access chains alone."""
 
-    def __init__(self, editor: Editor, values: Evaluator) -> None:
-        self._module = module = editor.module
+    def __init__(self, module: Module, values: Evaluator) -> None:
+        self._module = module
         self.values = values
         self.known: dict[int, Pointer] = {}
-        self.types = {id_: each.args[0] for id_, each in module.declared.items()}
-        for args in module.operands(Op.Variable):
-            self._declare(args)
+        self.types = module.value_types
+        for each in module.instructions:
+            if each.op in (Op.Variable, Op.FunctionParameter):
+                self._declare(each)
+            elif each.op == Op.CopyObject and each.operand in self.known:
+                self.known[each.result] = self.known[each.operand]
+            elif each.op in INDEXING and each.base in self.known:
+                base = self.known[each.base]._replace(steps=())
+                self.known[each.result] = self._follow(base, each.indexes)
 
-    def _declare(self, args: tuple[int, ...]) -> None:
-        op, pointer = self._module.declared.get(args[0], (0, ()))
-        if op == Op.TypePointer and pointer[1] not in (Storage.Input, Storage.UniformConstant):
-            name = self._module.names.get(args[1], "")
-            self.known[args[1]] = Pointer(args[1], pointer[1], self.layout(pointer[2]), name)
+    def _declare(self, variable: Instruction) -> None:
+        id_, pointer = variable.result, self._module.declared[variable.result_type]
+        unwatched = (StorageClass.Input, StorageClass.UniformConstant)
+        if pointer.op == Op.TypePointer and pointer.storage_class not in unwatched:
+            name = self._module.names.get(id_, "")
+            self.known[id_] = Pointer(id_, pointer.storage_class, self.layout(pointer.type), name)
 
     def layout(self, type_id: int) -> Type | None:
         try:
@@ -59,21 +67,14 @@ class Pointers:
     def constant(self, id_: int) -> int | None:
         declared = self._module.declared.get(id_)
         is_constant = declared and declared.op not in (Op.Variable, Op.Undef)
-        return int(self.values.value(id_)) if is_constant else None
+        try:
+            return int(self.values.value(id_)) if is_constant else None
+        except GCError:  # undefined with these constants, so it is probed like any other value
+            return None
 
-    def see(self, op: int, args: tuple[int, ...]) -> None:
-        if len(args) > 1 and op != Op.Line and self._module.is_type(args[0]):
-            self.types[args[1]] = args[0]
-        if op in (Op.Variable, Op.FunctionParameter):
-            self._declare(args)
-        elif op == Op.CopyObject and args[2] in self.known:
-            self.known[args[1]] = self.known[args[2]]
-        elif op in INDEXING and args[2] in self.known:
-            self.known[args[1]] = self._follow(self.known[args[2]]._replace(steps=()), args)
-
-    def _follow(self, pointer: Pointer, args: tuple[int, ...]) -> Pointer:
+    def _follow(self, pointer: Pointer, indexes: tuple[int, ...]) -> Pointer:
         row_stride = 0  # between the components of a column of a row-major matrix
-        for position, index in enumerate(args[3:], 3):
+        for position, index in enumerate(indexes):
             kind, name = pointer.kind, pointer.name
             if kind is None or isinstance(kind, Scalar):
                 return pointer._replace(kind=None)

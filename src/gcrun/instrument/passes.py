@@ -1,0 +1,58 @@
+"""What a pass is, and running several over a shader."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from gcrun.instrument.records import Records
+from gcrun.shader.compiler import Shader
+from gcrun.shader.instruction import Instruction
+from gcrun.shader.opcodes import Op
+
+
+class Pass:
+    """Each method may emit code. Passes take turns in their order, and see only the original."""
+
+    name: ClassVar[str]
+
+    def before(self, position: int, instruction: Instruction) -> Instruction:
+        """Ahead of the instruction at `position` of the code. What it returns takes its place."""
+        return instruction
+
+    def after(self, instruction: Instruction) -> None:
+        """Behind an instruction."""
+
+    def define_functions(self) -> None:
+        """Behind the shader's own functions."""
+
+    def enter(self) -> None:
+        """When an invocation starts."""
+
+    def leave(self) -> None:
+        """When an invocation ends."""
+
+
+def apply(
+    records: Records, passes: Sequence[Pass], es_text: Callable[[], str] | None = None
+) -> Shader:
+    """The shader of `records` with the passes' code and one more slot, the last, for the buffer."""
+    editor = records.editor
+    for position, instruction in enumerate(editor.module.code):
+        if instruction.op == Op.Line:
+            records.line = instruction.line
+        for each in passes:
+            instruction = each.before(position, instruction)
+        editor.code.append(instruction)
+        for each in passes:
+            each.after(instruction)
+    for each in passes:
+        each.define_functions()
+    with editor.around_entry() as call_entry:
+        for each in passes:
+            each.enter()
+        call_entry()
+        for each in passes:
+            each.leave()
+        records.flush()
+    return editor.finish(es_text)
