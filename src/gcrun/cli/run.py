@@ -89,19 +89,19 @@ def command(
         warnings.warn("nothing is compared without --expect", GCWarning, stacklevel=1)
     if skip_check and not check:
         raise GCError("--skip-check needs --check")
-    watch = functools.partial(
+    checking = functools.partial(
         checks.check, profile=profile, only=None if check else (), skip=skip_check or ()
     )
-    watch()  # refuses a misspelt name before any work
+    checking()  # refuses a misspelt name before any work
     opened, defines = open_device(device), parse_defines(define)
     if is_script[0]:
-        results = run_scripts.run(words, opened, defines, watch)
+        results = run_scripts.run(words, opened, defines, checking)
     else:
-        launch = run_shader.Launch(
+        launch = run_shader.LaunchOptions(
             Path(words[0]), words[1:], defines, include or [], groups, invocations
         )
-        wanted = run_shader.Wanted(output or [], expect or [], tolerance(rtol, atol, ulp))
-        results = [run_shader.run(launch, wanted, opened, watch)]
+        wanted = run_shader.OutputOptions(output or [], expect or [], tolerance(rtol, atol, ulp))
+        results = [run_shader.run(launch, wanted, opened, checking)]
     if json:
         report = [result.as_json() for result in results]
         write_json(json, {"version": FORMAT_VERSION, "device": str(opened.info), "results": report})

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from gcrun.testing.checks import CheckReport
 from gcrun.testing.validation.report import Report
 
-Watch = Callable[[], AbstractContextManager[CheckReport]]
+CheckFactory = Callable[[], AbstractContextManager[CheckReport]]
 
 
 @dataclasses.dataclass

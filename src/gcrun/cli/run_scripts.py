@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from gcrun.cli.run_result import FileResult, Watch
+from gcrun.cli.run_result import CheckFactory, FileResult
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.choice import device as open_device
 from gcrun.runtime.device import Device
@@ -13,13 +13,13 @@ from gcrun.testing.scripts import run_script
 
 
 def run(
-    paths: Sequence[str], device: Device, tokens: Mapping[str, str], watch: Watch
+    paths: Sequence[str], device: Device, tokens: Mapping[str, str], checking: CheckFactory
 ) -> list[FileResult]:
     results = []
     for path in paths:
         result = FileResult(path)
         try:
-            with watch() as result.checks:
+            with checking() as result.checks:
                 # By its name, so that a device that one script loses is opened again for the next.
                 run_script(path, open_device(device.info.id), replace=tokens)
         except AssertionError as error:

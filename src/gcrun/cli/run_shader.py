@@ -11,7 +11,7 @@ import numpy as np
 
 from gcrun.cli import array_files
 from gcrun.cli.launching import is_output, parse_arguments, parse_groups, split_named
-from gcrun.cli.run_result import FileResult, Watch
+from gcrun.cli.run_result import CheckFactory, FileResult
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.runtime.device import Device
@@ -21,7 +21,7 @@ from gcrun.testing.tolerances import Tolerance
 from gcrun.testing.validator import compare
 
 
-class Launch(NamedTuple):
+class LaunchOptions(NamedTuple):
     shader: Path
     words: list[str]
     defines: dict[str, str]
@@ -30,16 +30,18 @@ class Launch(NamedTuple):
     invocations: str | None
 
 
-class Wanted(NamedTuple):
+class OutputOptions(NamedTuple):
     files: list[str]
     expected: list[str]
     tolerance: Tolerance
 
 
-def run(launch: Launch, wanted: Wanted, device: Device, watch: Watch) -> FileResult:
+def run(
+    launch: LaunchOptions, wanted: OutputOptions, device: Device, checking: CheckFactory
+) -> FileResult:
     result = FileResult(str(launch.shader))
     try:
-        with watch() as result.checks:
+        with checking() as result.checks:
             kernel = Kernel(
                 launch.shader,
                 defines=launch.defines,

@@ -66,7 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if seed != "random" and not str(seed).isdecimal():
         raise pytest.UsageError(f"--gc-seed takes a whole number or 'random', not {seed!r}")
     config.stash[_SEED] = random.SystemRandom().randrange(2**32) if seed == "random" else int(seed)
-    config.pluginmanager.register(_Announcer(config), "gcrun-announcer")
+    config.pluginmanager.register(_DeviceReporter(config), "gcrun-device-reporter")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -248,7 +248,7 @@ def pytest_runtest_makereport(
     return report
 
 
-class _Announcer:
+class _DeviceReporter:
     """Names each device and its driver once, and ends the run with the checks' notes."""
 
     def __init__(self, config: pytest.Config) -> None:

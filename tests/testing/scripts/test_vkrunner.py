@@ -169,6 +169,11 @@ def test_assembly_with_two_entry_points(run):
         compute 1 1 1
         probe ssbo int 0 0 == 2"""
     assert run(script) == 2
+    newer = script.replace('"main"', '"main" %out').replace('"other"', '"other" %out')  # SPIR-V 1.4
+    for requirement in ("vulkan 1.2", "VK_KHR_spirv_1_4"):
+        assert run(f"[require]\n{requirement}\n{newer}") == 2
+    with pytest.raises(GCError, match=r"SPIR-V 1\.3 or earlier"):
+        run(f"[require]\nvulkan 1.1\n{newer}")
 
 
 @pytest.mark.parametrize(
@@ -190,6 +195,7 @@ def test_assembly_with_two_entry_points(run):
         ("[compute shader]", "[compute shader spirv]\nOpCapability Kernel", UnsupportedError, "CL"),
         ("# Scales", "[require]\ncooperative_matrix m=3\n#", UnsupportedError, "matrix m=3, which"),
         ("# Scales", "[require]\ncooperative_matrix q=3\n#", GCError, ":2: .*not 'q=3'"),
+        ("compute 2 1 1", "uniform int count 3", UnsupportedError, ":13: .*OpenGL"),
         ("== 3 -6", "==", GCError, ":14: float takes 1 values"),
         ("compute 2 1 1", "tolerance 1e999", GCError, ":13: .*finite"),
         ("# Scales", "[requir]\n#", GCError, "not a known section. Did you mean 'require'"),

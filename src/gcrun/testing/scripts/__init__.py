@@ -9,7 +9,7 @@ from pathlib import Path
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.shader.text import decode, read_limited
 from gcrun.testing.scripts import verifier
-from gcrun.testing.scripts.executor import Executor
+from gcrun.testing.scripts.executor import ScriptExecutor
 from gcrun.testing.scripts.vkrunner.parser import parse
 
 SUFFIXES = (".shader_test", ".vk_shader_test", ".vkscript")
@@ -32,7 +32,7 @@ def run_script(
     text = decode(read_limited(Path(path)), name)
     for token, replacement in (replace or {}).items():
         text = text.replace(token, str(replacement))
-    probed = Executor(parse(text, name), as_device(device)).run()
+    probed = ScriptExecutor(parse(text, name), as_device(device)).run()
     verdicts = [(probe.line, verifier.failure(probe, data)) for probe, data in probed]
     failures = [f"{name}:{line}: {failure}" for line, failure in verdicts if failure]
     if len(failures) > _SHOWN_PROBES:

@@ -16,7 +16,15 @@ from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.shader.interface import Slot
 from gcrun.shader.types import Scalar
-from gcrun.testing.scripts.model import PUSH, BufferName, Compute, Probe, Requirement, Script, Write
+from gcrun.testing.scripts.model import (
+    PUSH,
+    BufferName,
+    Compute,
+    Probe,
+    Requirement,
+    Script,
+    WriteValues,
+)
 from gcrun.testing.scripts.shaders import build_shader, with_entry_point
 
 
@@ -35,7 +43,7 @@ def _in_words(tile: MatrixTile) -> dict[str, str]:
     return sizes | names | {"scope": "subgroup", "saturating_accumulation": "false"}
 
 
-class Executor:
+class ScriptExecutor:
     """Each buffer is either on the host, as an array, or on the device."""
 
     def __init__(self, script: Script, device: Device) -> None:
@@ -58,7 +66,7 @@ class Executor:
         """Carry out the commands, stopping at each probe with the bytes of its buffer."""
         for command in self._script.commands:
             with self._script.at_line(command.line):
-                if isinstance(command, Write):
+                if isinstance(command, WriteValues):
                     grid, numbers, _ = command.values
                     grid.view(self._on_host(command.buffer), numbers.dtype)[...] = numbers
                 elif isinstance(command, Compute):

@@ -46,7 +46,7 @@ class ProbeTolerance(NamedTuple):
     percent: tuple[bool, ...] = (False,) * 4
 
 
-class Write(NamedTuple):
+class WriteValues(NamedTuple):
     line: int
     buffer: BufferName
     values: Values
@@ -77,7 +77,7 @@ class Script:
     requirements: list[Requirement] = field(default_factory=list)
     subgroup_size: int | None = None
     shader: ShaderCode | None = None
-    commands: list[Write | Compute | Probe] = field(default_factory=list)
+    commands: list[WriteValues | Compute | Probe] = field(default_factory=list)
     sizes: dict[BufferName, int] = field(default_factory=dict)
     _total: int = 0
 

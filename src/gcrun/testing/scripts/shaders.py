@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.shader import tools
-from gcrun.shader.compiler import Shader, compile_for_device, load_spirv
+from gcrun.shader.compiler import DEFAULT_TARGET, Shader, compile_for_device, load_spirv
 from gcrun.shader.opcodes import Op
 from gcrun.shader.source import join
 from gcrun.shader.spirv import text_of
@@ -27,7 +27,19 @@ def build_shader(script: Script, newest_target: str) -> Shader:
         return compile_for_device(source, script.name, newest_target)
     if re.search(r"^[ \t]*OpCapability[ \t]+Kernel\b", body, re.M):
         raise UnsupportedError(f"{script.name} holds an OpenCL kernel, which is not supported")
-    return load_spirv(tools.assemble(body, script.name), script.name)
+    target = _assembly_target(script) or min(DEFAULT_TARGET, newest_target)
+    return load_spirv(tools.assemble(body, script.name, target), script.name)
+
+
+def _assembly_target(script: Script) -> str | None:
+    """Assembly does not say which SPIR-V it is, so that follows from what the script requires."""
+    version = max((each.vulkan for each in script.requirements if each.vulkan), default=None)
+    extended = any(each.feature == "VK_KHR_spirv_1_4" for each in script.requirements)
+    if extended and (version is None or version < (1, 2)):
+        return "vulkan1.1spv1.4"
+    if version is None:
+        return None
+    return f"vulkan1.{min(version[1], 3)}"  # Vulkan 1.4 takes no newer SPIR-V than 1.3
 
 
 def with_entry_point(shader: Shader, name: str | None) -> Shader:

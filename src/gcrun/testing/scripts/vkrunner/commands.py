@@ -13,12 +13,13 @@ from gcrun.testing.scripts.model import (
     Probe,
     ProbeTolerance,
     Script,
-    Write,
+    WriteValues,
 )
 from gcrun.testing.scripts.values import BlockLayout, Values, integer, parse_values, real
 from gcrun.testing.scripts.verifier import COMPARISONS
 
 _KNOWN = ("compute", "probe", "push", "ssbo", "tolerance", "ubo", "uniform")
+_OPENGL = "{!r} is one of Piglit's commands for OpenGL, which are not supported"
 _GRAPHICS = re.compile(
     r"(draw|clear|relative|patch|probe (all|rect|rgba?)|vertex|fragment|geometry|tessellation)\b"
     r"|topology|primitiveRestart|patchControl|depth|rasterizer|polygonMode|cullMode|front|back\."
@@ -53,6 +54,10 @@ class CommandReader:
                 self._layouts[kind] = self._layout(kind, options)
             case ["uniform", "ubo", binding, type_name, offset, *numbers]:
                 self._write(line, _buffer("ubo", binding), type_name, offset, numbers)
+            case ["atomic" | "link", *_] | ["probe", "atomic", *_]:
+                raise UnsupportedError(_OPENGL.format(" ".join(words)[:80]))
+            case ["uniform", _, name, _, *_] if name[0].isalpha():
+                raise UnsupportedError(_OPENGL.format(" ".join(words)[:80]))
             case ["push" | "uniform", type_name, offset, *numbers]:
                 self._write(line, PUSH, type_name, offset, numbers)
             case ["ssbo" | "ubo" as kind, binding, "subdata", type_name, offset, *numbers]:
@@ -95,7 +100,7 @@ class CommandReader:
     ) -> None:
         values = self._values(buffer, type_name, offset, numbers)
         self._script.grow(buffer, values.end)
-        self._script.commands.append(Write(line, buffer, values))
+        self._script.commands.append(WriteValues(line, buffer, values))
 
 
 def _tolerance(words: list[str]) -> ProbeTolerance:
