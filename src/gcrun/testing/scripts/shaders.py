@@ -14,6 +14,7 @@ from gcrun.shader.spirv import text_of
 from gcrun.testing.scripts.model import Script
 
 _OF_AN_ENTRY = {Op.EntryPoint: 1, Op.ExecutionMode: 0, Op.ExecutionModeId: 0}
+_NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout")
 
 
 def build_shader(script: Script, newest_target: str) -> Shader:
@@ -34,7 +35,7 @@ def build_shader(script: Script, newest_target: str) -> Shader:
 def _assembly_target(script: Script) -> str | None:
     """Assembly does not say which SPIR-V it is, so that follows from what the script requires."""
     version = max((each.vulkan for each in script.requirements if each.vulkan), default=None)
-    extended = any(each.feature == "VK_KHR_spirv_1_4" for each in script.requirements)
+    extended = any(each.feature in _NEED_SPIRV_1_4 for each in script.requirements)
     if extended and (version is None or version < (1, 2)):
         return "vulkan1.1spv1.4"
     if version is None:
