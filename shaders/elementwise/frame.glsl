@@ -6,8 +6,8 @@
 //   elements  | . . x x | x x x x | x x x x | x . . . |     a dispatch may start and end mid-run
 //   invocation     0         1         2         3
 //
-// The generator defines RUN and the sizes of the table. Shapes and scalars are all in the table,
-// so they need no new shader.
+// The generator defines RUN and the sizes of the table. Shapes and fixed numbers are in the table,
+// and the numbers of each call in PARAMS, so none needs a new shader.
 #include "ops/unroll.glsl"
 #include "ops/word.glsl"
 
@@ -20,7 +20,7 @@ CONSTANT(2, bool, PACK_ROUNDS, false);
 #define ALIGNED 1u    // anywhere, but each in one aligned piece
 #define SCATTERED 2u  // in any way
 
-layout(std140, binding = 0) uniform Table {
+layout(std140, binding = 1) uniform Table {
     uvec4 parts[PARTS];          // first element of run 0; then start and stop, counted from it
     uvec4 constants[CONSTANTS];
     uvec4 accesses[ACCESSES];    // origin, step within a row, first axis, end of the axes

@@ -135,9 +135,10 @@ def test_a_remembered_launch_follows_its_tensors(saxpy, gc_device):
 
 def test_minus_zero_is_not_taken_for_zero(saxpy, gc_device):
     x, y = gcrun.tensor(floats(1), device=gc_device), gcrun.tensor(floats(0), device=gc_device)
-    saxpy[1](x=x, y=y, alpha=0.0, n=1)
-    saxpy[1](x=x, y=y, alpha=-0.0, n=1)
-    assert len(saxpy._repeats) == 2
+    for alpha in (0.0, -0.0, 0.0):
+        y.write(floats(-0.0))
+        saxpy[1](x=x, y=y, alpha=alpha, n=1)
+        assert np.signbit(y.numpy()[0]) == np.signbit(alpha)
 
 
 @pytest.mark.parametrize(

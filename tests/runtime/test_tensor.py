@@ -158,3 +158,24 @@ def test_refusals_name_the_cause_and_change_nothing(gc_device, use, message):
     with pytest.raises(GCError, match=message):
         use(tensor)
     np.testing.assert_array_equal(tensor.numpy(), GRID)
+
+
+def test_a_tensor_of_one_element_is_true_or_false_by_its_value(gc_device):
+    tenths = gcrun.QuantizationInfo(0.1, 128)
+    assert gcrun.tensor(np.float16([[2]])) and not gcrun.tensor(np.float32(0))
+    assert not gcrun.tensor(np.uint8([128]), qinfo=tenths)
+    for size in (0, 2):
+        with pytest.raises(ValueError, match="neither true nor false") as refusal:
+            bool(gcrun.tensor(np.ones(size, np.float32)))
+        assert isinstance(refusal.value, gcrun.GCError)
+
+
+def test_equality_compares_values_with_numbers_and_arrays_and_identity_otherwise(gc_device):
+    values = np.float32([0, 2])
+    t, twin = gcrun.tensor(values), gcrun.tensor(values)
+    assert (t == 0).tolist() == (np.float32(2) != t).tolist() == [True, False]
+    assert (values == t).all() and (t == [0, 2]).all() and not (t != values).any()
+    assert t == t and t != twin and t not in (None, "t", twin) and len({t, twin, t}) == 2
+    halves = gcrun.tensor(np.uint8([3, 7]), qinfo=gcrun.QuantizationInfo(0.5, 3))
+    assert (halves == values).all() and (halves == halves.numpy()).all()
+    assert (halves == 2).tolist() == [False, True]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import numbers
 import os
 from typing import TypeVar
-
-import numpy as np
 
 from gcrun.core.errors import GCError, did_you_mean
 
@@ -41,11 +40,10 @@ def as_int(value: object, what: str, low: int | None = None, high: int | None = 
 
 def as_float32(value: object, what: str) -> float:
     """`value` rounded to float32, as the shaders will see it."""
-    if not isinstance(value, numbers.Real):
+    if type(value) is not float and not isinstance(value, numbers.Real):
         raise GCError(f"{what} must be a real number, not {value!r}")
     try:
-        with np.errstate(over="ignore"):
-            return float(np.float32(float(value)))
+        return ctypes.c_float(float(value)).value
     except OverflowError:
         raise GCError(f"{what} is too large for a float") from None
 

@@ -35,23 +35,25 @@ class DataType(enum.Enum):
     U64 = "u64"
     STRUCT = "struct"
 
+    __hash__ = object.__hash__  # Enum's is written in Python, and slows every lookup
+
     def __str__(self) -> str:
         return self.value
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type that holds it; for a quantized type, that of the raw integers."""
-        if self is DataType.STRUCT:
+        if self not in _NUMPY:
             raise GCError("a struct has no single NumPy type; pass the structured dtype itself")
         return _NUMPY[self]
 
     @property
     def is_float(self) -> bool:
-        return self in (DataType.F16, DataType.F32, DataType.F64)
+        return self in _FLOATS
 
     @property
     def is_quantized(self) -> bool:
-        return self in _QUANTIZED.values()
+        return self in _QUANTIZED_TYPES
 
 
 _PLAIN: dict[np.dtype[Any], DataType] = {
@@ -72,6 +74,8 @@ _QUANTIZED: dict[np.dtype[Any], DataType] = {
     np.dtype(np.int8): DataType.QASYMM8_SIGNED,
     np.dtype(np.int16): DataType.QSYMM16,
 }
+_FLOATS = frozenset(kind for dtype, kind in _PLAIN.items() if dtype.kind == "f")
+_QUANTIZED_TYPES = frozenset(_QUANTIZED.values())
 _NUMPY = {kind: dtype for table in (_PLAIN, _QUANTIZED) for dtype, kind in table.items()}
 
 DataTypeLike: TypeAlias = DataType | str | np.dtype[Any] | type
@@ -82,7 +86,7 @@ def as_data_type(value: DataTypeLike, *, quantized: bool = False) -> DataType:
 
     With `quantized`, a plain integer type stands for the quantized type stored in it.
     """
-    kind = _lookup(value)
+    kind = value if isinstance(value, DataType) else _lookup(value)
     if not quantized or kind.is_quantized:
         return kind
     if kind is DataType.STRUCT or kind.dtype not in _QUANTIZED:

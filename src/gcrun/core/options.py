@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.errors import GCError
+from gcrun.core.variables import Variable
 
 
 class ConvertPolicy(enum.Enum):
@@ -19,6 +21,8 @@ class ConvertPolicy(enum.Enum):
     WRAP = "wrap"
     SATURATE = "saturate"
 
+    __hash__ = object.__hash__  # Enum's is written in Python, and slows every call
+
 
 class RoundingPolicy(enum.Enum):
     """How a scaled integer product becomes an integer."""
@@ -26,6 +30,8 @@ class RoundingPolicy(enum.Enum):
     TO_ZERO = "to_zero"
     TO_NEAREST_UP = "to_nearest_up"
     TO_NEAREST_EVEN = "to_nearest_even"
+
+    __hash__ = object.__hash__
 
 
 class ActivationFunction(enum.Enum):
@@ -67,15 +73,21 @@ class Activation:
     function: ActivationFunction
     a: float
     b: float
+    _signs: tuple[float, ...] = field(repr=False, init=False)  # 0.0 and -0.0 are equal as keys
 
     def __init__(
         self, function: ActivationFunction | str, a: float | None = None, b: float | None = None
     ) -> None:
         function = as_enum(ActivationFunction, function, "activation")
-        default_a, default_b = _DEFAULTS.get(function, (0.0, 0.0))
         object.__setattr__(self, "function", function)
-        object.__setattr__(self, "a", as_float32(default_a if a is None else a, "activation a"))
-        object.__setattr__(self, "b", as_float32(default_b if b is None else b, "activation b"))
+        signs = []
+        for name, value, default in zip("ab", (a, b), _DEFAULTS.get(function, (0, 0)), strict=True):
+            number: Any = default if value is None else value
+            if not isinstance(number, Variable):
+                number = as_float32(number, f"activation {name}")
+                signs.append(math.copysign(1, number))
+            object.__setattr__(self, name, number)
+        object.__setattr__(self, "_signs", tuple(signs))
 
 
 ActivationLike: TypeAlias = Activation | ActivationFunction | str

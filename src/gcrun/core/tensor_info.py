@@ -24,6 +24,9 @@ class Padding(NamedTuple):
     left: int = 0
 
 
+_NO_PADDING = Padding()
+
+
 class ValidRegion(NamedTuple):
     """The box of a tensor that holds meaningful values."""
 
@@ -65,6 +68,7 @@ class TensorInfo:
         self._padding = _as_padding(padding)
         self._valid_region: ValidRegion | None = None
         self._resizable = True
+        self._settle()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -99,12 +103,12 @@ class TensorInfo:
 
     @property
     def is_dense(self) -> bool:
-        return not any(self._padding)
+        return self._padding == _NO_PADDING
 
     @property
     def size(self) -> int:
         """The number of elements, without padding."""
-        return math.prod(self._shape)
+        return self._size
 
     @property
     def element_size(self) -> int:
@@ -126,7 +130,7 @@ class TensorInfo:
     @property
     def total_size(self) -> int:
         """Bytes of memory, with padding."""
-        return math.prod(self._padded_shape()) * self.element_size
+        return self._total_size
 
     @property
     def valid_region(self) -> ValidRegion:
@@ -148,11 +152,12 @@ class TensorInfo:
         if not self._resizable:
             raise GCError("an allocated tensor's padding cannot change; free() the tensor first")
         self._padding = Padding(*map(max, self._padding, _as_padding(padding)))
+        self._settle()
 
     def copy(self) -> TensorInfo:
         """An equal info that belongs to no tensor, and so is resizable."""
         twin = object.__new__(TensorInfo)
-        twin.__dict__.update(self.__dict__)
+        twin.__dict__ = self.__dict__.copy()
         twin._resizable = True
         return twin
 
@@ -160,6 +165,13 @@ class TensorInfo:
         """Take the shape and type of `other`, keeping the padding."""
         self._blank, self._shape, self._qinfo = False, other._shape, other._qinfo
         self._data_type, self._dtype = other._data_type, other._dtype
+        self._settle()
+
+    def _with_shape(self, shape: tuple[int, ...]) -> TensorInfo:
+        twin = self.copy()
+        twin._shape, twin._valid_region = shape, None
+        twin._settle()
+        return twin
 
     def _view(self, storage: Array) -> Array:
         """The elements within `storage`, which is `total_size` bytes."""
@@ -172,10 +184,13 @@ class TensorInfo:
         top, right, bottom, left = self._padding
         return (*outer, top + rows + bottom, left + columns + right)
 
-    @property
-    def _key(self) -> Hashable:
-        """Everything that decides how an operator addresses and reads the tensor."""
-        return (self._blank, self._shape, self._dtype, self._qinfo, self._padding)
+    def _settle(self) -> None:
+        """Work out, after each change, what every call of an operator asks for."""
+        self._size = math.prod(self._shape)
+        stored = math.prod(self._padded_shape()) if any(self._padding) else self._size
+        self._total_size = stored * self._dtype.itemsize
+        # Everything that decides how an operator addresses and reads the tensor.
+        self._key: Hashable = (self._blank, self._shape, self._dtype, self._qinfo, self._padding)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorInfo):
@@ -196,12 +211,22 @@ def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     extents = tuple(shape) if np.iterable(shape) else (shape,)
     if len(extents) > MAX_RANK:
         raise GCError(f"a tensor has at most {MAX_RANK} dimensions, not {len(extents)}: {extents}")
-    return tuple(n if type(n) is int and n >= 0 else as_int(n, "an extent", 0) for n in extents)
+    return tuple([n if type(n) is int and n >= 0 else as_int(n, "an extent", 0) for n in extents])
+
+
+def broadcast_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
+    """By NumPy's rule, or None if the two do not broadcast."""
+    if first[len(first) - len(second) :] == second:
+        return first
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        return None
 
 
 def _as_padding(padding: int | Sequence[int]) -> Padding:
     if type(padding) is int and padding == 0:
-        return Padding()
+        return _NO_PADDING
     sides = tuple(padding) if np.iterable(padding) else (padding,) * 4
     if len(sides) != 4:
         raise GCError(f"padding is one number or (top, right, bottom, left), not {padding!r}")

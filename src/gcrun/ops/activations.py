@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import Status
-from gcrun.core.options import ActivationLike, as_activation
+from gcrun.core.options import Activation, ActivationLike, as_activation
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.elementwise.activating import Activate
+from gcrun.ops.elementwise.activating import Activate, split_activation
 from gcrun.ops.elementwise.base import checked_qinfo
-from gcrun.ops.operator import Operator, Output, TensorLike, call
+from gcrun.ops.operator import Operator, Output, TensorLike, call_by_signature
 from gcrun.runtime.tensor import GCTensor
 
 
@@ -20,7 +22,13 @@ def activation(
     out: Output = None,
 ) -> GCTensor:
     """An activation function of every element: a name, or a `gcrun.Activation` with parameters."""
-    return call(Activate(as_activation(activation), checked_qinfo(out_qinfo)), [x], out)
+    numbers: dict[str, Any] = {}
+    options = (split_activation(activation, numbers), out_qinfo)
+    return call_by_signature(_operation, options, numbers, (x,), out)
+
+
+def _operation(function: Any, out_qinfo: object, **parameters: Any) -> Activate:
+    return Activate(Activation(function, **parameters), checked_qinfo(out_qinfo))
 
 
 class GCActivationLayer(Operator):

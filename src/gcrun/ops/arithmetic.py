@@ -14,10 +14,14 @@ from gcrun.core.arguments import as_enum, as_float32
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy, as_activation
+from gcrun.core.variables import derived
 from gcrun.ops.elementwise import binary
+from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.base import checked_qinfo
-from gcrun.ops.operator import Output, TensorLike, call
+from gcrun.ops.operator import Output, TensorLike, call_by_signature
 from gcrun.runtime.tensor import GCTensor
+
+_NUMBER = (float, int, numbers.Real)  # the abstract class alone is slow to ask
 
 
 def add(
@@ -30,7 +34,7 @@ def add(
     out: Output = None,
 ) -> GCTensor:
     """a + b. `policy` is for plain integers: floats overflow to infinity, quantized types clamp."""
-    return _apply(binary.Add, a, b, out_qinfo, out, **sum_options(policy, activation))
+    return _apply(binary.Add, a, b, out_qinfo, out, policy, activation)
 
 
 def sub(
@@ -43,7 +47,7 @@ def sub(
     out: Output = None,
 ) -> GCTensor:
     """a - b. `policy` is for plain integers: floats overflow to infinity, quantized types clamp."""
-    return _apply(binary.Sub, a, b, out_qinfo, out, **sum_options(policy, activation))
+    return _apply(binary.Sub, a, b, out_qinfo, out, policy, activation)
 
 
 def mul(
@@ -58,8 +62,7 @@ def mul(
     out: Output = None,
 ) -> GCTensor:
     """a * b * scale. For plain integers the product is exact, and is then rounded once."""
-    options = product_options(scale, policy, rounding, activation)
-    return _apply(binary.Mul, a, b, out_qinfo, out, **options)
+    return _apply(binary.Mul, a, b, out_qinfo, out, policy, activation, rounding, scale)
 
 
 def div(
@@ -117,30 +120,57 @@ def product_options(
     rounding: RoundingPolicy | str,
     activation: ActivationLike | None,
 ) -> dict[str, Any]:
+    mode = as_enum(RoundingPolicy, rounding, "rounding")
+    return {"scale": _checked_scale(scale), "rounding": mode, **sum_options(policy, activation)}
+
+
+def _checked_scale(scale: float) -> float:
     factor = as_float32(scale, "the scale of mul")
     if not 0 <= factor < math.inf:
         raise GCError(f"the scale of mul must be finite and not negative, not {scale!r}")
-    mode = as_enum(RoundingPolicy, rounding, "rounding")
-    return {"scale": abs(factor), "rounding": mode, **sum_options(policy, activation)}
+    return abs(factor)
 
 
 def _apply(
-    kind: type[binary.Binary], a: Any, b: Any, out_qinfo: object, out: Output, **options: Any
+    kind: type[binary.Binary],
+    a: Any,
+    b: Any,
+    out_qinfo: object,
+    out: Output,
+    policy: ConvertPolicy | str = ConvertPolicy.WRAP,
+    activation: ActivationLike | None = None,
+    rounding: RoundingPolicy | str | None = None,
+    scale: Any = 1.0,
 ) -> GCTensor:
-    inputs, number = [a, b], None
-    for position in (1, 0):
-        value = inputs[position]
-        if not isinstance(value, GCTensor) and isinstance(value, numbers.Real):
-            if number is not None:
-                raise GCError(f"{kind.name} needs a tensor or an array, not two plain numbers")
-            number = _as_number(position, inputs.pop(position))
-    return call(kind(number, checked_qinfo(out_qinfo), **options), inputs, out)
+    inputs: tuple[Any, ...] = (a, b)
+    values: dict[str, Any] = {}
+    position = None
+    if type(b) is not GCTensor and isinstance(b, _NUMBER):
+        inputs, values["number"], position = (a,), b, 1
+    if type(a) is not GCTensor and isinstance(a, _NUMBER):
+        if position:
+            raise GCError(f"{kind.name} needs a tensor or an array, not two plain numbers")
+        inputs, values["number"], position = (b,), a, 0
+    if type(scale) not in (float, int) or scale != 1:
+        values["scale"] = derived(_checked_scale, scale)
+    function = None if activation is None else split_activation(activation, values)
+    options = (kind, position, out_qinfo, policy, function, rounding)
+    return call_by_signature(_operation, options, values, inputs, out)
 
 
-def _as_number(position: int, value: Any) -> binary.Number:
-    try:
-        real = float(value)
-    except OverflowError:
-        real = math.inf if value > 0 else -math.inf
-    # math.nan is one object, so that plans for it are found again.
-    return binary.Number(position, math.nan if math.isnan(real) else real, math.copysign(1, real))
+def _operation(
+    kind: type[binary.Binary],
+    position: int | None,
+    out_qinfo: object,
+    policy: ConvertPolicy | str,
+    function: ActivationLike | None,
+    rounding: RoundingPolicy | str | None,
+    number: Any = None,
+    scale: Any = 1.0,
+    **parameters: Any,
+) -> binary.Binary:
+    options = sum_options(policy, built_activation(function, **parameters))
+    if kind is binary.Mul:
+        options |= {"scale": scale, "rounding": as_enum(RoundingPolicy, rounding, "rounding")}
+    operand = None if position is None else binary.Number(position, number)
+    return kind(operand, checked_qinfo(out_qinfo), **options)

@@ -21,6 +21,7 @@ from gcrun.runtime.tensor import GCTensor
 @dataclass(frozen=True)
 class Cast(Pointwise):
     name = "cast"
+    _ignores_shapes = True
 
     data_type: DataType | None  # None: the output's
     policy: ConvertPolicy

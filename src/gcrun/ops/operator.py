@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, Status, status_of
-from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.plan import Plan, Step, bind_steps, cached
+from gcrun.core.tensor_info import TensorInfo, broadcast_shape
+from gcrun.core.variables import Numbers, named
+from gcrun.ops.plan import NO_NUMBERS, Plan, Step, bind_steps
 from gcrun.runtime import choice
+from gcrun.runtime.arguments.host_memory import check_receives
+from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Work
+from gcrun.runtime.launch import Setup, Work
+from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, as_array, empty, tensor
+from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 TensorLike: TypeAlias = GCTensor | npt.ArrayLike
 Output: TypeAlias = GCTensor | Array | None
 
+_MAX_PLANS = 2048
 _NARROWER = {DataType.F64: "float32", DataType.S64: "int32", DataType.U64: "uint32"}
 
 
@@ -55,18 +60,13 @@ class Traced(abc.ABC):
     def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any: ...
 
 
-# While set, every operation is handed to this instead of being run, even one on real tensors.
-tracer: ContextVar[Callable[[Operation, Sequence[Any], Any], Any] | None] = ContextVar(
-    "gcrun tracer", default=None
-)
-
-
 def trace_of(inputs: Sequence[Any]) -> Callable[[Operation, Sequence[Any], Any], GCTensor] | None:
     """What to hand an operation on `inputs` to, if it is not to be run."""
     for value in inputs:
         if not isinstance(value, GCTensor) and isinstance(value, Traced):
             return value._trace
-    return tracer.get()
+    trace = tracing.get()
+    return trace.add if trace else None
 
 
 def check_data_type(name: str, data_type: DataType) -> None:
@@ -108,36 +108,84 @@ def check_matches(what: str, given: TensorInfo, wanted: TensorInfo) -> None:
             )
 
 
+class _Planned(NamedTuple):
+    operation: Operation
+    result: TensorInfo
+    plan: Plan
+
+
 def call(operation: Operation, inputs: Sequence[Any], out: Any = None) -> GCTensor:
     """The function form: upload arrays, make the output unless it is given, and run."""
-    if (trace := trace_of(inputs)) is not None:
-        return trace(operation, inputs, out)
-    if out is not None and not isinstance(out, GCTensor):
-        return _call_into_array(operation, inputs, out)
-    device = device_of(operation.name, [*inputs, out])
-    operands = [v if isinstance(v, GCTensor) else tensor(v, device=device) for v in inputs]
-    given = None if out is None else out._info
-    info, plan = _planned(device, operation, [t._info for t in operands], given)
+    return call_by_signature(_itself, (operation,), NO_NUMBERS, inputs, out)
+
+
+def call_by_signature(
+    build: Callable[..., Operation],
+    options: tuple[Any, ...],
+    numbers: Numbers,
+    inputs: Sequence[Any],
+    out: Any,
+) -> GCTensor:
+    """`call(build(*options, **numbers), inputs, out)`, but built once for all such calls.
+
+    `build` checks the options. It gets a `Variable` for each number, so one plan serves any values.
+    """
+    if (device := _common_device(inputs, out)) is None:
+        if (trace := trace_of(inputs)) is not None:
+            return trace(build(*options, **numbers), inputs, out)
+        name = _built(build, options, numbers).name
+        if out is not None and not isinstance(out, GCTensor):
+            return _into_array(
+                name, out, lambda: call_by_signature(build, options, numbers, inputs, None)
+            )
+        device = device_of(name, [*inputs, out])
+        inputs = [v if isinstance(v, GCTensor) else tensor(v, device=device) for v in inputs]
+    operation, info, plan = _planned(device, build, options, numbers, inputs, out)
     if out is None:
         out = empty(info, device)
-    elif out._info.is_blank:
+    elif out._info._blank:
         out._info._fill_from(info)
         out.allocate()
-    operands += [out, *plan.allocate_scratch(device)]
-    buffers = _buffers(operation, operands, len(inputs))
+    operands = [*inputs, out]
+    if plan.scratch:
+        operands += plan.allocate_scratch(device)
+    buffers = operand_buffers(operation, operands, len(inputs))
     if plan.once:
-        device._run(bind_steps(device, plan.once, buffers), operands)
-    device._run(plan.bind(device, buffers), operands)
-    return operands[len(inputs)]
+        device._run(bind_steps(device, plan.once, buffers, numbers), operands)
+    device._run(plan.bind(device, buffers, numbers), operands)
+    return out  # type: ignore[no-any-return]
 
 
-def _call_into_array(operation: Operation, inputs: Sequence[Any], out: object) -> GCTensor:
+def _common_device(inputs: Sequence[Any], out: Any) -> Device | None:
+    """The device of a call that is not traced, and has only tensors of one device."""
+    device = None
+    for value in inputs if out is None else (*inputs, out):
+        if type(value) is not GCTensor or (device and value._device is not device):
+            return None
+        device = value._device
+    return device if tracing.get() is None else None
+
+
+def _itself(operation: Operation) -> Operation:
+    return operation
+
+
+def _built(
+    build: Callable[..., Operation], options: tuple[Any, ...], numbers: Numbers
+) -> Operation:
+    return build(*options, **{name: named(name) for name in numbers})
+
+
+def _into_array(name: str, out: object, run: Callable[[], GCTensor]) -> GCTensor:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise GCError(f"out= takes a GCTensor or a writable array, not this {type(out).__name__}")
-    result = call(operation, inputs)
+    check_receives(out, f"{name} writes out=")
+    if recording.get() is not None:
+        raise GCError(f"a recorded {name} cannot update an array; pass a GCTensor as out=")
+    result = run()
     if (out.shape, out.dtype.newbyteorder("=")) != (result.shape, result.dtype):
         raise GCError(
-            f"the output of {operation.name} must be {result.dtype} {result.shape}, "
+            f"the output of {name} must be {result.dtype} {result.shape}, "
             f"not {out.dtype} {out.shape}"
         )
     out[...] = result.numpy()
@@ -169,35 +217,76 @@ def device_of(name: str, values: Sequence[object]) -> Device:
 
 
 def _planned(
-    device: Device, operation: Operation, inputs: Sequence[TensorInfo], output: TensorInfo | None
-) -> tuple[TensorInfo, Plan]:
-    def make() -> tuple[TensorInfo, Plan]:
-        info = result_info(operation, inputs, output).copy()
+    device: Device,
+    build: Callable[..., Operation],
+    options: tuple[Any, ...],
+    numbers: Numbers,
+    inputs: Sequence[GCTensor],
+    out: GCTensor | None,
+) -> _Planned:
+    key: tuple[Hashable, ...] = (build, options, device._info, *numbers)
+    for value in inputs:
+        key += (value._info._key,)
+    key += (None if out is None else out._info._key,)
+    plans: dict[Hashable, _Planned] = device._cache.get(__name__) or device._cache.setdefault(
+        __name__, {}
+    )
+    try:
+        if (found := plans.get(key)) is not None:
+            return found
+    except TypeError:  # an unhashable option, which `build` refuses by its name
+        _built(build, options, numbers)
+        raise
+    infos, output = [value._info for value in inputs], None if out is None else out._info
+    types = [(info._dtype, info._qinfo) for info in infos]
+    output_type = output and (output._blank, output._dtype, output._qinfo, output._padding)
+    family = (build, options, device._info, tuple(numbers), *types, output_type)
+    if (found := _reshaped(plans.get(family), infos, output)) is None:
+        operation = _built(build, options, numbers)
+        info = result_info(operation, infos, output).copy()
         if output is not None:
-            info._padding = output.padding
-        return info, operation.plan(device, inputs, info) if info.size else Plan(())
+            info.extend_padding(output.padding)
+        found = _Planned(
+            operation, info, operation.plan(device, infos, info) if info.size else Plan(())
+        )
+        if found.plan.for_shapes:
+            plans[family] = found
+    return remember(plans, key, found, _MAX_PLANS)
 
-    key = (operation, device._info, output and output._key, *(info._key for info in inputs))
-    return cached(device, key, make)
+
+def _reshaped(
+    like: _Planned | None, inputs: Sequence[TensorInfo], output: TensorInfo | None
+) -> _Planned | None:
+    """From the plan of a call that differed only in its shapes, unless these are amiss."""
+    if like is None or like.plan.for_shapes is None or inputs[0]._blank or inputs[-1]._blank:
+        return None
+    shape = broadcast_shape(inputs[0]._shape, inputs[-1]._shape)
+    if shape is None or 0 in shape or (output and not output._blank and output._shape != shape):
+        return None
+    info = like.result._with_shape(shape)
+    return _Planned(like.operation, info, like.plan.for_shapes(inputs, info))
 
 
-def _buffers(
+def operand_buffers(
     operation: Operation, operands: Sequence[GCTensor], inputs: int, unused: Sequence[int] = ()
 ) -> tuple[Any, ...]:
     """The operands' buffers, once all are allocated and no input would be spoiled."""
     out = operands[inputs]
+    written, mapped = out._memory, out._device._mapped
     buffers: list[Any] = []
-    for index, operand in enumerate(operands):
-        if index in unused:
-            buffers.append(None)
-            continue
-        if operand._memory is None or operand._mapped:
-            role = f"input {index + 1}" if index < inputs else "the output"
-            operand._ready(f"{role} of {operation.name}")
-        assert operand._memory is not None
-        if index < inputs and operand._memory is out._memory:
-            _check_in_place(operation, index, operand.info, out.info)
-        buffers.append(operand._memory.buffer)
+    for operand in operands:
+        memory = operand._memory
+        if memory is None or memory is written or mapped or unused:
+            index = len(buffers)
+            if index in unused:
+                buffers.append(None)
+                continue
+            if memory is None or memory in mapped:
+                role = f"input {index + 1}" if index < inputs else "the output"
+                memory = operand._ready(f"{role} of {operation.name}")
+            if index < inputs and memory is written:
+                _check_in_place(operation, index, operand.info, out.info)
+        buffers.append(memory.buffer)
     return tuple(buffers)
 
 
@@ -218,38 +307,45 @@ class Operator:
     _operation: Operation | None = None
     _work: Work | None = None
     _plan: Plan | None = None
-    _consumed: set[int] | None = None  # inputs that only the one-time steps read
+    _setups: Sequence[Setup] = ()  # in order; those that have not run yet
 
     def prepare(self) -> None:
         """Build everything that `run` needs. The first run does this by itself."""
         if self._operation is None:
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
-        if self._work is not None and self._is_current():
-            return
-        *inputs, output = self._tensors
-        device = output.device
-        _, plan = _planned(device, self._operation, [t.info for t in inputs], output.info)
-        if plan is not self._plan:
-            self._plan, self._scratch = plan, plan.allocate_scratch(device)
-            self._consumed = None
-        operands = [*self._tensors, *self._scratch]
-        if self._consumed is None:
-            buffers = _buffers(self._operation, operands, len(inputs))
-            if plan.once:
-                device._run(bind_steps(device, plan.once, buffers), operands, now=True)
-            self._consumed = _operands(plan.once) - _operands(plan.steps)
-        buffers = _buffers(self._operation, operands, len(inputs), tuple(self._consumed))
-        self._used = [t for index, t in enumerate(operands) if index not in self._consumed]
-        self._epochs = [t._epoch for t in self._used]
-        self._device_info = device.info
-        self._work = plan.bind(device, buffers)
+        if self._work is None or not self._is_current():
+            self._bind(self._operation)
+        for setup in self._setups:
+            self._device._set_up(setup)
+        self._setups = [setup for setup in self._setups if setup.work is not None]
 
     def run(self) -> None:
         """Queue the work. Reading the output, or `device.sync()`, waits for it."""
-        if self._work is None or not self._is_current():
+        if self._work is None or self._setups or not self._is_current():
+            refuse_in_trace(f"{type(self).__name__}.run()")
             self.prepare()
         assert self._work is not None
         self._device._run(self._work, self._used)
+
+    def _bind(self, operation: Operation) -> None:
+        device, count = self._device, len(self._tensors) - 1
+        *inputs, output = self._tensors
+        plan = _planned(device, _itself, (operation,), NO_NUMBERS, inputs, output).plan
+        if plan is not self._plan:
+            scratch = plan.allocate_scratch(device)
+            buffers = operand_buffers(operation, [*self._tensors, *scratch], count)
+            if plan.once:
+                work = bind_steps(device, plan.once, buffers, self._numbers)
+                used = [[*self._tensors, *scratch][index] for index in _operands(plan.once)]
+                self._setups = [*self._setups, Setup(work, used)]
+            self._plan, self._scratch = plan, scratch
+        operands = [*self._tensors, *self._scratch]
+        consumed = _operands(plan.once) - _operands(plan.steps)
+        buffers = operand_buffers(operation, operands, count, tuple(consumed))
+        self._used = [t for index, t in enumerate(operands) if index not in consumed]
+        self._epochs = [t._epoch for t in self._used]
+        self._device_info = device.info
+        self._work = plan.bind(device, buffers, self._numbers)
 
     def _is_current(self) -> bool:
         epochs = [t._epoch for t in self._used]
@@ -262,18 +358,26 @@ class Operator:
         """`make` builds the operation, so that a bad option is a Status too."""
         return status_of(lambda: result_info(make(), inputs, output))
 
-    def _configure(self, operation: Operation, inputs: Sequence[GCTensor], dst: GCTensor) -> None:
+    def _configure(
+        self,
+        operation: Operation,
+        inputs: Sequence[GCTensor],
+        dst: GCTensor,
+        numbers: Numbers = NO_NUMBERS,
+    ) -> None:
         for value in (*inputs, dst):
             if not isinstance(value, GCTensor):
                 raise GCError(
                     f"{type(self).__name__}.configure takes GCTensors, not {type(value).__name__}"
                 )
         device = device_of(operation.name, [*inputs, dst])
-        info, _ = _planned(device, operation, [t.info for t in inputs], dst.info)
+        info = _planned(device, _itself, (operation,), NO_NUMBERS, inputs, dst).result
         if dst.info.is_blank:
             dst.info._fill_from(info)
         self._operation, self._device, self._tensors = operation, device, [*inputs, dst]
-        self._work = self._plan = self._consumed = None
+        self._numbers = numbers
+        self._setups = ()
+        self._work = self._plan = None
 
 
 def _operands(steps: Sequence[Step]) -> set[int]:

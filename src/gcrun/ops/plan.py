@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
+
+from cachetools import LRUCache
 
 from gcrun.backends.info import Limits
 from gcrun.backends.protocol import Binding, Buffer, Range
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Numbers
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.launch import Dispatch, Work, make_work
+from gcrun.runtime.recent import remember
 from gcrun.runtime.temporaries import Scratch
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import compile_shader
@@ -26,7 +29,35 @@ VECTOR_BYTES = 16
 _MAX_CACHED = 2048
 _MAX_BOUND = 32  # sets of buffers for one plan, as when layers of one shape take turns
 _STREAMING_THREADS = 256
-_clock = itertools.count()
+NO_NUMBERS: Numbers = {}
+
+Encoder = Callable[[Numbers], bytes]
+
+
+class VaryingBytes(bytes):
+    """Push constants or a uniform block, of which `fill` makes the real ones for each call."""
+
+    fill: Encoder
+
+
+def varying(data: bytes, encoders: Mapping[int, Encoder]) -> bytes:
+    """`data`, in which each call puts a word of its own at the offset of each encoder."""
+    if not encoders:
+        return data
+
+    def fill(numbers: Numbers) -> bytes:
+        filled = bytearray(data)
+        for offset, encode in encoders.items():
+            filled[offset : offset + 4] = encode(numbers)
+        return bytes(filled)
+
+    result = VaryingBytes(data)
+    result.fill = encoders[0] if len(data) == 4 else fill
+    return result
+
+
+def varying_words(encoders: Sequence[Encoder]) -> bytes:
+    return varying(bytes(4 * len(encoders)), {4 * i: each for i, each in enumerate(encoders)})
 
 
 class Window(NamedTuple):
@@ -53,18 +84,40 @@ class Plan:
     steps: Sequence[Step]
     scratch: Sequence[int] = ()  # the bytes of each temporary buffer
     once: Sequence[Step] = ()  # run before the first run only; the scratch keeps their results
-    _bound: dict[tuple[Buffer, ...], Work] = field(default_factory=dict, init=False, repr=False)
+    # Plans the same elementwise work for inputs and an output of other shapes that broadcast.
+    for_shapes: Callable[[Sequence[TensorInfo], TensorInfo], Plan] | None = None
+
+    def __post_init__(self) -> None:
+        self._bound: dict[tuple[Buffer, ...], tuple[list[bytes], Work]] = {}
+        self._varying: list[VaryingBytes] = []
+        for dispatch, windows in self.steps:
+            for each in (dispatch.push, *windows):
+                if type(each) is VaryingBytes:
+                    self._varying.append(each)
+        # Then a call with other numbers has only one dispatch to push them with.
+        self._only_pushes = len(self.steps) == 1 == len(self._varying) and (
+            self._varying[0] is self.steps[0].dispatch.push
+        )
 
     def allocate_scratch(self, device: Device) -> list[GCTensor]:
         return [Scratch(size, device) for size in self.scratch]
 
-    def bind(self, device: Device, buffers: tuple[Buffer, ...]) -> Work:
+    def bind(
+        self, device: Device, buffers: tuple[Buffer, ...], numbers: Numbers = NO_NUMBERS
+    ) -> Work:
         """The steps as work on the operands' buffers."""
-        work = self._bound.get(buffers)
-        if work is None:
-            if len(self._bound) >= _MAX_BOUND:
-                self._bound.clear()
-            work = self._bound[buffers] = bind_steps(device, self.steps, buffers)
+        bound = self._bound.get(buffers)
+        if bound and not self._varying:
+            return bound[1]
+        filled = [each.fill(numbers) for each in self._varying]
+        if bound and bound[0] == filled:
+            return bound[1]
+        if bound and self._only_pushes:
+            dispatch, bindings, _ = bound[1].launches[0]
+            work = make_work(device, [(dispatch.changed(dispatch.groups, filled[0]), bindings)])
+        else:
+            work = bind_steps(device, self.steps, buffers, numbers)
+        remember(self._bound, buffers, (filled, work), _MAX_BOUND)
         return work
 
 
@@ -80,42 +133,45 @@ class Epilogue:
     position counts in the whole output, with its leading dimensions flattened into `batch`.
     Input i is bound whole, and the source declares it at binding EPILOGUE_BINDING + i, a macro of
     at most 4. It may declare CONSTANTs with ids from 64 up; `constants` has their values.
+    With `numbers`, it also declares a uniform block after the inputs, which takes those bytes.
     """
 
     source: str
     inputs: tuple[TensorInfo, ...] = field(default=(), compare=False)
     constants: tuple[tuple[str, bool | int | float], ...] = ()
+    numbers: bytes = field(default=b"", compare=False)
 
 
-def bind_steps(device: Device, steps: Sequence[Step], buffers: Sequence[Buffer]) -> Work:
-    def bound(each: Window | bytes) -> Binding:
-        if isinstance(each, bytes):
-            return each
-        return Range(buffers[each.operand], each.offset, each.size)
-
-    return make_work(device, [(step.dispatch, [*map(bound, step.windows)]) for step in steps])
-
-
-@dataclass(slots=True)
-class _Entry(Generic[T]):
-    value: T
-    used: int
+def bind_steps(
+    device: Device, steps: Sequence[Step], buffers: Sequence[Buffer], numbers: Numbers = NO_NUMBERS
+) -> Work:
+    calls = []
+    for dispatch, windows in steps:
+        bindings: list[Binding] = []
+        for each in windows:
+            if isinstance(each, Window):
+                bindings.append(Range(buffers[each.operand], each.offset, each.size))
+            else:
+                bindings.append(each.fill(numbers) if isinstance(each, VaryingBytes) else each)
+        if isinstance(dispatch.push, VaryingBytes):
+            calls.append((dispatch.changed(dispatch.groups, dispatch.push.fill(numbers)), bindings))
+        else:
+            calls.append((dispatch, bindings))
+    return make_work(device, calls)
 
 
 def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
-    """What `make` gives, kept with the device until it is among the least recently used."""
-    cache = device._cache.setdefault(__name__, {})
-    entry: _Entry[T] | None = cache.get(key)
-    if entry is None:
-        made = _Entry(make(), next(_clock))
+    """What `make` gives, kept with the device until it is the least recently used."""
+    with device._lock:
+        if __name__ not in device._cache:
+            device._cache[__name__] = LRUCache[Hashable, Any](_MAX_CACHED)
+        cache = device._cache[__name__]
+        found = cache.get(key)
+    if found is None:
+        found = make()  # it may compile a shader, which need not hold up other threads
         with device._lock:
-            if len(cache) >= _MAX_CACHED:
-                by_age = sorted(cache.items(), key=lambda item: item[1].used)
-                for old, _ in by_age[: _MAX_CACHED // 4]:
-                    del cache[old]
-            entry = cache.setdefault(key, made)
-    entry.used = next(_clock)
-    return entry.value
+            found = cache.setdefault(key, found)
+    return cast("T", found)
 
 
 def builtin(
@@ -174,7 +230,9 @@ def window(device: Device, operand: int, start: int, stop: int) -> Window:
 def fold_grid(device: Device, groups: int) -> tuple[int, int, int]:
     """A grid of at least `groups` workgroups within the limits, for the prelude's flat_group()."""
     max_x, max_y, _ = device.info.limits.max_workgroup_count
-    rows = max(1, ceil_div(groups, max_x))
+    if groups <= max_x:
+        return (groups, 1, 1)
+    rows = ceil_div(groups, max_x)
     if rows > max_y:
         raise UnsupportedError(f"{groups:,} workgroups are too many for {device.info.name}")
     return (ceil_div(groups, rows), rows, 1)

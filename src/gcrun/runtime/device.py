@@ -14,8 +14,9 @@ from gcrun.backends.protocol import Backend
 from gcrun.backends.waiting import CLOSE_TIMEOUT
 from gcrun.core.errors import DeviceLostError, GCError
 from gcrun.runtime.command_list import CommandList, recording
-from gcrun.runtime.launch import Work, hook
-from gcrun.runtime.memory import Memory, Pool
+from gcrun.runtime.launch import Setup, Work, hook
+from gcrun.runtime.memory import GRANULE, Memory, Pool
+from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 if TYPE_CHECKING:
     from gcrun.runtime.tensor import GCTensor
@@ -41,7 +42,7 @@ class _Driver:
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if isinstance(error, DeviceLostError) and not self.failure:
+        if error is not None and isinstance(error, DeviceLostError) and not self.failure:
             self.failure = (
                 DeviceLostError,
                 f"{self.backend.info.id} was lost earlier ({error}); "
@@ -138,16 +139,26 @@ class Device:
         self._driver.failure = (GCError, reason)
 
     def _allocate(self, size: int) -> Memory:
+        # In a loop, a result mostly takes the place of the one that was just dropped.
+        with self._driver.lock:
+            returned = self._pool._returned
+            if len(returned) == 1 and not self._driver.failure:
+                buffer, capacity = returned[0]
+                if 0 <= capacity - size < (size >> 3 if size > 8 * GRANULE else GRANULE):
+                    returned.popleft()
+                    return Memory(buffer, capacity, returned)
         with self._driver as backend:
             return self._pool.take(backend, size)
 
-    def _run(self, work: Work, tensors: Sequence[GCTensor], *, now: bool = False) -> None:
-        """Run work that uses `tensors`, or record it unless `now`."""
+    def _run(self, work: Work, tensors: Sequence[GCTensor]) -> None:
+        """Run work that uses `tensors`, or record it."""
+        if tracing.get() is not None:
+            refuse_in_trace("a launch, a configured operator or a command list")
         if self._mapped:  # work that was bound earlier has not looked at its tensors again
             for tensor in tensors:
                 if tensor._mapped:
                     tensor._ready("a tensor of this launch")
-        if not now and (commands := recording.get()) is not None:
+        if (commands := recording.get()) is not None:
             commands._add(self, work, tensors)
             return
         if (intercept := hook.get()) is None:
@@ -156,6 +167,17 @@ class Device:
             intercept(self, work, tensors)
         for tensor in tensors:
             tensor._ran()
+
+    def _set_up(self, setup: Setup) -> None:
+        """Run or record work that happens once, unless it has happened."""
+        if setup.work is None:
+            return
+        refuse_in_trace("preparing an operator")
+        if (commands := recording.get()) is not None:
+            commands._add_setup(self, setup)
+        else:
+            self._run(setup.work, setup.tensors)
+            setup.finish()
 
     def _submit(self, work: Work) -> None:
         with self._driver as backend:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,13 +14,18 @@ from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.sizes import ceil_div
-from gcrun.runtime import call, requirements
+from gcrun.core.variables import exact
+from gcrun.runtime import requirements
+from gcrun.runtime.arguments import binding
+from gcrun.runtime.arguments.marshallers import BlockMarshaller
 from gcrun.runtime.canary import Canary, cap_notice
 from gcrun.runtime.choice import DeviceLike, as_device
-from gcrun.runtime.contents import Contents, Filler
+from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch, hook
-from gcrun.runtime.tensor import tensor
+from gcrun.runtime.launch import Dispatch, Work, hook, make_work
+from gcrun.runtime.recent import remember
+from gcrun.runtime.tensor import GCTensor, tensor
+from gcrun.runtime.tracing import refuse_in_trace
 from gcrun.shader import packing
 from gcrun.shader.canary import with_canary
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
@@ -30,7 +35,8 @@ from gcrun.shader.memory_layout import element_dtype
 from gcrun.shader.signature import Signature
 
 Groups = int | Sequence[int]
-_REMEMBERED_LAUNCHES = 64
+_REMEMBERED_TENSOR_SETS = 64
+_REMEMBERED_VALUES = 8  # for each set of tensors
 
 
 class _Variant:
@@ -43,15 +49,33 @@ class _Variant:
         self.programs: dict[Shader, Program] = {}
         self.checked_for: DeviceInfo | None = None
         self._name = shader.name
-        self._fillers: dict[tuple[str, ...], list[Filler | None]] = {}
+        self._marshallers: dict[tuple[str, ...], list[BlockMarshaller | None]] = {}
 
-    def fillers(self, names: tuple[str, ...]) -> list[Filler | None]:
+    def marshallers(self, names: tuple[str, ...]) -> list[BlockMarshaller | None]:
         """For each slot, and then for the push constants."""
-        if names not in self._fillers:
+        if names not in self._marshallers:
             signature = Signature(self.interface, self._name)
-            feeds = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
-            self._fillers[names] = [feed and Filler(slot, feed, signature) for slot, feed in feeds]
-        return self._fillers[names]
+            blocks = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
+            self._marshallers[names] = [
+                given and BlockMarshaller(slot, given, signature) for slot, given in blocks
+            ]
+        return self._marshallers[names]
+
+    fillers = marshallers
+
+    def fitted_push(self, data: bytes) -> bytes:
+        size = self.interface.push.size if self.interface.push else 0
+        return data[:size].ljust(size, b"\0")
+
+
+class _Repeat(NamedTuple):
+    """A launch on certain buffers, ready for another grid, other uniforms and push constants."""
+
+    variant: _Variant
+    first: Work
+    by_value: dict[int, BlockMarshaller]  # by slot; the push constants come after the last
+    tensors: list[GCTensor]  # the kernel's own, which are no arguments
+    works: dict[Hashable, Work]  # by grid and values
 
 
 def as_groups(groups: Any) -> tuple[int, int, int]:
@@ -63,6 +87,13 @@ def as_groups(groups: Any) -> tuple[int, int, int]:
         raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
     x, y, z = (as_int(side, "a number of workgroups", 0) for side in (*sides, 1, 1)[:3])
     return x, y, z
+
+
+def _constants_key(constants: Mapping[str, object]) -> Hashable | None:
+    """Equal for equal constants, if they are all numbers."""
+    if all(isinstance(value, int | float | np.number) for value in constants.values()):
+        return (*constants, *map(exact, constants.values()))
+    return None
 
 
 class Kernel:
@@ -101,7 +132,7 @@ class Kernel:
         self._device = device
         self._subgroup_size = subgroup_size
         self._variants: dict[Hashable, _Variant] = {}
-        self._repeats: dict[Hashable, call.Repeat] = {}
+        self._repeats: dict[Hashable, _Repeat] = {}
         self._stand_ins: dict[int, Contents] = {}
 
     @property
@@ -136,37 +167,81 @@ class Kernel:
     def _launch(self, groups: tuple[int, int, int], /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:
             raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
-        same = call.repeat_key(arguments)
-        key = None if same is None else (groups, hook.get() is None, same)
-        repeat = self._repeats.get(key)
-        if repeat and repeat.run(self._device):
+        device = self._device
+        variant = self._variant(arguments) if self._shader.interface.constants else None
+        # Buffers and layouts decide the bindings, whichever tensors they belong to now.
+        key: list[Hashable] = [variant, device._info, hook.get() is None, *arguments]
+        tensors = []
+        for value in arguments.values():
+            if isinstance(value, GCTensor):
+                tensors.append(value)
+                key += (value._memory and value._memory.buffer, value._info._key)
+            else:
+                key.append(None)
+        repeat = self._repeats.get(tuple(key))
+        if repeat is None or device._mapped:
+            self._launch_afresh(groups, arguments, tuple(key))
             return
+        values: tuple[Any, ...] = (
+            groups,
+            *[marshal(arguments) for marshal in repeat.by_value.values()],
+        )
+        work = repeat.works.get(values) or self._rebind(repeat, values)
+        device._run(work, tensors + repeat.tensors)
+
+    def _launch_afresh(
+        self, groups: tuple[int, int, int], arguments: Mapping[str, Any], key: Hashable
+    ) -> None:
+        refuse_in_trace(f"a launch of {self._shader.name}")
         variant = self._variant(arguments)
-        *fillers, push_filler = variant.fillers(tuple(arguments))
+        marshallers = variant.marshallers(tuple(arguments))
+        slots = variant.interface.slots
         contents = [
-            filler(arguments) if filler else self._stand_in(slot)
-            for slot, filler in zip(variant.interface.slots, fillers, strict=True)
+            marshal(arguments) if marshal else self._stand_in(slot)
+            for slot, marshal in zip(slots, marshallers, strict=False)
         ]
-        push = push_filler(arguments) if push_filler else b""
+        push = marshallers[-1](arguments) if marshallers[-1] else b""
         assert isinstance(push, bytes)
-        repeat = self._run(groups, variant, contents, push)
-        if key and repeat:
-            if len(self._repeats) >= _REMEMBERED_LAUNCHES:
-                self._repeats.clear()
-            self._repeats[key] = repeat
+        work = self._run(groups, variant, contents, push)
+        if work is None:
+            return
+        given = [*contents, push]
+        by_value = {i: m for i, m in enumerate(marshallers) if m and isinstance(given[i], bytes)}
+        own = [each for each, m in zip(contents, marshallers, strict=False) if m is None]
+        if len(work.launches[0].bindings) > len(slots) and self._canary is not None:
+            own.append(self._canary)
+        tensors = [each for each in own if isinstance(each, GCTensor)]
+        works: dict[Hashable, Work] = {(groups, *(given[index] for index in by_value)): work}
+        repeat = _Repeat(variant, work, by_value, tensors, works)
+        remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
+
+    def _rebind(self, repeat: _Repeat, values: tuple[Any, ...]) -> Work:
+        dispatch, first_bindings, _ = repeat.first.launches[0]
+        groups, push, bindings = values[0], dispatch.push, list(first_bindings)
+        slots, info = repeat.variant.interface.slots, self._device._info
+        if groups != dispatch.groups:
+            requirements.check_grid(self._shader, groups, info)
+        for position, index in enumerate(repeat.by_value, 1):
+            data = values[position]
+            if index == len(slots):
+                push = data if len(data) == len(push) else repeat.variant.fitted_push(data)
+            else:
+                requirements.check_binding(slots[index], len(data), info)
+                bindings[index] = data
+        work = make_work(self._device, [(dispatch.changed(groups, push), bindings)])
+        return remember(repeat.works, values, work, _REMEMBERED_VALUES)
 
     def _run(
         self, groups: tuple[int, int, int], variant: _Variant, contents: list[Contents], push: bytes
-    ) -> call.Repeat | None:
+    ) -> Work | None:
         """Launch with the contents of each slot, watching the loops where the driver caps them."""
         shader = self._shader
         requirements.check_grid(shader, groups, self._device.info)
         # The hook of the shader checks watches the loops itself.
-        if shader.interface.has_loops and hook.get() is None and self._canary:
+        if shader.interface.has_loops and hook.get() is None and self._canary is not None:
             shader, contents = with_canary(shader), [*contents, self._canary]
-        size = variant.interface.push.size if variant.interface.push else 0
-        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
-        return call.run(self._device, dispatch, contents)
+        dispatch = self._build(shader, variant, groups, variant.fitted_push(push))
+        return binding.run(self._device, dispatch, contents)
 
     @functools.cached_property
     def _canary(self) -> Canary | None:
@@ -177,7 +252,7 @@ class Kernel:
         if taken < device._backend.info.limits.max_storage_bindings:
             return Canary(name, device)
         message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
-        warnings.warn(message, GCWarning, stacklevel=5)
+        warnings.warn(message, GCWarning, stacklevel=6)
         return None
 
     def _stand_in(self, slot: Slot) -> Contents:
@@ -193,7 +268,7 @@ class Kernel:
         """For the constants among `values`, checked against the device as it is now."""
         shader, info = self._shader, self._device.info
         given = {name: values[name] for name in shader.interface.constants if name in values}
-        key = call.repeat_key(given)
+        key = _constants_key(given)
         variant = self._variants.get(key)
         if variant is None:
             constants = {name: each.default for name, each in shader.interface.constants.items()}
@@ -202,7 +277,7 @@ class Kernel:
                 if number.size != 1:
                     raise GCError(f"{name!r} is a specialization constant, so it takes one number")
                 constants[name] = number.item()
-            settled = call.repeat_key(constants)
+            settled = _constants_key(constants)
             variant = self._variants.get(settled) or _Variant(shader, constants)
             self._variants[settled] = self._variants[settled if key is None else key] = variant
         if variant.checked_for is not info:

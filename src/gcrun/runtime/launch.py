@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Dispatch:
     """All of a launch but its buffers, already checked against the device."""
 
@@ -26,6 +25,9 @@ class Dispatch:
     program: Program
     groups: tuple[int, int, int]
     push: bytes
+
+    def changed(self, groups: tuple[int, int, int], push: bytes) -> Dispatch:
+        return Dispatch(self.shader, self.constants, self.subgroup_size, self.program, groups, push)
 
 
 class Launch(NamedTuple):
@@ -43,15 +45,29 @@ class Work(NamedTuple):
     commands: Commands
 
 
+@dataclass(eq=False)
+class Setup:
+    """Work that happens once: where it first comes up in the order of work, recorded or not."""
+
+    work: Work | None  # None once it has been queued
+    tensors: Sequence[GCTensor]
+
+    def finish(self) -> None:
+        self.work, self.tensors = None, ()
+
+
 def make_work(device: Device, calls: Sequence[tuple[Dispatch, Sequence[Binding]]]) -> Work:
     """Bind each dispatch to its buffers. Those with an empty grid are dropped."""
+    launches, commands = [], []
     with device._driver as backend:
-        launches = tuple(
-            Launch(d, tuple(bindings), backend.dispatch(d.program, bindings, d.push, d.groups))
-            for d, bindings in calls
-            if math.prod(d.groups)
-        )
-        return Work(launches, backend.commands([launch.command for launch in launches]))
+        for dispatch, bindings in calls:
+            if 0 not in dispatch.groups:
+                command = backend.dispatch(
+                    dispatch.program, bindings, dispatch.push, dispatch.groups
+                )
+                commands.append(command)
+                launches.append(Launch(dispatch, tuple(bindings), command))
+        return Work(tuple(launches), backend.commands(commands))
 
 
 # While set, the hook gets all work in place of the device, with the tensors that the work uses.

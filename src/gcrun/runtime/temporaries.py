@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor
 
 
+@functools.lru_cache(maxsize=1024)
+def _bytes_info(size: int) -> TensorInfo:
+    return TensorInfo((size,), "u8")
+
+
 class _Bytes(GCTensor):
     def __init__(self, size: int, device: Device) -> None:
-        super().__init__(TensorInfo((size,), "u8"), device=device)
-        self.allocate()
+        self._start_allocated(_bytes_info(size), device)
 
 
 class Upload(_Bytes):

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +19,11 @@ from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
 from gcrun.runtime.memory import Memory
+from gcrun.runtime.tracing import refuse_in_trace, tracing
+
+
+class _NoSingleAnswerError(GCError, ValueError):
+    """A refusal where NumPy raises a ValueError."""
 
 
 class GCTensor:
@@ -69,10 +78,13 @@ class GCTensor:
         if self._info.is_blank:
             raise GCError("a blank tensor cannot be allocated; give it a shape or configure it")
         self._attach(self._device._allocate(self._info.total_size))
+        if (trace := tracing.get()) is not None:
+            trace.allocated.add(self._ready())
 
     def free(self) -> None:
         """Let go of the memory. Work that is already queued still finishes."""
         if self._memory is not None:
+            self._check_not_traced("freeing a tensor")
             self._memory = None
             self._info._resizable = True
             self._epoch += 1
@@ -80,6 +92,8 @@ class GCTensor:
     def numpy(self) -> Array:
         """A copy of the elements, once earlier work has finished. Quantized ones come raw."""
         elements = self._info._view(self._read_storage())
+        if (trace := tracing.get()) is not None and self._memory not in trace.allocated:
+            trace.depends_on(lambda: self._info._view(self._read_storage()).tobytes())
         return elements if self._info.is_dense else elements.copy()
 
     def write(self, array: npt.ArrayLike) -> None:
@@ -110,35 +124,74 @@ class GCTensor:
     def __reduce__(self) -> Any:
         raise GCError("a GCTensor cannot be copied or pickled; use its numpy()")
 
+    def __bool__(self) -> bool:
+        if self._info.is_blank or self._info.size != 1:
+            raise _NoSingleAnswerError(
+                f"a tensor of the shape {self.shape} is neither true nor false; "
+                "use t.numpy().any(), t.numpy().all() or `t is not None`"
+            )
+        return bool(self._real_values())
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    __hash__ = object.__hash__
+
     def __add__(self, other: Any) -> GCTensor:
-        return _operate("add", self, other)
+        return _ops().add(self, other)
 
     def __radd__(self, other: Any) -> GCTensor:
-        return _operate("add", other, self)
+        return _ops().add(other, self)
 
     def __sub__(self, other: Any) -> GCTensor:
-        return _operate("sub", self, other)
+        return _ops().sub(self, other)
 
     def __rsub__(self, other: Any) -> GCTensor:
-        return _operate("sub", other, self)
+        return _ops().sub(other, self)
 
     def __mul__(self, other: Any) -> GCTensor:
-        return _operate("mul", self, other)
+        return _ops().mul(self, other)
 
     def __rmul__(self, other: Any) -> GCTensor:
-        return _operate("mul", other, self)
+        return _ops().mul(other, self)
 
     def __truediv__(self, other: Any) -> GCTensor:
-        return _operate("div", self, other)
+        return _ops().div(self, other)
 
     def __rtruediv__(self, other: Any) -> GCTensor:
-        return _operate("div", other, self)
+        return _ops().div(other, self)
 
     def __matmul__(self, other: Any) -> GCTensor:
-        return _operate("gemm", self, other)
+        return _ops().gemm(self, other)
 
     def __rmatmul__(self, other: Any) -> GCTensor:
-        return _operate("gemm", other, self)
+        return _ops().gemm(other, self)
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
+        """By value against numbers and arrays. Anything else, a tensor too, goes by identity."""
+        if not isinstance(other, numbers.Number | np.ndarray | np.generic | list | tuple):
+            return NotImplemented
+        is_raw = isinstance(other, np.ndarray) and other.dtype == self.dtype
+        values = self.numpy() if is_raw else self._real_values()
+        try:
+            return compare(values, other)
+        except ValueError as error:
+            raise _NoSingleAnswerError(f"cannot compare {self!r} with this: {error}") from None
+
+    def _real_values(self) -> Array:
+        values, qinfo = self.numpy(), self.qinfo
+        return (values.astype(np.float32) - qinfo.offset) * qinfo.scale if qinfo else values
+
+    def _start_allocated(self, info: TensorInfo, device: Device) -> None:
+        """The constructor and `allocate` in one, without their checks."""
+        self._memory = device._allocate(info._total_size)
+        self._info = own = info.copy()
+        own._resizable = False
+        self._device = device
+        self._epoch = 1
 
     @property
     def _mapped(self) -> bool:
@@ -169,8 +222,13 @@ class GCTensor:
         """Exactly the tensor's bytes, padding included."""
         return Range(self._ready(what).buffer, 0, self._info.total_size)
 
+    def _check_not_traced(self, what: str) -> None:
+        if (trace := tracing.get()) is not None and self._memory not in trace.allocated:
+            refuse_in_trace(what)
+
     def _check_writable(self) -> None:
         """A write happens at once, so it would overtake launches that were recorded before it."""
+        self._check_not_traced("a write from the host")
         if (commands := recording.get()) is not None and commands._uses(self._ready()):
             raise GCError(
                 "writes from the host are not recorded, and the command list already uses this "
@@ -198,12 +256,22 @@ class GCTensor:
                 backend.write(memory.buffer, 0, storage)
         memory.fresh = False
 
+    def _clear_past_end(self, size: int) -> None:
+        """Put zeros into the buffer from the tensor's end up to `size`."""
+        memory, end = self._ready(), self._info.total_size
+        with self._device._driver as backend:
+            backend.write(memory.buffer, end, np.zeros(size - end, np.uint8))
 
-def _operate(name: str, left: Any, right: Any) -> GCTensor:
+
+class _Operators(Protocol):
+    def __getattr__(self, name: str) -> Callable[[Any, Any], GCTensor]: ...
+
+
+@functools.cache
+def _ops() -> _Operators:
     from gcrun import ops
 
-    result: GCTensor = getattr(ops, name)(left, right)
-    return result
+    return cast("_Operators", ops)
 
 
 def as_array(value: npt.ArrayLike) -> Array:
@@ -217,8 +285,8 @@ def as_array(value: npt.ArrayLike) -> Array:
 
 def empty(info: TensorInfo, device: Device) -> GCTensor:
     """An allocated tensor with undefined contents."""
-    result = GCTensor(info, device=device)
-    result.allocate()
+    result = GCTensor.__new__(GCTensor)
+    result._start_allocated(info, device)
     return result
 
 
@@ -233,6 +301,7 @@ def tensor(
     if isinstance(array, GCTensor):
         qinfo, device = qinfo or array.qinfo, device or array.device
     values = as_array(array)
-    result = empty(TensorInfo(values.shape, values.dtype, qinfo=qinfo), as_device(device))
+    result = GCTensor(TensorInfo(values.shape, values.dtype, qinfo=qinfo), device=device)
+    result.allocate()
     result.write(values)
     return result

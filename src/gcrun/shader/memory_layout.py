@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.shader.packing import Grid, leaves
-from gcrun.shader.types import ArrayOf, Matrix, Struct, Type, Vector
+from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
 
 def memory_dtype(kind: Type, size: int | None = None) -> np.dtype[Any]:
@@ -62,6 +62,8 @@ def lies_as(
     kind: Type, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> bool:
     """Whether a C-order array has the layout of `kind`, whatever their lengths."""
+    if isinstance(kind, ArrayOf) and (kind.element, kind.stride) == (Scalar(dtype), dtype.itemsize):
+        return True
     wanted = element_dtype(kind)
     is_array = isinstance(kind, ArrayOf)
     if dtype.names:

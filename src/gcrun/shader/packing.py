@@ -7,10 +7,9 @@ structured array. An array of structs may also be a list of dictionaries or a di
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.sizes import round_up
 from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
-_PLAIN = frozenset({int, float, bool})
+_PLAIN = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.uint32, np.int64})
 _STRUCT_CODES = dict(
     zip(
         ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"),
@@ -56,14 +55,20 @@ class Piece(NamedTuple):
     grid: Grid
     dtype: np.dtype[Any]
     values: Array
-    given: object
+    given: Any
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the values lie at the start of the block, in order and with no gaps."""
+        offset, shape, strides = self.grid
+        steps = (self.dtype.itemsize * math.prod(shape[i + 1 :]) for i in range(len(shape)))
+        return not offset and strides == tuple(steps)
 
     def write(self, buffer: Array) -> None:
         self.grid.view(buffer, self.dtype)[...] = self.values.reshape(self.grid.shape)
 
     def read_back(self, buffer: Array) -> None:
-        if isinstance(self.given, np.ndarray):
-            self.given[...] = self.grid.view(buffer, self.dtype).reshape(self.given.shape)
+        self.given[...] = self.grid.view(buffer, self.dtype).reshape(self.given.shape)
 
 
 def descend(kind: Type, grid: Grid, count: int = 1) -> tuple[Scalar | Struct, Grid]:
@@ -180,7 +185,8 @@ def fields(kind: Struct, value: Any, path: str) -> Mapping[str, Any]:
     """A struct's value by member, with none missing and none unknown."""
     names = [member.name for member in kind.members]
     if _is_structured(value):
-        value = {name: value[name] for name in value.dtype.names}
+        record = np.asanyarray(value)  # the fields of one element of an array are then views
+        value = {name: record[name] for name in value.dtype.names}
     if not isinstance(value, Mapping):
         raise GCError(
             f"{path!r} is a struct in the shader, so it takes a dictionary or a structured array "
@@ -219,6 +225,10 @@ def _piece(kind: Type, scalar: Scalar, value: Any, grid: Grid, path: str, exact:
     dtype = scalar.dtype
     if isinstance(value, np.ma.MaskedArray):
         raise GCError(f"{path!r} is a masked array; pass its filled() values")
+    if exact and not isinstance(value, np.ndarray | np.generic | bytes):
+        with contextlib.suppress(TypeError, ValueError):
+            lent = np.asarray(memoryview(value))  # as of an array.array, which can be written back
+            value = lent if lent.dtype == dtype else value
     if exact and isinstance(value, np.ndarray):
         as_bool = value.dtype.kind == "b" and dtype == np.uint32
         if value.dtype.newbyteorder("=") != dtype and not as_bool:
@@ -254,10 +264,8 @@ def lay_out(
 
 def fill(size: int, pieces: list[Piece]) -> Array:
     """The block's bytes, with zeros for padding. A dense array that is all of it is not copied."""
-    if len(pieces) == 1 and pieces[0].values.nbytes == size:
-        piece = pieces[0]
-        if piece.grid.strides == tuple(sorted(piece.grid.strides, reverse=True)):
-            return np.ascontiguousarray(piece.values).reshape(-1).view(np.uint8)
+    if len(pieces) == 1 and pieces[0].values.nbytes == size and pieces[0].is_dense:
+        return np.ascontiguousarray(pieces[0].values).reshape(-1).view(np.uint8)
     buffer = np.zeros(size, np.uint8)
     for piece in pieces:
         piece.write(buffer)
@@ -268,22 +276,32 @@ def pack(block: Struct, values: Mapping[str, Any]) -> bytes:
     return fill(*lay_out(block, values)).tobytes()
 
 
-def packer(block: Struct) -> Callable[[Mapping[str, Any]], bytes]:
-    """`pack` for one block, and much faster where Python numbers fill a block of scalars."""
+def number_packer(
+    block: Struct, names: Sequence[str]
+) -> Callable[[Mapping[str, Any]], bytes | None] | None:
+    """A much faster `pack` for a block of scalars, whose members go by `names`.
+
+    It gives None for anything but numbers that fit.
+    """
     layout, end = "<", 0
     for member in block.members:
         if not isinstance(member.type, Scalar) or member.offset < end:
-            return functools.partial(pack, block)
+            return None
         layout += f"{member.offset - end}x{_STRUCT_CODES[member.type.dtype.str[1:]]}"
         end = member.offset + member.type.size
-    scalars = struct.Struct(f"{layout}{-end % 4}x")
-    names = [member.name for member in block.members]
+    pack_scalars = struct.Struct(f"{layout}{-end % 4}x").pack
 
-    def quickly(values: Mapping[str, Any]) -> bytes:
-        numbers = [values[name] for name in names]
-        if _PLAIN.issuperset(map(type, numbers)):
-            with contextlib.suppress(struct.error, OverflowError):
-                return scalars.pack(*numbers)
-        return pack(block, values)
+    def pack_numbers(values: Mapping[str, Any]) -> bytes | None:
+        numbers = [*map(values.__getitem__, names)]
+        try:
+            return pack_scalars(*numbers) if _PLAIN.issuperset(map(type, numbers)) else None
+        except (struct.error, OverflowError):
+            return None
 
-    return quickly
+    return pack_numbers
+
+
+def packer(block: Struct) -> Callable[[Mapping[str, Any]], bytes]:
+    """`pack` for one block, by the faster way where that serves."""
+    quickly = number_packer(block, [member.name for member in block.members])
+    return lambda values: (quickly and quickly(values)) or pack(block, values)

@@ -32,7 +32,7 @@ class Parameter(NamedTuple):
         return through_alias or self.member is None or self.member.name in self.block.written
 
 
-class Feed(NamedTuple):
+class BlockArguments(NamedTuple):
     """The arguments that fill one block: `whole`, or else one for each member, by its name."""
 
     block: Block
@@ -96,23 +96,23 @@ class Signature:
             + did_you_mean(name, [*known, *self.parameters])
         )
 
-    def resolve(self, names: Collection[str]) -> list[Feed | None]:
-        """A feed for each slot and then the push constants; None where the shader needs none."""
+    def resolve(self, names: Collection[str]) -> list[BlockArguments | None]:
+        """Those of each slot and then the push constants; None where the shader needs none."""
         given: dict[int, dict[str, Parameter]] = {}
         for name in names:
             if name not in self._constants:
                 parameter = self.lookup(name)
                 given.setdefault(parameter.block.variable, {})[name] = parameter
         missing: list[str] = []
-        feeds = [self._feed(blocks, given, missing) for _, blocks in self._groups]
+        found = [self._for_slot(blocks, given, missing) for _, blocks in self._groups]
         if missing:
             plural = "s" * (len(missing) > 1)
             raise GCError(f"{self._name} lacks the argument{plural} {', '.join(missing)}")
-        return feeds
+        return found
 
-    def _feed(
+    def _for_slot(
         self, blocks: Sequence[Block], given: dict[int, dict[str, Parameter]], missing: list[str]
-    ) -> Feed | None:
+    ) -> BlockArguments | None:
         used = [block for block in blocks if block.used]
         named = [block for block in blocks if block.variable in given]
         named = [block for block in named if block.used] or named[:1]
@@ -139,7 +139,7 @@ class Signature:
         if whole is None:
             lacking = [member for member in block.type.members if member.name not in members]
             missing += [f"{self.name_of(block, each)!r} ({each.type})" for each in lacking]
-        return Feed(block, whole, members)
+        return BlockArguments(block, whole, members)
 
 
 def _unnamed(slot: Slot | None) -> str:

@@ -157,3 +157,35 @@ def test_fuse_refusals(rig):
         with pytest.raises(GCError, match=reason):
             attempt()
     rig.assert_same(x + x, 2 * x.numpy())  # a failed trace has ended
+
+
+def test_work_that_cannot_join_a_graph_is_refused(rig, increment_source):
+    x, counts = rig.random(4), rig.tensor(np.uint32([0]))
+    kernel, add = gcrun.Kernel(increment_source, device=rig.device), gcrun.GCArithmeticAddition()
+    add.configure(counts, counts, counts)
+    with rig.device.record() as commands:
+        kernel[1](x=counts)
+        add.run()
+    for work in (
+        lambda: kernel[1](x=counts),
+        lambda: kernel[1](x=np.uint32([0])),
+        add.run,
+        commands.run,
+        counts.free,
+        lambda: counts.write(np.uint32([1])),
+        gcrun.GCAccessor(counts).__enter__,
+    ):
+        with pytest.raises(GCError, match="cannot be part of a fused function"):
+            gcrun.fuse(lambda x, work: (work(), x + x)[1])(x, work)
+        assert "cannot be part" in gcrun.Sketch(rig.device).validate_op(lambda w: w(), work).reason
+    assert counts == 0
+    with pytest.raises(GCError, match="no values"):
+        gcrun.fuse(lambda x: x if x == 0 else x + x)(x)
+
+
+def test_a_tensor_that_the_function_reads_on_the_host_is_read_by_every_call(rig):
+    x, flag = rig.tensor(np.float32([3])), rig.tensor(np.uint8([0]))
+    fused = gcrun.fuse(lambda x: x + gcrun.tensor(np.float32([1 if flag else 2])))
+    for value, expected in ((0, 5), (1, 4), (0, 5)):
+        flag.write(np.uint8([value]))
+        assert fused(x) == expected

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gcrun.core.arguments import as_float32
 from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError
-from gcrun.core.options import Activation, ActivationFunction
+from gcrun.core.options import Activation, ActivationFunction, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Variable, derived
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 from gcrun.ops.elementwise.scalars import Scope
 
@@ -35,8 +39,27 @@ _FORMULAS = {
 }
 
 
+_PARAMETER = functools.partial(as_float32, what="a parameter of an activation")
+
+
+def split_activation(activation: ActivationLike, numbers: dict[str, Any]) -> ActivationLike:
+    """The activation less its parameters, which are added to `numbers`."""
+    if not isinstance(activation, Activation):
+        return activation
+    formula = _FORMULAS[activation.function]
+    numbers |= {name: getattr(activation, name) for name in "ab" if f"{{{name}}}" in formula}
+    return activation.function
+
+
+def built_activation(function: Any, **parameters: Any) -> Activation | None:
+    """What `split_activation` took apart."""
+    return None if function is None else Activation(function, **parameters)
+
+
 @dataclass(frozen=True)
 class Activate(Pointwise):
+    _ignores_shapes = True
+
     activation: Activation
     out_qinfo: QuantizationInfo | None = None
 
@@ -64,10 +87,10 @@ class Activate(Pointwise):
         terms["rough"] = "true" if output.data_type is DataType.F16 else "false"
         for name, parameter in (("a", self.activation.a), ("b", self.activation.b)):
             if f"{{{name}}}" in formula:
-                terms[name] = scope.real(parameter, source)
+                terms[name] = scope.real(derived(_PARAMETER, parameter), source)
         return scope.from_real(formula.format(**terms), output)
 
-    def _integer_bounds(self, source: TensorInfo) -> list[int]:
+    def _integer_bounds(self, source: TensorInfo) -> list[int | Variable]:
         """Plain integers take only the functions that clamp, which are exact."""
         a, b = self.activation.a, self.activation.b
         bounds = {
@@ -76,14 +99,22 @@ class Activate(Pointwise):
             ActivationFunction.BOUNDED_RELU: (0, a),
             ActivationFunction.LU_BOUNDED_RELU: (b, a),
         }.get(self.activation.function)
-        if bounds is None or any(bound != np.floor(bound) for bound in bounds):
-            raise GCError(
-                f"{self.name} needs a float or quantized tensor, not {source.data_type}: plain "
-                "integers take only identity and the relus that clamp to whole numbers. Convert "
-                "it with ops.cast, or give it a qinfo"
-            )
+        refusal = (
+            f"{self.name} needs a float or quantized tensor, not {source.data_type}: plain "
+            "integers take only identity and the relus that clamp to whole numbers. Convert "
+            "it with ops.cast, or give it a qinfo"
+        )
+        if bounds is None:
+            raise GCError(refusal)
         limits = np.iinfo(source.dtype)
-        return [int(min(max(bound, limits.min), limits.max)) for bound in bounds]
+
+        def whole(given: float) -> int:
+            bound = _PARAMETER(given)
+            if bound != np.floor(bound):
+                raise GCError(refusal)
+            return int(min(max(bound, limits.min), limits.max))
+
+        return [derived(whole, bound) for bound in bounds]
 
 
 def _is_plain_integer(info: TensorInfo) -> bool:

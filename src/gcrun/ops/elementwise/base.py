@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.elementwise.launching import program_steps
-from gcrun.ops.elementwise.program import Node, Program, Stored
+from gcrun.ops.elementwise.indexing import IDENTITY
+from gcrun.ops.elementwise.launching import ProgramLauncher
+from gcrun.ops.elementwise.program import Access, Node, Program, Stored
 from gcrun.ops.elementwise.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
@@ -19,6 +20,9 @@ from gcrun.runtime.device import Device
 class Pointwise(Operation):
     """Needs only `infer` and `glsl` to run alone, fused with others, or after a GEMM."""
 
+    # True if its one or two inputs broadcast, and nothing else in it depends on their shapes.
+    _ignores_shapes = False
+
     @abc.abstractmethod
     def glsl(
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
@@ -26,13 +30,41 @@ class Pointwise(Operation):
         """An expression for the result, rounded to its type, from the variables `values`."""
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
-        result = Node(output, self, tuple(stored))
-        program = Program([(result, Stored(len(inputs), output))], stored, device.info.limits)
-        return Plan(program_steps(device, program, self.name))
+        planner = _Planner(self, device)
+        plan = planner.plan(inputs, output)
+        plan.for_shapes = planner.plan if self._ignores_shapes else None
+        return plan
 
     def may_overwrite(self, index: int) -> bool:
         return True
+
+
+class _Planner:
+    """Plans one operation on tensors of one set of types, and generates each shader once."""
+
+    def __init__(self, operation: Pointwise, device: Device) -> None:
+        self._operation, self._device = operation, device
+        self._launchers: dict[bool, ProgramLauncher] = {}  # by whether all tensors lie alike
+
+    def plan(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
+        infos, size, is_flat = (*inputs, output), output.size, True
+        for info in infos:
+            is_flat = is_flat and info.size == size and info.is_dense
+        launcher = self._launchers.get(is_flat)
+        if launcher is None:
+            stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
+            result = (Node(output, self._operation, tuple(stored)), Stored(len(inputs), output))
+            program = Program([result], stored, self._device.info.limits)
+            launcher = ProgramLauncher(self._device, program, self._operation.name)
+            self._launchers[is_flat] = launcher
+        if is_flat and (step := launcher.resized_step(infos)):
+            return Plan([step])
+        accesses = []
+        for number, info in enumerate(infos):
+            index_map = IDENTITY.broadcast_from(info, output.shape).stored_as(info)
+            is_store = number == len(inputs)
+            accesses.append(Access(number, Stored(number, info), index_map, number, is_store, size))
+        return Plan(launcher.steps(accesses))
 
 
 def checked_qinfo(value: object) -> QuantizationInfo | None:

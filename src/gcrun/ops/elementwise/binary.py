@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import abc
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.tensor_info import TensorInfo, broadcast_shape
+from gcrun.core.variables import Variable, derived
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 from gcrun.ops.elementwise.scalars import Scope, narrowed
@@ -25,8 +27,7 @@ class Number(NamedTuple):
     """An operand that is a plain number."""
 
     position: int
-    value: float
-    sign: float  # tells 0.0 from -0.0, which are equal as keys
+    value: float | Variable
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Binary(Pointwise):
 
     name: ClassVar[str]
     function: ClassVar[str]  # the GLSL function for real operands
+    _ignores_shapes = True
 
     number: Number | None = None
     out_qinfo: QuantizationInfo | None = None
@@ -61,7 +63,8 @@ class Binary(Pointwise):
         else:
             operands = list(values)
             if self.number:
-                operands.insert(self.number.position, scope.integer(int(self.number.value), output))
+                number = self._whole(self.number, output.data_type)
+                operands.insert(self.number.position, scope.integer(number, output))
             whole = self._integer(scope, operands[0], operands[1], output)
             result = narrowed(whole, output, self.policy)
         if self.activation is None:
@@ -85,24 +88,35 @@ class Binary(Pointwise):
         return first
 
     def _check_integers(self, data_type: DataType) -> None:
-        if self.number is None:
-            return
-        value, limits = self.number.value, np.iinfo(data_type.dtype)
-        if not (limits.min <= value <= limits.max and value == math.floor(value)):
-            raise GCError(
-                f"the number in {self.name} takes the tensor's type, and {data_type} cannot hold "
-                f"{value:.10g}; convert the tensor with ops.cast first"
-            )
+        if self.number:
+            self._whole(self.number, data_type)
+
+    def _whole(self, number: Number, data_type: DataType) -> Any:
+        limits = np.iinfo(data_type.dtype)
+        low, high = limits.min, limits.max
+
+        def checked(value: Any) -> int:
+            try:
+                real = float(value)
+            except OverflowError:
+                real = math.inf if value > 0 else -math.inf
+            if not (low <= real <= high and real.is_integer()):
+                raise GCError(
+                    f"the number in {self.name} takes the tensor's type, and {data_type} cannot "
+                    f"hold {real:.10g}; convert the tensor with ops.cast first"
+                )
+            return int(real)
+
+        return derived(checked, number.value)
 
     def _broadcast(self, inputs: Sequence[TensorInfo]) -> tuple[int, ...]:
         first, last = inputs[0].shape, inputs[-1].shape
-        try:
-            return np.broadcast_shapes(first, last)
-        except ValueError:
+        if (shape := broadcast_shape(first, last)) is None:
             raise GCError(
                 f"the shapes {first} and {last} of {self.name} do not broadcast: counted from the "
                 "last, each pair of extents must be equal or have a 1"
-            ) from None
+            )
+        return shape
 
     def _saturates_32_bits(self, output: TensorInfo) -> bool:
         return self.policy is ConvertPolicy.SATURATE and output.element_size == 4
@@ -126,7 +140,7 @@ class Sub(Binary):
 class Mul(Binary):
     name, function = "mul", "real_mul"
 
-    scale: float = 1.0
+    scale: float | Variable = 1.0
     rounding: RoundingPolicy = RoundingPolicy.TO_ZERO
 
     def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
@@ -140,11 +154,7 @@ class Mul(Binary):
 
     def _check_integers(self, data_type: DataType) -> None:
         super()._check_integers(data_type)
-        if self.scale and not 2.0**-40 <= self.scale < 2.0**32:
-            raise GCError(
-                f"for integers, the scale of mul must be 0 or from 2^-40 to below 2^32, "
-                f"not {self.scale:g}"
-            )
+        derived(_fixed_point, self.scale)
 
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         product = super()._real(scope, a, b, output)
@@ -155,10 +165,20 @@ class Mul(Binary):
         fits_int = output.element_size == 1 or output.data_type is DataType.S16
         if self.scale == 1 and (fits_int or not saturate):
             return f"{a} * {b}"
-        fixed = int(math.ldexp(self.scale, _SCALE_FRACTION_BITS))
-        scale = ", ".join(scope.word(fixed >> shift) for shift in (0, 32, 64))
+        scale = ", ".join(
+            scope.word(derived(functools.partial(_fixed_point, shift=shift), self.scale))
+            for shift in (0, 32, 64)
+        )
         rounding = f"INT_{self.rounding.name}"
         return f"int_mul({a}, {b}, uvec3({scale}), {rounding}, {str(saturate).lower()})"
+
+
+def _fixed_point(scale: float, shift: int = 0) -> int:
+    if scale and not 2.0**-40 <= scale < 2.0**32:
+        raise GCError(
+            f"for integers, the scale of mul must be 0 or from 2^-40 to below 2^32, not {scale:g}"
+        )
+    return int(math.ldexp(scale, _SCALE_FRACTION_BITS)) >> shift
 
 
 class Div(Binary):

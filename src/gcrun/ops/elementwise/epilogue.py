@@ -12,7 +12,7 @@ from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.indexing import Axis, regrouped_strides
 from gcrun.ops.elementwise.program import Node, NoFitError
-from gcrun.ops.plan import Epilogue
+from gcrun.ops.plan import Encoder, Epilogue, varying_words
 
 _FIRST_CONSTANT_ID = 64
 _LAST_FIRST_BINDING = 4  # after A, B, D and C
@@ -42,7 +42,13 @@ def build_epilogue(
         constants[name] = bits
         return name
 
-    scope = scalars.Scope(constant)
+    variables: list[Encoder] = []
+
+    def variable(encoder: Encoder) -> str:
+        variables.append(encoder)
+        return f"epilogue_number{len(variables) - 1}"
+
+    scope = scalars.Scope(constant, variable)
     info = product.info
     values = {product: scope.let(info, scope.in_precision("real_rounded(value)", info))}
     if activation is not None:
@@ -64,23 +70,31 @@ def build_epilogue(
             f"CONSTANT({number}, uint, {name}, 1u);"
             for number, name in enumerate(constants, _FIRST_CONSTANT_ID)
         ),
-        *_buffers(len(inputs)),
+        *_buffers(len(inputs), len(variables)),
         "float epilogue(float value, uint batch, uint row, uint column) {",
         *(f"    {line}" for line in scope.lines),
         f"    return {values[nodes[-1] if nodes else product]};",
         "}",
     ]
-    return Epilogue("\n".join(lines) + "\n", tuple(inputs.values()), tuple(constants.items()))
+    numbers = varying_words(variables)
+    source = "\n".join(lines) + "\n"
+    return Epilogue(source, tuple(inputs.values()), tuple(constants.items()), numbers)
 
 
-def _buffers(count: int) -> Iterator[str]:
+def _buffers(count: int, variables: int) -> Iterator[str]:
     """GLSL ES takes only a literal as a binding, so the preprocessor picks among them."""
-    for first in range(_LAST_FIRST_BINDING + 1) if count else ():
+    for first in range(_LAST_FIRST_BINDING + 1) if count or variables else ():
         yield f"#if EPILOGUE_BINDING == {first}"
         for index in range(count):
             yield (
                 f"layout(std430, binding = {first + index}) readonly buffer EpilogueInput{index} "
                 f"{{ uint epilogue_data{index}[]; }};"
+            )
+        if variables:
+            names = ", ".join(f"epilogue_number{index}" for index in range(variables))
+            yield (
+                f"layout(std140, binding = {first + count}) uniform EpilogueNumbers "
+                f"{{ uint {names}; }};"
             )
         yield "#endif"
 

@@ -31,7 +31,10 @@ class IndexMap(NamedTuple):
         """This map into a tensor of `shape`, carried on to the operand that was stretched to it."""
         if source.size == math.prod(shape):
             return self
-        strides = broadcast_strides(TensorInfo(source.shape, "u8"), len(shape))
+        strides, step = [0] * len(shape), 1
+        for axis, extent in enumerate(reversed(source.shape), 1):
+            strides[-axis] = step if extent > 1 else 0
+            step *= extent
         return self._then(shape, strides, 0)
 
     def stored_as(self, info: TensorInfo) -> IndexMap:
@@ -46,15 +49,16 @@ class IndexMap(NamedTuple):
         """Within every aligned block of `extent` elements, the position moves by `stride`."""
         if not all(self.stages):
             return Axis(1, 0)
+        if len(self.stages) == 1:
+            return self.stages[0][0]
         extent = math.gcd(*(stage[0].extent for stage in self.stages))
         return Axis(extent, math.prod(stage[0].stride for stage in self.stages))
 
     def keeps_aligned(self, run: int) -> bool:
         """Whether every aligned block of `run` elements is one in memory too."""
+        extent, stride = self.row
         jumps = [axis.stride for axis in self.stages[-1][1:]]
-        return self.row.stride == 1 and not any(
-            count % run for count in (self.row.extent, self.offset, *jumps)
-        )
+        return stride == 1 and math.gcd(extent, self.offset, *jumps) % run == 0
 
     def reach(self, first: int, last: int) -> tuple[int, int]:
         """Bounds on the positions of the elements from `first` to `last`, ends included."""
@@ -68,6 +72,9 @@ class IndexMap(NamedTuple):
         if merged is None:
             return IndexMap((*self.stages, stage), offset)
         return IndexMap((*self.stages[:-1], merged), offset)
+
+
+IDENTITY = IndexMap()
 
 
 def broadcast_strides(info: TensorInfo, rank: int) -> list[int]:

@@ -12,7 +12,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise import scalars
 from gcrun.ops.elementwise.indexing import IndexMap
 from gcrun.ops.operator import Operation
-from gcrun.ops.plan import VECTOR_BYTES, binding_bytes
+from gcrun.ops.plan import VECTOR_BYTES, Encoder, binding_bytes
 
 if TYPE_CHECKING:
     from gcrun.ops.elementwise.base import Pointwise
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 200
 MAX_ACCESSES = 48
 MAX_AXES = 384
+MAX_VARIABLES = 32  # the words that push constants are sure to hold; the rest go in the table
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,7 @@ class Stored(NamedTuple):
     info: TensorInfo
 
 
-@dataclass(frozen=True, eq=False)
-class Access:
+class Access(NamedTuple):
     """The load or store of a run of one tensor."""
 
     number: int
@@ -49,6 +49,7 @@ class Access:
     index_map: IndexMap
     binding: int
     is_store: bool
+    size: int  # of its part
 
 
 @dataclass
@@ -73,7 +74,8 @@ class Program:
         self, outputs: Sequence[tuple[Node, Stored]], stored: Mapping[Node, Stored], limits: Limits
     ) -> None:
         self.limits = limits
-        self.constants: list[int] = []
+        self.constants: list[int | Encoder] = []
+        self.variables: list[Encoder] = []
         self.accesses: list[Access] = []
         self.axes = 0  # of all index maps, with one more for the row of each
         self.parts: dict[int, Part] = {}
@@ -82,17 +84,16 @@ class Program:
         self._operations = 0
         for node, target in outputs:
             size = node.info.size
-            part = self.parts.setdefault(size, Part(size, scalars.Scope(self._constant)))
+            part = self.parts.setdefault(
+                size, Part(size, scalars.Scope(self._constant, self._variable))
+            )
             value = self._value(part, node, IndexMap())
-            part.stores.append((self._access(target, IndexMap(), is_store=True), value))
+            part.stores.append((self._access(part, target, IndexMap(), is_store=True), value))
 
     @property
     def run(self) -> int:
         """The elements that one invocation computes."""
         return VECTOR_BYTES // max(access.tensor.info.element_size for access in self.accesses)
-
-    def fits_one_binding(self, info: TensorInfo) -> bool:
-        return round_up(info.total_size, VECTOR_BYTES) <= binding_bytes(self.limits)
 
     def in_place_pairs(self) -> Iterator[tuple[int, int]]:
         """The (input, output) operands where each invocation reads only what it then replaces."""
@@ -104,10 +105,16 @@ class Program:
                 for operand in {load.tensor.operand for load in alike} - unsafe:
                     yield operand, store.tensor.operand
 
-    def _constant(self, bits: int) -> str:
+    def _constant(self, bits: int | Encoder) -> str:
         vector, component = divmod(len(self.constants), 4)
         self.constants.append(bits)
         return f"constants[{vector}].{'xyzw'[component]}"
+
+    def _variable(self, encoder: Encoder) -> str:
+        if len(self.variables) == MAX_VARIABLES:
+            return self._constant(encoder)
+        self.variables.append(encoder)
+        return f"number{len(self.variables) - 1}"
 
     def _value(self, part: Part, node: Node, index_map: IndexMap) -> str:
         """The variable for the element of `node` that `index_map` picks."""
@@ -120,7 +127,7 @@ class Program:
         return part.values[node, index_map]
 
     def _load(self, part: Part, tensor: Stored, index_map: IndexMap) -> str:
-        access = self._access(tensor, index_map, is_store=False)
+        access = self._access(part, tensor, index_map, is_store=False)
         part.loads.append(access)
         word = f"in{access.number}[k / {4 // tensor.info.element_size}u]"
         return f"{scalars.unpacker(tensor.info)}({word}, k)"
@@ -136,15 +143,18 @@ class Program:
         infos = [operand.info for operand in node.operands]
         return cast("Pointwise", node.operation).glsl(part.scope, arguments, infos, node.info)
 
-    def _access(self, tensor: Stored, index_map: IndexMap, *, is_store: bool) -> Access:
+    def _access(self, part: Part, tensor: Stored, index_map: IndexMap, *, is_store: bool) -> Access:
         # The accesses to a tensor that is larger than a binding may be far apart at any one time.
         number = len(self.accesses)
-        shared = not is_store and self.fits_one_binding(tensor.info)
+        fits = round_up(tensor.info.total_size, VECTOR_BYTES) <= binding_bytes(self.limits)
+        shared = fits and not is_store
         key = (tensor.operand, None if shared else number)
         binding = self._bindings.setdefault(key, len(self._bindings))
         if binding >= self.limits.max_storage_bindings or number >= MAX_ACCESSES:
             raise NoFitError
-        access = Access(number, tensor, index_map.stored_as(tensor.info), binding, is_store)
+        access = Access(
+            number, tensor, index_map.stored_as(tensor.info), binding, is_store, part.size
+        )
         self.accesses.append(access)
         self.axes += 1 + sum(map(len, access.index_map.stages))
         if self.axes > MAX_AXES:

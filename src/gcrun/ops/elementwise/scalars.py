@@ -6,17 +6,39 @@ in an `int`, quantized ones raw.
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gcrun.core.dtypes import DataType, as_data_type
 from gcrun.core.options import ConvertPolicy
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Numbers, Variable, derived
+from gcrun.ops.plan import Encoder
 
 _LIBRARY_CALL = re.compile(r"\b(real|power|act|int|word)_\w+\(")
+_FLOAT, _HALF, _WORD = map(struct.Struct, ("<f", "<e", "<I"))
+
+
+def float_bytes(value: Any, half: bool = False) -> bytes:
+    """A number as an F32, first rounded to F16 if `half`."""
+    try:
+        return _FLOAT.pack(_HALF.unpack(_HALF.pack(value))[0] if half else value)
+    except (OverflowError, struct.error):
+        return _FLOAT.pack(math.inf if value > 0 else -math.inf)
+
+
+def float_encoder(variable: Variable, half: bool = False) -> Encoder:
+    compute = variable.compute
+
+    def encode(numbers: Numbers) -> bytes:
+        return float_bytes(compute(numbers), half)
+
+    return encode
 
 
 def glsl_type(info: TensorInfo) -> str:
@@ -56,11 +78,11 @@ class Scope:
     """The statements that compute one element.
 
     Numbers never go into the text, so a new value needs no new shader. `constant` stores 32 bits
-    somewhere and returns the `uint` expression that reads them.
+    somewhere, and `variable` 32 bits of each call. Both return the `uint` that reads them.
     """
 
-    def __init__(self, constant: Callable[[int], str]) -> None:
-        self._constant = constant
+    def __init__(self, constant: Callable[[int], str], variable: Callable[[Encoder], str]) -> None:
+        self._constant, self._variable = constant, variable
         self.lines: list[str] = []
 
     def let(self, info: TensorInfo, value: str) -> str:
@@ -69,20 +91,21 @@ class Scope:
         self.lines.append(f"{glsl_type(info)} {name} = {value};")
         return name
 
-    def word(self, value: int) -> str:
+    def word(self, value: int | Variable) -> str:
+        if isinstance(value, Variable):
+            return self._variable(derived(lambda n: _WORD.pack(n & 0xFFFFFFFF), value).compute)
         return self._constant(value & 0xFFFFFFFF)
 
-    def integer(self, value: int, info: TensorInfo) -> str:
+    def integer(self, value: int | Variable, info: TensorInfo) -> str:
         word = self.word(value)
         return word if glsl_type(info) == "uint" else f"int({word})"
 
-    def real(self, value: float, info: TensorInfo | None = None) -> str:
-        """A float constant, first rounded to F16 if that is the type of `info`."""
+    def real(self, value: float | Variable, info: TensorInfo | None = None) -> str:
+        """A float, first rounded to F16 if that is the type of `info`."""
         half = info is not None and info.data_type is DataType.F16
-        with np.errstate(over="ignore"):
-            rounded = float(np.float16(value) if half else np.float32(value))
-        (bits,) = struct.unpack("<I", struct.pack("<f", rounded))
-        return f"uintBitsToFloat({self.word(bits)})"
+        if isinstance(value, Variable):
+            return f"uintBitsToFloat({self._variable(float_encoder(value, half))})"
+        return f"uintBitsToFloat({self.word(*_WORD.unpack(float_bytes(value, half)))})"
 
     def to_real(self, value: str, info: TensorInfo) -> str:
         """The `float` that an element stands for."""

@@ -23,6 +23,10 @@ def table_sizes(program: Program) -> dict[str, int]:
     }
 
 
+def variable_names(program: Program) -> list[str]:
+    return [f"number{index}" for index in range(len(program.variables))]
+
+
 def kind_name(access: Access) -> str:
     """The specialization constant that says how a load's runs lie in memory."""
     return f"KIND_{access.number}"
@@ -38,6 +42,7 @@ def shader_source(program: Program) -> str:
         *(f"#define {name} {size}" for name, size in table_sizes(program).items()),
         '#include "frame.glsl"',
         *scalars.includes_for("".join(body)),
+        *([f"PARAMS {{ uint {', '.join(variable_names(program))}; }};"] * bool(program.variables)),
         "",
         *dict.fromkeys(_buffer(access, program.run) for access in program.accesses),
         *(line for access in program.accesses for line in _accessor(access, program.run)),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.epilogue import build_epilogue
-from gcrun.ops.elementwise.launching import program_steps
+from gcrun.ops.elementwise.launching import ProgramLauncher
 from gcrun.ops.elementwise.program import Node, NoFitError, Program, Stored
 from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
 from gcrun.ops.fusion.scratch import renumbered, with_shared_scratch
@@ -186,7 +186,7 @@ class _Scheduler:
         if not self.waiting:
             return
         program = Program(self.waiting, self.ready, self.device.info.limits)
-        self.steps += program_steps(self.device, program, "fused")
+        self.steps += ProgramLauncher(self.device, program, "fused").own_steps
         self.overwritable |= dict.fromkeys(program.in_place_pairs(), len(self.steps))
         for node, target in self.waiting:
             self.ready.setdefault(node, target)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,10 +22,10 @@ from gcrun.ops.operator import (
     check_matches,
     info_of,
     result_info,
-    tracer,
 )
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.tracing import Trace, tracing
 
 
 def _method(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
@@ -65,6 +66,12 @@ class VirtualTensor(Traced):
             "nor an `if` can use it; apply only gcrun.ops to it, and make it an output to read it"
         )
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number | np.ndarray | list | tuple):
+            self.numpy()
+        return self is other
+
+    __hash__ = object.__hash__
     __array__ = __bool__ = __float__ = numpy
     __add__, __radd__ = _method(ops.add), _method(ops.add, reflected=True)
     __sub__, __rsub__ = _method(ops.sub), _method(ops.sub, reflected=True)
@@ -77,6 +84,15 @@ class VirtualTensor(Traced):
 
     def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
         return self._sketch._trace(operation, inputs, out)
+
+
+def check_arguments(op: Callable[..., Any], args: Any, options: Any) -> None:
+    if not callable(op) or isinstance(op, type):
+        raise GCError(f"a Sketch takes functions of gcrun.ops, such as ops.add, not {op!r}")
+    try:
+        inspect.signature(op).bind(*args, **options)
+    except (TypeError, ValueError) as error:
+        raise GCError(f"bad arguments for {getattr(op, '__name__', op)}: {error}") from None
 
 
 class Sketch:
@@ -104,17 +120,17 @@ class Sketch:
 
         A real tensor among the arguments is read by every run. An array is copied now.
         """
-        if not callable(op) or isinstance(op, type):
-            raise GCError(f"a Sketch takes functions of gcrun.ops, such as ops.add, not {op!r}")
+        check_arguments(op, args, options)
+        return self._apply(lambda: op(*args, **options), lambda _: None)
+
+    def _apply(
+        self, function: Callable[[], Any], depends_on: Callable[[Callable[[], bytes]], object]
+    ) -> Any:
+        token = tracing.set(Trace(self._trace, depends_on))
         try:
-            inspect.signature(op).bind(*args, **options)
-        except (TypeError, ValueError) as error:
-            raise GCError(f"bad arguments for {getattr(op, '__name__', op)}: {error}") from None
-        token = tracer.set(self._trace)
-        try:
-            return op(*args, **options)
+            return function()
         finally:
-            tracer.reset(token)
+            tracing.reset(token)
 
     def output(self, value: VirtualTensor, info: TensorInfo | None = None) -> TensorInfo:
         """Declare the next output, and return an info for its tensor. `info` can add padding."""

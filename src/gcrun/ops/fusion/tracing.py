@@ -2,27 +2,68 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import inspect
+import threading
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from gcrun.core.errors import GCError
-from gcrun.ops.fusion.sketch import Sketch
+from gcrun.core.variables import Numbers, exact
+from gcrun.ops.fusion.sketch import Sketch, check_arguments
+from gcrun.ops.fusion.traced_numbers import NUMBER_TYPES, Tape
 from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import Traced, device_of, info_of, trace_of
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor
 
-_MAX_TRACES = 64
+_MAX_SIGNATURES = 64
+_MAX_TRACES = 64  # of one signature
 
 
 class _Trace(NamedTuple):
     workload: Workload
     container: type | None  # tuple or list; None for a single result
+    tape: Tape
+
+
+class _Arguments:
+    """A call's tensors and arrays, its numbers, and all else that a trace depends on."""
+
+    def __init__(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
+        self._name = name
+        self.tensors: list[Any] = []
+        self.numbers: list[Any] = []
+        self.signature = (*map(self._describe, args), self._describe(kwargs) if kwargs else None)
+
+    def _describe(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is GCTensor:
+            self.tensors.append(value)
+            return value._info._key
+        if kind in NUMBER_TYPES:
+            self.numbers.append(value)
+            return kind
+        if _is_tensor(value):
+            self.tensors.append(value)
+            return info_of(value)._key
+        if isinstance(value, tuple | list):
+            return (kind, *map(self._describe, value))
+        if isinstance(value, dict):
+            return (dict, *((key, self._describe(item)) for key, item in value.items()))
+        try:
+            hash(value)
+        except TypeError:
+            raise GCError(
+                f"{self._name} takes tensors, arrays and hashable values, not a {kind.__name__}"
+            ) from None
+        return (kind, exact(value))
 
 
 class FusedFunction:
@@ -35,72 +76,73 @@ class FusedFunction:
         self._function = function
         self._name = getattr(function, "__name__", "the fused function")
         self._has_own_out = "out" in inspect.signature(function).parameters
-        self._traces: dict[Hashable, _Trace] = {}
+        self._traces = LRUCache[Hashable, list[_Trace]](_MAX_SIGNATURES)
+        self._lock = threading.Lock()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         out = None if self._has_own_out else kwargs.pop("out", None)
-        tensors: list[Any] = []
-        signature = self._signature(args, kwargs, tensors)
-        if trace_of(tensors) is not None:
+        found = _Arguments(self._name, args, kwargs)
+        if trace_of(found.tensors) is not None:
             if out is not None:
                 raise GCError(f"{self._name} takes no out= within another graph")
             return self._function(*args, **kwargs)
-        given = list(out) if isinstance(out, tuple | list) else [out]
-        device = device_of(self._name, [*tensors, *given])
-        workload, container = self._traced(device, signature, args, kwargs)
+        given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
+        device = device_of(self._name, found.tensors + given)
+        (workload, container, _), numbers = self._traced(device, found, args, kwargs)
         count = len(workload._results)
         if out is not None and len(given) != count:
             raise GCError(f"{self._name} has {count} results, but out= holds {len(given)}")
-        results = workload._run(tensors, [None] * count if out is None else given)
+        results = workload._run(found.tensors, given or [None] * count, numbers)
         return results[0] if container is None else container(results)
 
     def workload(self, *args: Any, **kwargs: Any) -> Workload:
         """The workload for such arguments, to inspect or to run. Its inputs are their tensors."""
-        tensors: list[Any] = []
-        signature = self._signature(args, kwargs, tensors)
-        return self._traced(device_of(self._name, tensors), signature, args, kwargs).workload
-
-    def _signature(self, args: Any, kwargs: dict[str, Any], tensors: list[Any]) -> Hashable:
-        """All that a trace depends on. The tensors and arrays are added to `tensors`."""
-
-        def describe(value: Any) -> Any:
-            if _is_tensor(value):
-                tensors.append(value)
-                return info_of(value)._key
-            if isinstance(value, tuple | list):
-                return (type(value), *map(describe, value))
-            if isinstance(value, dict):
-                return (dict, *((key, describe(item)) for key, item in value.items()))
-            try:
-                hash(value)
-            except TypeError:
-                raise GCError(
-                    f"{self._name} takes tensors, arrays and hashable values, "
-                    f"not a {type(value).__name__}"
-                ) from None
-            return (type(value), value.hex() if isinstance(value, float) else value)
-
-        return describe(args), describe(kwargs)
+        found = _Arguments(self._name, args, kwargs)
+        trace, numbers = self._traced(device_of(self._name, found.tensors), found, args, kwargs)
+        workload = copy.copy(trace.workload) if found.numbers else trace.workload
+        workload._numbers = numbers
+        return workload
 
     def _traced(
-        self, device: Device, signature: Hashable, args: Any, kwargs: dict[str, Any]
+        self, device: Device, found: _Arguments, args: Any, kwargs: dict[str, Any]
+    ) -> tuple[_Trace, Numbers]:
+        key = (device, found.signature)
+        with self._lock:
+            try:
+                traces = self._traces[key]
+            except KeyError:
+                traces = []
+        for trace in traces:
+            if (numbers := trace.tape.replay(found.numbers)) is not None:
+                return trace, numbers
+        check_arguments(self._function, args, kwargs)
+        new = None
+        if found.numbers:
+            # If it fails, the function needs the numbers themselves, or fails again just below.
+            with contextlib.suppress(Exception):
+                new = self._trace(device, found.numbers, args, kwargs, stand_ins=True)
+        trace = new or self._trace(device, found.numbers, args, kwargs, stand_ins=False)
+        with self._lock:
+            self._traces[key] = [trace, *traces[: _MAX_TRACES - 1]]
+        return trace, {trace.tape: trace.tape.values}
+
+    def _trace(
+        self, device: Device, numbers: Sequence[Any], args: Any, kwargs: Any, *, stand_ins: bool
     ) -> _Trace:
-        trace = self._traces.pop((device, signature), None)
-        if trace is None:
-            sketch = Sketch(device)
-            positional, named = _virtual(sketch, args), _virtual(sketch, kwargs)
-            returned = sketch.create_op(self._function, *positional, **named)
-            for value in self._results(returned):
-                sketch.output(value)
-            container = next((kind for kind in (tuple, list) if isinstance(returned, kind)), None)
-            trace = _Trace(sketch.configure(), container)
-            for old in list(self._traces)[: 1 - _MAX_TRACES]:
-                self._traces.pop(old, None)
-        self._traces[device, signature] = trace
-        return trace
+        sketch, tape = Sketch(device), Tape(numbers)
+        given = tape.stand_ins if stand_ins else [tape.observe(_same, n) for n in tape.stand_ins]
+        positional, named = _virtual(sketch, iter(given), (args, kwargs))
+        try:
+            returned = sketch._apply(lambda: self._function(*positional, **named), tape.observe)
+        finally:
+            tape.is_open = False
+        for value in self._results(returned):
+            sketch.output(value)
+        container = next((kind for kind in (tuple, list) if isinstance(returned, kind)), None)
+        return _Trace(sketch.configure(), container, tape)
 
     def _results(self, returned: Any) -> Iterator[Any]:
         for value in returned if isinstance(returned, tuple | list) and returned else [returned]:
@@ -115,7 +157,7 @@ def fuse(function: Callable[..., Any]) -> FusedFunction:
     """Run the operators that `function` calls as one graph.
 
     It is traced once for each signature: the shapes and types of its tensor and array arguments,
-    and the values of the others.
+    the types of its numbers, and the values of the others.
     """
     return FusedFunction(function)
 
@@ -124,12 +166,19 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, (GCTensor, np.ndarray, Traced))
 
 
-def _virtual(sketch: Sketch, value: Any) -> Any:
-    """`value` with each tensor and array replaced by a new input of the sketch."""
+def _same(value: Any) -> Any:
+    return value
+
+
+def _virtual(sketch: Sketch, numbers: Iterator[Any], value: Any) -> Any:
+    """`value` with a new input of the sketch for each tensor and array, and with `numbers`."""
+    if type(value) in NUMBER_TYPES:
+        return next(numbers)
     if _is_tensor(value):
         return sketch.input(info_of(value))
     if isinstance(value, dict):
-        return {key: _virtual(sketch, item) for key, item in value.items()}
+        return {key: _virtual(sketch, numbers, item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(_virtual(sketch, item) for item in value)
+        items = [_virtual(sketch, numbers, item) for item in value]
+        return getattr(value, "_make", type(value))(items)
     return value

@@ -8,12 +8,15 @@ from typing import Any
 
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Numbers
 from gcrun.ops.elementwise.program import Node, Stored
 from gcrun.ops.fusion.graph import in_order
 from gcrun.ops.fusion.schedule import Schedule, schedule
 from gcrun.ops.operator import TensorLike, check_matches, trace_of
+from gcrun.ops.plan import NO_NUMBERS
 from gcrun.ops.reshaping import reshape
 from gcrun.runtime.device import Device
+from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, empty, tensor
 
 _MAX_SCHEDULES = 32
@@ -33,6 +36,7 @@ class Workload:
         self, device: Device, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
     ) -> None:
         self._device = device
+        self._numbers = NO_NUMBERS  # of the call of a fused function that it stands for
         self._inputs = list(inputs)
         self._results = [node for node, _ in outputs]
         self._output_infos = [info for _, info in outputs]
@@ -66,7 +70,9 @@ class Workload:
                 f"the workload takes {count} inputs and then {len(self._results)} outputs, "
                 f"but got {len(tensors)} tensors"
             )
-        self._run(tensors[:count], tensors[count:])
+        if trace_of(tensors) is not None:
+            raise GCError("a Workload cannot be part of another graph; use its operators there")
+        self._run(tensors[:count], tensors[count:], self._numbers)
 
     def __repr__(self) -> str:
         return (
@@ -74,35 +80,43 @@ class Workload:
             f"{self.dispatch_count} dispatches on {self._device.info.id}>"
         )
 
-    def _run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[GCTensor]:
+    def _run(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], numbers: Numbers
+    ) -> list[GCTensor]:
         """An output of None is allocated here."""
-        if trace_of(inputs) is not None:
-            raise GCError("a Workload cannot be part of another graph; use its operators there")
-        sources = [
-            self._checked(value, node.info, f"input {number} of the workload")
-            for number, (value, node) in enumerate(zip(inputs, self._inputs, strict=True), 1)
-        ]
+        device, sources = self._device, list(inputs)
+        for index, node in enumerate(self._inputs):
+            value = sources[index]
+            is_ready = type(value) is GCTensor and value._device is device
+            if not is_ready or value._info._key != node.info._key:
+                sources[index] = self._checked(
+                    value, node.info, f"input {index + 1} of the workload"
+                )
         sources += self._captured
-        targets = [self._target(value, index) for index, value in enumerate(outputs)]
+        targets = [*map(self._target, outputs, range(len(outputs)))]
         memories = [source._ready("an input of the workload") for source in sources]
         written = [target._ready("an output of the workload") for target in targets]
         if len(set(written)) < len(written):
             raise GCError("two outputs of the workload share memory; give each its own tensor")
-        plan, in_place = self._schedule([t._info for t in (*sources, *targets)])
+        plan, in_place = self._schedule([t._info for t in sources + targets])
 
         # An output that would spoil an input goes through a tensor of its own.
-        direct = list(targets)
+        detours = {}
         for source, memory in enumerate(memories):
             if memory in written:
                 index = written.index(memory)
                 if (source, len(sources) + index) not in in_place:
-                    direct[index] = empty(targets[index].info, self._device)
-        operands = [*sources, *direct, *plan.allocate_scratch(self._device)]
-        buffers = tuple(operand._ready().buffer for operand in operands)
-        self._device._run(plan.bind(self._device, buffers), operands)
-        for result, target in zip(direct, targets, strict=True):
-            if result is not target:
-                reshape(result, target.shape, out=target)
+                    detours[len(sources) + index] = empty(targets[index].info, device)
+        operands = sources + targets
+        if detours or plan.scratch:
+            operands = [detours.get(number, each) for number, each in enumerate(operands)]
+            operands += plan.allocate_scratch(device)
+            buffers = [operand._ready().buffer for operand in operands]
+        else:
+            buffers = [memory.buffer for memory in memories + written]
+        device._run(plan.bind(device, tuple(buffers), numbers), operands)
+        for number, result in detours.items():
+            reshape(result, result.shape, out=targets[number - len(sources)])
         return targets
 
     def _target(self, value: Any, index: int) -> GCTensor:
@@ -140,7 +154,7 @@ class Workload:
 
     def _schedule(self, infos: Sequence[TensorInfo]) -> Schedule:
         """The schedule for operands with these paddings."""
-        key = (self._device._info, *(info._key for info in infos))
+        key = (self._device._info, *[info._key for info in infos])
         found = self._schedules.get(key)
         if found is None:
             placed = [Stored(operand, info.copy()) for operand, info in enumerate(infos)]
@@ -149,7 +163,6 @@ class Workload:
                 check_matches("a tensor that the graph uses", infos[operand], node.info)
                 inputs.append((node, placed[operand]))
             outputs = list(zip(self._results, placed[-len(self._results) :], strict=True))
-            if len(self._schedules) >= _MAX_SCHEDULES:
-                self._schedules.clear()
-            found = self._schedules[key] = schedule(self._device, inputs, outputs)
+            found = schedule(self._device, inputs, outputs)
+            remember(self._schedules, key, found, _MAX_SCHEDULES)
         return found

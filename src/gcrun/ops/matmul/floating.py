@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import functools
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gcrun.core.arguments import as_enum, as_float32
 from gcrun.core.dtypes import DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, Status
-from gcrun.core.options import Activation, ActivationLike, as_activation
+from gcrun.core.options import Activation, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Variable, derived, named
+from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.epilogue import activation_epilogue
+from gcrun.ops.elementwise.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
 from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
-from gcrun.ops.operator import Output, TensorLike, call, info_of, result_info
-from gcrun.ops.plan import Epilogue, Plan, binding_bytes, window
+from gcrun.ops.operator import Output, TensorLike, call_by_signature, info_of, result_info
+from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, binding_bytes, varying, window
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor
+
+_ALPHA = functools.partial(as_float32, what="alpha")
+_BETA = functools.partial(as_float32, what="beta")
+_ROUNDS_TO_ZERO = 2.0**-150  # in F32
 
 
 class Precision(enum.Enum):
@@ -41,10 +51,10 @@ def kind_of(data_type: DataType) -> Kind:
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm(MatrixProduct):
-    alpha: float
-    beta: float
+    alpha: float | Variable
+    beta: float | Variable
     activation: Activation | None
-    tuning_generation: int = field(default_factory=tunings.generation)
+    tuning_generation: int
 
     @property
     def name(self) -> str:
@@ -101,50 +111,98 @@ class Gemm(MatrixProduct):
         epilogue: Epilogue | None,
     ) -> Plan:
         extra = epilogue.inputs if epilogue else ()
+        windows = [
+            window(device, number, 0, info.total_size)
+            for number, info in enumerate(extra, len(inputs))
+        ]
+        factors = {"alpha": self.alpha, "beta": self.beta}
+        alpha, beta = (math.nan if isinstance(f, Variable) else f for f in factors.values())
         product = Product(
             self.kind(inputs[0]),
-            self.alpha,
-            self.beta,
+            alpha,
+            beta,
             first_scratch=len(inputs) + len(extra) + 1,
             constant_b=self.constant_b,
             epilogue=epilogue,
-            epilogue_windows=tuple(
-                window(device, number, 0, info.total_size)
-                for number, info in enumerate(extra, len(inputs))
+            epilogue_windows=(
+                *windows,
+                *([epilogue.numbers] if epilogue and epilogue.numbers else []),
             ),
         )
-        return self.plan_product(device, product, [*inputs, *extra], output)
+        plan = self.plan_product(device, product, [*inputs, *extra], output)
+        encoders = {n: float_encoder(f) for n, f in factors.items() if isinstance(f, Variable)}
+        return replace(plan, steps=[_with_variables(step, encoders) for step in plan.steps])
 
 
-def _operation(
+def _with_variables(step: Step, encoders: Mapping[str, Encoder]) -> Step:
+    """The step with a variable for each push constant of those names that was planned as a NaN."""
+    dispatch, block = step.dispatch, step.dispatch.shader.interface.push
+    places = {
+        member.offset: encoders[member.name]
+        for member in (block.type.members if block else ())
+        if member.name in encoders
+        and math.isnan(*struct.unpack_from("<f", dispatch.push, member.offset))
+    }
+    return step._replace(dispatch=dispatch.changed(dispatch.groups, varying(dispatch.push, places)))
+
+
+def _signature(
     c: object,
-    alpha: float,
-    beta: float,
+    alpha: Any,
+    beta: Any,
     transposes: tuple[bool, bool],
     constant_b: bool,
     activation: ActivationLike | None,
     variant: GemmVariant | str | None,
     precision: str,
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The options and the numbers for `_operation`. A factor of 1 is left to its default."""
+    numbers = {}
+    if type(alpha) is not float or alpha != 1:
+        numbers["alpha"] = derived(_ALPHA, alpha)
+    has_addend = c is not None
+    if type(beta) is not float or beta != 1:
+        numbers["beta"] = derived(_BETA, beta)
+        has_addend = has_addend and not -_ROUNDS_TO_ZERO <= beta <= _ROUNDS_TO_ZERO
+    function = None if activation is None else split_activation(activation, numbers)
+    flags = (has_addend, bool(transposes[0]), bool(transposes[1]), bool(constant_b))
+    return (flags, function, variant, precision, tunings.generation()), numbers
+
+
+def _operation(
+    flags: tuple[bool, bool, bool, bool],
+    function: ActivationLike | None,
+    variant: GemmVariant | str | None,
+    precision: str,
+    tuning_generation: int,
+    alpha: float | Variable = 1.0,
+    beta: float | Variable = 1.0,
+    **parameters: Any,
 ) -> Gemm:
-    beta = as_float32(beta, "beta")
+    has_addend, transpose_a, transpose_b, constant_b = flags
     return Gemm(
-        has_addend=c is not None and beta != 0,
-        alpha=as_float32(alpha, "alpha"),
+        has_addend=has_addend,
+        alpha=alpha,
         beta=beta,
-        transposes=(bool(transposes[0]), bool(transposes[1])),
-        constant_b=bool(constant_b),
-        activation=None if activation is None else as_activation(activation),
+        transposes=(transpose_a, transpose_b),
+        constant_b=constant_b,
+        activation=built_activation(function, **parameters),
         variant=as_variant(variant),
         split_precision=as_enum(Precision, precision, "precision") is Precision.SPLIT,
+        tuning_generation=tuning_generation,
     )
 
 
-def _read_inputs(operation: Gemm, a: Any, b: Any, c: Any) -> list[Any]:
+def _read_inputs(options: tuple[Any, ...], a: Any, b: Any, c: Any) -> list[Any]:
     """The inputs that are read. A C that beta leaves out must fit all the same."""
-    if c is not None and not operation.has_addend:
-        infos = [v if isinstance(v, TensorInfo) else info_of(v) for v in (a, b, c)]
-        result_info(operation, infos)
-    return [a, b, c] if operation.has_addend else [a, b]
+    if c is None:
+        return [a, b]
+    (has_addend, *_), *_ = options
+    if has_addend:
+        return [a, b, c]
+    infos = [v if isinstance(v, TensorInfo) else info_of(v) for v in (a, b, c)]
+    result_info(_operation(*options), infos)
+    return [a, b]
 
 
 def gemm(
@@ -167,12 +225,12 @@ def gemm(
     `precision="split"` lets F32 run on matrix units, as three F16 products.
     """
     transposes = (transpose_a, transpose_b)
-    operation = _operation(c, alpha, beta, transposes, False, activation, variant, precision)
-    return call(operation, _read_inputs(operation, a, b, c), out)
+    options, numbers = _signature(c, alpha, beta, transposes, False, activation, variant, precision)
+    return call_by_signature(_operation, options, numbers, _read_inputs(options, a, b, c), out)
 
 
 class GCGEMM(ProductOperator):
-    """`ops.gemm` as an operator. With `constant_b`, B is packed once, by the first run."""
+    """`ops.gemm` as an operator. With `constant_b`, `prepare` or the first run copies B."""
 
     @staticmethod
     def variants(
@@ -198,9 +256,12 @@ class GCGEMM(ProductOperator):
         variant: GemmVariant | str | None = None,
         precision: str = "full",
     ) -> Status:
-        options = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
-        inputs = [a, b] if c is None else [a, b, c]
-        return GCGEMM._validate(lambda: _operation(c, *options, precision), inputs, dst)
+        def make() -> Gemm:
+            given = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
+            options, numbers = _signature(c, *given, precision)
+            return _operation(*options, **numbers)
+
+        return GCGEMM._validate(make, [a, b] if c is None else [a, b, c], dst)
 
     def configure(
         self,
@@ -218,6 +279,10 @@ class GCGEMM(ProductOperator):
         variant: GemmVariant | str | None = None,
         precision: str = "full",
     ) -> None:
-        options = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
-        operation = _operation(c, *options, precision)
-        self._configure(operation, _read_inputs(operation, a, b, c), dst)
+        given = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
+        options, numbers = _signature(c, *given, precision)
+        factors: dict[str, Any] = {
+            name: named(name) for name in ("alpha", "beta") if name in numbers
+        }
+        operation = _operation(*options, **numbers | factors)
+        self._configure(operation, _read_inputs(options, a, b, c), dst, numbers)

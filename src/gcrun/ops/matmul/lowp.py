@@ -171,7 +171,7 @@ def gemmlowp(
 
 
 class GCGEMMLowp(ProductOperator):
-    """`ops.gemmlowp` as an operator. With `constant_b`, B is packed once, by the first run."""
+    """`ops.gemmlowp` as an operator. With `constant_b`, `prepare` or the first run copies B."""
 
     @staticmethod
     def variants(device: DeviceLike) -> list[str]:

@@ -14,9 +14,13 @@ from gcrun.ops.matmul.planner import make_plan
 from gcrun.ops.matmul.problem import Problem, problems, stack_batches
 from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
-from gcrun.ops.operator import Operation, Operator
+from gcrun.ops.operator import Operation, Operator, operand_buffers
 from gcrun.ops.plan import Plan
+from gcrun.ops.reshaping import Reshape
 from gcrun.runtime.device import Device
+from gcrun.runtime.launch import Setup
+from gcrun.runtime.tensor import GCTensor, empty
+from gcrun.runtime.tracing import refuse_in_trace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +68,8 @@ class MatrixProduct(Operation):
 
 
 class ProductOperator(Operator):
+    _own_b: GCTensor | None = None
+
     @property
     def variant(self) -> GemmVariant:
         """The shader that was chosen, with all its parameters."""
@@ -72,3 +78,19 @@ class ProductOperator(Operator):
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
         *inputs, output = (tensor.info for tensor in self._tensors)
         return operation.choose(self._device, inputs, output)[0]
+
+    def _bind(self, operation: Operation) -> None:
+        """A constant B gives way to a copy, from which any later plan can pack it again."""
+        b, device = self._tensors[1], self._device
+        if isinstance(operation, MatrixProduct) and operation.constant_b and b is not self._own_b:
+            refuse_in_trace(f"{type(self).__name__}.prepare()")
+            operand_buffers(operation, self._tensors, len(self._tensors) - 1)
+            copy = empty(b.info, device)
+            if b.info.size:
+                source = GCTensor(b.info, device=device)  # B itself may be freed before the copy
+                source._attach(b._ready())
+                plan = Reshape(b.shape).plan(device, [b.info], b.info)
+                work = plan.bind(device, (source._ready().buffer, copy._ready().buffer))
+                self._setups = [Setup(work, [source, copy])]
+            self._tensors[1] = self._own_b = copy
+        super()._bind(operation)

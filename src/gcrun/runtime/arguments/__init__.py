@@ -1,0 +1,6 @@
+"""From a launch's arguments to bindings.
+
+marshallers   one for each kind of argument: tensors, raw memory, and values that are packed
+host_memory   which of the caller's arrays can be written back, and which share memory
+binding       uploading, running and reading back
+"""

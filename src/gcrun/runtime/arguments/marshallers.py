@@ -1,0 +1,207 @@
+"""Turning the arguments for one block into what a descriptor is bound to."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gcrun.core.errors import GCError
+from gcrun.core.sizes import round_up
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.arguments.host_memory import check_receives
+from gcrun.runtime.contents import Contents, ExtendedTensor, HostData
+from gcrun.runtime.recent import remember
+from gcrun.runtime.tensor import GCTensor
+from gcrun.shader import packing
+from gcrun.shader.interface import Slot
+from gcrun.shader.memory_layout import element_dtype, lies_as
+from gcrun.shader.packing import Grid, Piece
+from gcrun.shader.signature import BlockArguments, Parameter, Signature
+from gcrun.shader.types import ArrayOf, Scalar, Struct, Type
+
+_REMEMBERED_LAYOUTS = 256
+_SPARE_BYTES = 16  # every buffer is a multiple of this
+
+
+class _Marshaller:
+    """Knows one block and the arguments that fill it. Push constants have no slot."""
+
+    def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
+        self._slot, self._names, self._signature = slot, names, signature
+        self._block = block = names.block
+        self._is_storage = slot is not None and slot.kind == "storage"
+        members = block.type.members
+        self._only = members[0] if len(members) == 1 else None
+        self._kind: Type = self._only.type if self._only else block.type
+        self._written = {each.name for each in members if Parameter(slot, block, each).is_written}
+        blocks = [each for each in slot.blocks if each.used] if slot else []
+        self._least = max(each.type.size for each in (block, *blocks))
+        # The argument that stands for all of the block, if one does.
+        self._name = names.whole or (names.members[self._only.name] if self._only else "")
+
+    def _is_raw(self, dtype: np.dtype[Any]) -> bool:
+        """Under the block's own name, bytes fit anything and narrow numbers fit uint words."""
+        if self._name != self._block.name or dtype.kind not in "iuf" or dtype.itemsize > 2:
+            return False
+        inner, _ = packing.descend(self._kind, Grid())
+        return dtype == np.uint8 or inner == Scalar(np.dtype(np.uint32))
+
+    def _bound_size(self, size: int) -> int:
+        """The bytes to bind for data of that size: up to the end of its last element."""
+        if size < self._least:
+            raise GCError(
+                f"{self._name or self._block.name!r} is too short: it has {size} bytes, and its "
+                f"block needs {self._least}"
+            )
+        last = self._block.type.unsized
+        if last is None or not isinstance(last.type, ArrayOf):
+            return size
+        return last.offset + round_up(size - last.offset, last.type.stride)
+
+    def _no_tensor(self, name: str) -> GCError:
+        why = "it is not in a buffer; pass a number or an array"
+        if self._slot and not self._slot.loose:
+            whole = self._signature.name_of(self._block, None)
+            why = f"it shares a buffer with other members. Pass one tensor for all, as {whole}="
+        return GCError(f"{name!r} cannot be a GCTensor: {why}")
+
+    def _host(self, size: int, pieces: list[Piece], outputs: list[Piece]) -> Contents:
+        size = self._bound_size(size)
+        if not self._is_storage:
+            return packing.fill(size, pieces).tobytes() + bytes(-size % 4)
+        for piece in outputs:
+            if not isinstance(piece.given, np.ndarray):
+                raise GCError(
+                    f"the shader writes {piece.path!r}, so it must be a NumPy array or a GCTensor, "
+                    f"not a {type(piece.given).__name__}"
+                )
+            check_receives(piece.given, f"the shader writes {piece.path!r}")
+        return HostData(size, pieces, outputs)
+
+
+class _TensorMarshaller(_Marshaller):
+    """A tensor is bound as it lies."""
+
+    def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
+        super().__init__(slot, names, signature)
+        self._sizes: dict[Hashable, int] = {}
+
+    def __call__(self, tensor: GCTensor) -> Contents:
+        info = tensor.info
+        tensor._ready(repr(self._name))
+        size = self._sizes.get(info._key)
+        if size is None:
+            size = remember(self._sizes, info._key, self._checked_size(info), _REMEMBERED_LAYOUTS)
+        return tensor if size == info.total_size else ExtendedTensor(tensor, size)
+
+    def _checked_size(self, info: TensorInfo) -> int:
+        if self._slot is None or self._slot.loose:
+            raise self._no_tensor(self._name)
+        name = self._name
+        kind = self._block.type if self._only and self._only.offset else self._kind
+        if not self._is_raw(info.dtype) and not lies_as(kind, info.dtype, info.shape, info.strides):
+            raise GCError(
+                f"{name!r} is {kind} in the shader, and a tensor of {info.dtype} {info.shape} "
+                f"does not lie in memory like that. Make it from an array of "
+                f"{element_dtype(kind)}, which is kernel.dtype({name!r})"
+            )
+        size = self._bound_size(info.total_size)
+        if size > round_up(info.total_size, _SPARE_BYTES):
+            raise GCError(
+                f"{name!r} has {info.total_size} bytes and so ends within an element, which the "
+                f"shader would not see; make it {size} bytes long"
+            )
+        return size
+
+
+class _MemoryMarshaller(_Marshaller):
+    """Bytes, and arrays that have the block's layout already, are copied as they lie."""
+
+    def __call__(self, value: Any) -> Contents | None:
+        if isinstance(value, bytes | bytearray | memoryview):
+            view = memoryview(value)
+            value = np.frombuffer(view, np.uint8) if view.c_contiguous else np.asarray(view)
+        elif (
+            type(value) is not np.ndarray
+            or not value.dtype.isnative
+            or not (self._is_raw(value.dtype) or self._needs_no_packing(value))
+        ):
+            return None
+        grid = Grid(0, (value.size,), (value.itemsize,))
+        piece = Piece(self._name, grid, value.dtype, value, value)
+        return self._host(value.nbytes, [piece], [piece] if self._written else [])
+
+    def _needs_no_packing(self, value: Any) -> bool:
+        kind = self._kind
+        if self._only and self._only.offset:
+            return False
+        if not isinstance(kind, ArrayOf):
+            is_whole = isinstance(kind, Struct) and not kind.unsized and value.size == 1
+            return is_whole and value.dtype == element_dtype(kind)
+        inner, grid = packing.descend(kind.element, Grid())
+        if not isinstance(inner, Struct) and packing.fits_elements(value.shape, grid.shape):
+            return False
+        if kind.length is not None and value.nbytes != kind.length * kind.stride:
+            return False
+        strides = tuple(value.itemsize * math.prod(value.shape[i + 1 :]) for i in range(value.ndim))
+        return lies_as(kind, value.dtype, value.shape, strides)
+
+
+class BlockMarshaller(_Marshaller):
+    """Hands a tensor or raw memory to its own marshaller, and packs any other values."""
+
+    def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
+        super().__init__(slot, names, signature)
+        self._tensor = _TensorMarshaller(slot, names, signature)
+        self._memory = _MemoryMarshaller(slot, names, signature)
+        # Converting these would copy a large array, or change it on the way back.
+        unsized = self._block.type.unsized
+        self._exact = frozenset(self._written | ({unsized.name} if unsized else set()))
+        self._pack_numbers = None
+        if not self._is_storage and (names.members or self._only):
+            given_as = [names.members.get(m.name, self._name) for m in self._block.type.members]
+            self._pack_numbers = packing.number_packer(self._block.type, given_as)
+
+    def __call__(self, arguments: Mapping[str, Any]) -> Contents:
+        if self._pack_numbers and (data := self._pack_numbers(arguments)) is not None:
+            return data
+        if self._name:
+            value = arguments[self._name]
+            if isinstance(value, GCTensor):
+                return self._tensor(value)
+            if (contents := self._memory(value)) is not None:
+                return contents
+        size, pieces = packing.lay_out(self._block.type, self._members(arguments), self._exact)
+        outputs = [
+            piece
+            for piece in pieces
+            if _member_of(piece.path) in self._written
+            and not self._is_start_value(piece, arguments)
+        ]
+        return self._host(size, pieces, outputs)
+
+    def _members(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        whole = self._names.whole
+        if whole is None:
+            values = {member: arguments[name] for member, name in self._names.members.items()}
+        elif self._only and packing.field_names(arguments[whole]) != [self._only.name]:
+            values = {self._only.name: arguments[whole]}
+        else:
+            values = dict(packing.fields(self._block.type, arguments[whole], whole))
+        for name, value in values.items():
+            if isinstance(value, GCTensor):
+                raise self._no_tensor(name)
+        return values
+
+    def _is_start_value(self, piece: Piece, arguments: Mapping[str, Any]) -> bool:
+        """Whether it is a number that is an argument of its own, which nobody expects to change."""
+        argument = arguments.get(self._names.members.get(piece.path, self._name))
+        return isinstance(argument, numbers.Number | np.bool_) and not piece.grid.shape
+
+
+def _member_of(path: str) -> str:
+    return path.partition(".")[0].partition("[")[0]

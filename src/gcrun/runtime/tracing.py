@@ -1,0 +1,29 @@
+"""What the runtime needs to know while a function is traced into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from gcrun.core.errors import GCError
+from gcrun.runtime.memory import Memory
+
+
+@dataclass
+class Trace:
+    add: Callable[[Any, Sequence[Any], Any], Any]  # takes each operation, its inputs and its out=
+    depends_on: Callable[[Callable[[], bytes]], object]  # takes a reader of what the host has read
+    allocated: set[Memory] = field(default_factory=set)  # by the traced function itself
+
+
+tracing: ContextVar[Trace | None] = ContextVar("gcrun tracing", default=None)
+
+
+def refuse_in_trace(what: str) -> None:
+    if tracing.get() is not None:
+        raise GCError(
+            f"{what} cannot be part of a fused function or a Sketch: it would happen once, while "
+            "the graph is traced, and not in each call. Do it outside, or use gcrun.ops"
+        )

@@ -1,0 +1,117 @@
+"""A new number or shape builds nothing, and gives what a plan of its own would."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import Activation, GCError, ops, reference
+from gcrun.ops.elementwise.program import Program
+from gcrun.ops.matmul import operation
+
+
+@pytest.fixture
+def building_nothing(monkeypatch):
+    @contextlib.contextmanager
+    def block():
+        with monkeypatch.context() as patch:
+            patch.setattr(Program, "__init__", None)
+            patch.setattr(operation, "make_plan", None)
+            yield
+
+    return block
+
+
+@pytest.mark.parametrize("data_type", ["f32", "f16"])
+def test_new_numbers_and_shapes_use_the_first_plan(rig, building_nothing, data_type):
+    def work(shape, number):
+        x = rig.random(shape, data_type)
+        rig.assert_same(x * number, reference.mul(x, number))
+        slope = Activation("leaky_relu", min(number, 9))
+        rig.assert_same(ops.activation(x, slope), reference.activation(x, slope))
+
+    work(3, 2.0)
+    with building_nothing():
+        for shape, number in (((), 0.1), ((5, 67), -3), (3, 1e6), (3, np.float32(7.3)), (9, 1e60)):
+            work(shape, number)
+
+
+def test_each_number_is_checked_against_an_integer_type(rig):
+    x = rig.tensor(np.uint8([1, 100]))
+    assert [(x + n).numpy().tolist() for n in (1, 200.0)] == [[2, 101], [201, 255]]
+    for number in (256, 0.5, -1):
+        with pytest.raises(GCError, match="u8 cannot hold"):
+            x + number
+    with pytest.raises(GCError, match="do not broadcast"):
+        x + x, x + rig.tensor(np.uint8([1, 2, 3]))
+
+
+def test_a_list_keeps_the_number_of_each_call(rig):
+    x = rig.tensor(np.float32([1]))
+    with rig.device.record() as commands:
+        for number in (2, 3, 5):
+            ops.mul(x, number, out=x)
+    commands.run()
+    assert x == 30
+
+
+def test_alpha_and_beta_are_taken_by_each_call(rig, building_nothing):
+    a = np.arange(9, dtype=np.float32).reshape(3, 3)
+    rig.assert_same(ops.gemm(a, a, a, alpha=2.0, beta=3.0), 2 * a @ a + 3 * a)
+    with building_nothing():
+        rig.assert_same(ops.gemm(a, a, a, alpha=-0.5, beta=4), 4 * a - 0.5 * a @ a)
+    rig.assert_same(ops.gemm(a, a, a * np.nan, alpha=3, beta=1e-60), 3 * a @ a)
+
+
+def test_a_fused_function_takes_new_numbers_without_a_trace(rig):
+    traces = []
+
+    @gcrun.fuse
+    def layer(x, scale, slope):
+        traces.append(isinstance(scale, float))
+        y = ops.gemm(x, x, alpha=scale) * (1 - scale / 2)
+        return ops.activation(y, Activation("leaky_relu", slope))
+
+    x = rig.random((4, 4))
+    for scale, slope in ((0.5, 0.1), (3.0, 0.7), (-0.0, 2.0)):
+        fused = layer(x, scale, slope=slope)
+        rig.assert_same(fused, layer.__wrapped__(x, scale, slope))
+    assert len(traces) == 1 + 3 and all(traces)
+    first, out = layer.workload(x, 0.5, slope=0.1), rig.empty((4, 4), "f32")
+    layer.workload(x, 9.0, slope=9.0)
+    first.run(x, out)
+    rig.assert_same(out, layer(x, 0.5, slope=0.1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s: x * s if s > 2 else x * -s,
+        lambda x, s: x * math.sqrt(s),
+        lambda x, s: x * float(np.sqrt(s)),
+        lambda x, s: x * {1: 5, 4: 6}.get(s, 7),
+        lambda x, s: x * len(range(s)),
+        lambda x, s: x * s.bit_length(),
+        lambda x, s: x * (s << 1),
+        lambda x, s: x * np.float32(s),
+        lambda x, s: x * (np.float32(2) * s),
+        lambda x, s: x * len(f"{s}"),
+    ],
+)
+def test_python_may_use_a_number_in_any_way(rig, function):
+    x, fused = rig.random(4), gcrun.fuse(function)
+    for number in (1, 4, 16, 1):
+        rig.assert_same(fused(x, number), function(x, number))
+
+
+def test_more_numbers_than_push_constants_hold_are_still_one_dispatch(rig):
+    def count(x, step):
+        for index in range(40):
+            x = x + step * index
+        return x
+
+    x, fused = rig.tensor(np.float32([0])), gcrun.fuse(count)
+    assert [fused(x, step).numpy()[0] for step in (1, 2)] == [780, 1560]
+    assert fused.workload(x, 1).dispatch_count == 1
