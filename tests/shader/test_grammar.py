@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gcrun import Kernel
+from gcrun import Kernel, toolchain
 from gcrun.shader import tools
 from gcrun.shader.compiler import compile_shader
 from gcrun.shader.features import required_extensions, required_features
 from gcrun.shader.instruction import Instruction, words_of
 from gcrun.shader.opcodes import Decoration, Op
+from gcrun.toolchain import store
+from gcrun.toolchain.components import SPIRV_HEADERS
 
 ONE_BUFFER = """
 OpCapability Shader
@@ -52,6 +54,8 @@ def assembled(code, decorations=None, capability="", null_type="%uint"):
 
 
 def test_the_tables_are_what_their_generator_writes():
+    if toolchain.offline() and not store.find(SPIRV_HEADERS):
+        pytest.skip("GCRUN_OFFLINE forbids fetching the grammar")
     generator = runpy.run_path(str(Path(__file__).parents[2] / "tools/spirv_tables.py"))
     is_current = generator["TARGET"].read_text() == generator["generate"]()
     assert is_current, "run tools/spirv_tables.py"
@@ -87,7 +91,7 @@ def test_a_literal_that_equals_a_buffers_id_does_not_write_it():
     capability = "OpCapability GroupNonUniformClustered"
     shader = compile_shader(assembled(code, capability=capability))
     (add,), (slot,) = shader.module.all(Op.GroupNonUniformIAdd), shader.interface.slots
-    assert add.args[3] == slot.blocks[0].variable
+    assert add.operation == slot.blocks[0].variable
     assert not slot.used
 
 

@@ -94,6 +94,8 @@ def test_cooperative_matrices_count_as_reads_and_writes():
             "layout(std430) uniform B { vec2 v[2]; };",
             [("uniformBufferStandardLayout", "scalarBlockLayout")],
         ),
+        ("layout(scalar) buffer B { vec3 a; vec2 b; vec4 v[1]; };", [("scalarBlockLayout",)]),
+        ("layout(scalar, push_constant) uniform B { vec3 v[2]; };", [("scalarBlockLayout",)]),
         ("buffer B { dvec2 v[2]; };", [("shaderFloat64",)]),
     ],
 )

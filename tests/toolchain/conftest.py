@@ -65,6 +65,7 @@ def channel(tmp_path_factory, compile_cxx):
     driver = {"lib/libvulkan_lvp.so": program, "share/vulkan/icd.d/lvp_icd.any.json": icd}
     packages = _pack(folder, "glslang", "16.9.0", compiler)
     packages |= _pack(folder, "mesa-lavapipe", "26.9.0", driver)
+    packages |= _pack(folder, "mesa-lavapipe", "99.0.0", {"too new": b""})
     (folder / "repodata.json").write_text(json.dumps({"packages": packages}))
     return root
 

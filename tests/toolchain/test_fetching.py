@@ -62,6 +62,12 @@ def test_damage_is_mended_by_the_next_use(online):
         assert toolchain.lavapipe(fetch=False) is None
 
 
+def test_a_version_outside_the_pinned_range_is_not_used(online):
+    receipt = toolchain.lavapipe(fetch=True).parents[1] / "receipt.json"
+    receipt.write_text(receipt.read_text().replace("26.9.0", "99.0.0"))
+    assert toolchain.lavapipe(fetch=False) is None
+
+
 def test_a_cache_emptied_under_a_running_process_is_filled_again(online):
     toolchain.glslang()
     shutil.rmtree(toolchain.cache_dir())

@@ -73,7 +73,7 @@ class Probed:
         self.passes = [each for each in order if each.name in {"hints", "bounds", *checks}]
         self.shader = apply(records, self.passes)
         self.variables = self._uninitialized.variables
-        self.blind_spots = {"races": accesses.not_followed} if accesses.not_followed else {}
+        self.not_followed = accesses.not_followed  # why races cannot be seen in full
 
     def buffer(
         self, groups: tuple[int, int, int], sizes: Mapping[int, int], poison: range

@@ -176,7 +176,8 @@ class Races(Pass):
         cells = ceil_div(pointer.kind.size, granule)
         if access.tile:
             runs, run_bytes, stride, _ = access.tile
-            step = constant((pointer.terms[-1][1] if pointer.terms else granule) // granule)
+            _, element_bytes = pointer.terms[-1] if pointer.terms else (0, granule)
+            step = constant(element_bytes // granule)
             apart = calc(Op.IMul, as_uint(records, self._pointers, stride), step)
             grid = (constant(runs), constant(run_bytes // granule), apart)
             self._shadow.touch_grid(access.manner, *grid, *before, cell, *after)

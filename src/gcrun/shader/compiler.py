@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import cachetools
 
@@ -35,10 +36,19 @@ TARGETS = {
 }
 DEFAULT_TARGET = "vulkan1.1"
 _PLACES = (Decoration.DescriptorSet, Decoration.Binding)
+_lock = threading.Lock()
 _CODE = re.compile(r"[\r\n{]|#version|^$")
 
 ShaderSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+_T = TypeVar("_T")
+_Method = Callable[["Shader", Mapping[str, Number]], _T]
 Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def _for_recent_constants(method: _Method[_T]) -> _Method[_T]:
+    """The shader checks ask the same at every launch."""
+    recent = cachetools.LRUCache[tuple[object, str], _T](64)
+    return cachetools.cached(recent, lambda shader, given: (shader, repr(given)), _lock)(method)
 
 
 class Shader:
@@ -81,12 +91,14 @@ class Shader:
         """The SPIR-V with `interface.slots[i]` at set 0, binding i."""
         return self.module.assemble(self._renumbered())
 
+    @_for_recent_constants
     def frozen_spirv(self, constants: Mapping[str, Number]) -> bytes:
         """`flat_spirv` with the constants set, as far as a validator needs their values."""
         with self.module.reading():
             frozen = freeze(self.module, self.interface.evaluator(constants))
         return self.module.assemble(with_constants(self._renumbered(), frozen))
 
+    @_for_recent_constants
     def validate(self, constants: Mapping[str, Number]) -> None:
         """Refuse what a Vulkan driver would be given, if it is not valid."""
         data, version = self.frozen_spirv(constants), self.module.version
@@ -129,7 +141,6 @@ class Shader:
 
 
 _shaders = cachetools.LRUCache[str, Shader](512)
-_lock = threading.Lock()
 
 
 @cachetools.cached(_shaders, key=lambda key, _: key, lock=_lock)

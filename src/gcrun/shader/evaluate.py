@@ -161,7 +161,7 @@ class Evaluator:
         if op in (Op.ConstantComposite, Op.SpecConstantComposite):
             return tuple(map(self._input, constant.constituents))
         if op == Op.SpecConstantOp:
-            return self._operate(constant.operation)
+            return self._operate(constant.embedded)
         # It is null, undefined or replicated. One number stands for all parts but a vector's.
         part = next(map(self._input, constant.inputs), 0)
         kind = self._module.declared[constant.result_type]

@@ -8,7 +8,7 @@ from gcrun.shader.evaluate import Evaluator
 from gcrun.shader.interface import Interface
 from gcrun.shader.opcodes import PROVIDERS, Capability, ExecutionMode, Op, Scope, StorageClass
 from gcrun.shader.spirv import Module
-from gcrun.shader.types import ArrayOf, Matrix, Struct, Type, alignment
+from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
 from gcrun.shader.usage import ATOMICS
 
 _BUFFER_ADDRESSES = Capability.PhysicalStorageBufferAddresses
@@ -30,14 +30,21 @@ _FOREIGN = ("ray_tracing", "ray_query", "descriptor_heap", "ARM_tensors")
 
 def required_features(interface: Interface) -> list[tuple[str, ...]]:
     """For each need of the shader, the names of which a device must have one."""
-    needs = {PROVIDERS[each] for each in interface.capabilities if each in PROVIDERS}
+    capabilities = (each.capability for each in interface.module.all(Op.Capability))
+    needs = {PROVIDERS[each] for each in capabilities if each in PROVIDERS}
     with interface.module.reading():
         needs.update(_needs_of_code(interface.module))
-    for slot in interface.slots:
-        for stride, element in (each for block in slot.blocks for each in _strides(block.type)):
-            if stride % alignment(element):
+    uniform = {
+        b.variable for slot in interface.slots if slot.kind == "uniform" for b in slot.blocks
+    }
+    for block in interface.blocks:
+        for distance, kind in _distances(block.type):
+            if isinstance(kind, Vector):  # it may lie anywhere but across a line of 16 bytes
+                if distance % 16 + min(kind.size, 16) > 16:
+                    needs.add("scalarBlockLayout")
+            elif distance % alignment(kind):
                 needs.add("scalarBlockLayout")
-            elif slot.kind == "uniform" and stride % 16:
+            elif block.variable in uniform and distance % 16 and not isinstance(kind, Scalar):
                 needs.add("uniformBufferStandardLayout scalarBlockLayout")
     choices = [tuple(names.split()) for names in needs]
     return sorted(each for each in choices if not any({*other} < {*each} for other in choices))
@@ -58,6 +65,9 @@ def _needs_of_code(module: Module) -> Iterator[str]:
         if each.mode in _FLOAT_MODES:
             (width,) = each.parameters
             yield f"shader{_FLOAT_MODES[each.mode]}Float{width}"
+    modes = module.all(Op.ExecutionModeId)
+    if module.version < (1, 6) and any(each.mode == ExecutionMode.LocalSizeId for each in modes):
+        yield "maintenance4"
     for each in module.all(Op.ReadClockKHR):
         is_device = Evaluator(module).value(each.scope) == Scope.Device
         yield "shaderDeviceClock" if is_device else "shaderSubgroupClock"
@@ -75,16 +85,16 @@ def _needs_of_code(module: Module) -> Iterator[str]:
             yield f"shader{place}{number}{_FLOAT_ATOMICS.get(each.op, 'Atomics')}"
 
 
-def _strides(kind: Type) -> Iterator[tuple[int, Type]]:
-    """The stride of each array and matrix within a type. No capability tells of tight layouts."""
+def _distances(kind: Type) -> Iterator[tuple[int, Type]]:
+    """Each offset and stride within a type. No capability tells of tight layouts."""
     if isinstance(kind, Struct):
         for member in kind.members:
-            yield from _strides(member.type)
-    elif isinstance(kind, ArrayOf):
-        yield kind.stride, kind.element
-        yield from _strides(kind.element)
-    elif isinstance(kind, Matrix):
+            yield member.offset, member.type
+            yield from _distances(member.type)
+    elif isinstance(kind, ArrayOf | Matrix):
         yield kind.stride, kind
+        if isinstance(kind, ArrayOf):
+            yield from _distances(kind.element)
 
 
 def never_supported(module: Module) -> str | None:

@@ -121,14 +121,14 @@ class Instruction(NamedTuple):
         return self.args[len(operands_of(self.op)) :]
 
     @property
-    def operation(self) -> Instruction:
+    def embedded(self) -> Instruction:
         """The instruction that an OpSpecConstantOp stands for."""
         return Instruction(self.opcode, (self.result_type, self.result, *self.parameters))
 
     @property
     def inputs(self) -> list[int]:
         """The ids that it uses, apart from the type of its result. Never a literal."""
-        op, args = self.operation if self.op == Op.SpecConstantOp else self
+        op, args = self.embedded if self.op == Op.SpecConstantOp else self
         return [
             word
             for operand, start, end in _split(operands_of(op), args)

@@ -108,10 +108,9 @@ class Interface:
 
     def __init__(self, module: Module, constants: Mapping[str, Number] | None = None) -> None:
         self.module = module
-        self._last: tuple[str, Evaluator] | None = None
+        self._last = ("", Evaluator(module))
         with module.reading():
             self.entry_id, self.entry_point = self._entry()
-            self.capabilities = frozenset(each.capability for each in module.all(Op.Capability))
             self.usage = Usage(module)
             self._local_size_ids = self._find_local_size()
             self.constants = self._constants()
@@ -149,14 +148,15 @@ class Interface:
 
     def evaluator(self, constants: Mapping[str, Number] | None = None) -> Evaluator:
         """The last one is kept, since one launch asks for the same several times."""
-        given, key, last = constants or {}, repr(constants or {}), self._last
-        if last is None or last[0] != key:
+        given, (key, values) = constants or {}, self._last
+        if key != repr(given):
             settings = {
                 each.id: each.setting(name, given.get(name, each.default))
                 for name, each in self.constants.items()
             }
-            last = self._last = (key, Evaluator(self.module, settings))
-        return last[1]
+            values = Evaluator(self.module, settings)
+            self._last = (repr(given), values)
+        return values
 
     def local_size(self, constants: Mapping[str, Number] | None = None) -> tuple[int, int, int]:
         with self.module.reading():

@@ -60,8 +60,10 @@ def _check_calls(module: Module) -> None:
     """Drivers put a copy of a function in the place of each call."""
     lengths, depths = Counter[int](), Counter[int]()
     calls: dict[int, list[int]] = {}
-    marks, function, start = (Op.Function, Op.FunctionCall, Op.FunctionEnd), 0, 0
-    for position, each in [pair for pair in enumerate(module.code) if pair[1].op in marks]:
+    marks, function, start = {Op.Function, Op.FunctionCall, Op.FunctionEnd}, 0, 0
+    for position, each in enumerate(module.code):
+        if each.op not in marks:
+            continue
         if each.op == Op.Function:
             function, start = each.result, position
         elif each.op == Op.FunctionCall:

@@ -46,8 +46,8 @@ class Module:
         order = "<" if data[0] == MAGIC & 0xFF else ">"
         words = struct.unpack(f"{order}{len(data) // 4}I", data)
         self.name = name
-        self._header = words[:_HEADER_WORDS]
-        _, version, _, self.bound, reserved = self._header
+        _, version, generator, self.bound, reserved = words[:_HEADER_WORDS]
+        self._header = (MAGIC, version, generator)
         self.version = (version >> 16 & 0xFF, version >> 8 & 0xFF)
         if self.version[0] != 1 or version & 0xFF0000FF or reserved or not self.bound:
             raise damaged(name, "its header is not valid")
@@ -158,8 +158,7 @@ class Module:
 
     def assemble(self, instructions: Iterable[Instruction], bound: int | None = None) -> bytes:
         """A binary with this module's header and the given instructions."""
-        words = list(self._header)
-        words[3] = bound or self.bound
+        words = [*self._header, bound or self.bound, 0]
         for op, args in instructions:
             words.append((len(args) + 1) << 16 | op)
             words.extend(args)

@@ -185,7 +185,7 @@ def test_a_shader_with_tensor_addressing_can_be_probed():
     )
     result = probed(shader, (), PROBED_CHECKS, 32)
     validate(result.shader.flat_spirv, "coopmat2", result.shader.module.version)
-    assert not result.blind_spots
+    assert not result.not_followed
 
 
 @pytest.mark.gc_requires("cooperativeMatrix")

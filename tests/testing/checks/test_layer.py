@@ -9,7 +9,7 @@ import gcrun
 from gcrun import GCWarning, toolchain
 from gcrun.runtime.child import Child
 from gcrun.testing import check
-from gcrun.testing.checks import CheckError, layer, watcher
+from gcrun.testing.checks import CheckError, layer, layer_process
 
 MOVE = """#version 310 es
 layout(local_size_x = 1) in;
@@ -36,14 +36,14 @@ def move(gc_device):
 @pytest.fixture
 def started(monkeypatch):
     """The processes that are started from here on, as if the layer had not been tried yet."""
-    children, watchers = [], {}
+    children, clients = [], {}
 
     def start(servant):
         children.append(Child(servant))
         return children[-1]
 
-    monkeypatch.setattr(watcher, "_watchers", watchers)
-    monkeypatch.setattr(watcher, "Child", start)
+    monkeypatch.setattr(layer_process, "_clients", clients)
+    monkeypatch.setattr(layer_process, "Child", start)
     yield children
     for child in children:
         child.close()
@@ -112,7 +112,7 @@ def test_a_report_in_other_words_is_still_a_finding(move, monkeypatch):
 
 def test_a_remark_of_the_layer_on_itself_is_no_fault_of_the_shader(move, monkeypatch):
     remark = "WARNING-GPU-Assisted-Validation: out of room"
-    monkeypatch.setattr(watcher.Watcher, "messages", lambda *_: [remark])
+    monkeypatch.setattr(layer_process.LayerClient, "messages", lambda *_: [remark])
     with check() as report:
         move()
     assert report.passed

@@ -10,9 +10,9 @@ from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
 from gcrun.shader.usage import ATOMICS, LOADS, STORES
 from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.layer_process import LayerLaunch, LayerProgram, client_for
 from gcrun.testing.checks.places import element_at, source_line
 from gcrun.testing.checks.sandbox import Sandbox
-from gcrun.testing.checks.watcher import Code, Run, watcher_of
 
 _STRAY = re.compile(r"binding = (\d+)\b.*out of bounds.*at \[(\d+)\] bytes")
 _INSTRUCTION = re.compile(r"SPIR-V Instruction: (?:%(\d+) = Op|Op\w+ %(\d+))")
@@ -30,10 +30,10 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     ]
     # The layer sizes cooperative matrices by the constants' defaults, so it gets them set.
     spirv = box.shader.frozen_spirv(dispatch.constants)
-    code = Code(spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
+    code = LayerProgram(spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
     contents = [span.data for span in box.spans.values()]
-    run = Run(code, contents, bindings, dispatch.push, dispatch.groups)
-    messages = watcher_of(device).messages(run, box.shader.name)
+    run = LayerLaunch(code, contents, bindings, dispatch.push, dispatch.groups)
+    messages = client_for(device).messages(run, box.shader.name)
     faults = [message for message in messages if message.startswith("VUID-")]
     if messages and not faults:  # about the layer itself, such as a shader that it left as it was
         raise UnsupportedError(f"it says of {box.shader.name}: {messages[0]}")

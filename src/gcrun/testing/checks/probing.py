@@ -14,7 +14,7 @@ from gcrun.instrument.probes import PROBED_CHECKS, Probed, probed
 from gcrun.runtime.canary import cap_notice
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, source_line
-from gcrun.testing.checks.sandbox import Sandbox, Trial
+from gcrun.testing.checks.sandbox import RunResult, Sandbox
 
 
 class Probing:
@@ -26,7 +26,7 @@ class Probing:
         self._box = box
         self._give_up = give_up
         self._probed: Probed | None = None
-        self._first: Trial | None = None
+        self._first: RunResult | None = None
         wanted = chosen & PROBED_CHECKS
         if not wanted:
             return
@@ -45,20 +45,20 @@ class Probing:
         lanes = dispatch.subgroup_size or max((info.subgroup_size, *info.subgroup_sizes))
         passes = wanted | {"loops"} if device._loop_cap is not None else wanted
         self._probed = probed(box.shader, tuple(dispatch.constants.items()), passes, lanes)
-        for name, why in self._probed.blind_spots.items():
-            self._give_up(name, f"{box.shader.name} {why}")
+        if self._probed.not_followed:
+            self._give_up("races", f"{box.shader.name} {self._probed.not_followed}")
         self._program = box.program(self._probed.shader, device)
 
-    def _run(self, poisoned: range = range(0)) -> Trial:
+    def _run(self, poisoned: range = range(0)) -> RunResult:
         assert self._probed is not None
         box = self._box
         sizes = {index: each.size for index, each in box.ranges.items()}
         records = self._probed.buffer(box.dispatch.groups, sizes, poisoned)
         read = self._probed.records.words
-        trial = box.run(self._program, device=self._device, records=records, read=read)
-        if loop_cap.was_reached(trial.records):
+        run = box.run(self._program, device=self._device, records=records, read=read)
+        if loop_cap.was_reached(run.records):
             raise UnsupportedError(cap_notice(self._device))
-        return trial
+        return run
 
     @property
     def has_run(self) -> bool:

@@ -29,7 +29,7 @@ class Span(NamedTuple):
     slots: list[int]
 
 
-class Trial(NamedTuple):
+class RunResult(NamedTuple):
     """Each span's bytes after a run, with its guards, and the words of the record buffer."""
 
     spans: dict[Buffer, Array]
@@ -117,7 +117,7 @@ class Sandbox:
         guarded: Collection[Buffer] | None = None,
         records: Array | None = None,
         read: int = 0,
-    ) -> Trial:
+    ) -> RunResult:
         """Run with unknown bytes and guards as zeros, or as ones for `poisoned` and `guarded`.
 
         Unless `guarded` is None, bindings reach into the guard behind them, so that a driver
@@ -158,7 +158,7 @@ class Sandbox:
             if read:
                 backend.read(memories[-1].buffer, 0, words.view(np.uint8))
         ends = {buffer: GUARD_BYTES + self.spans[buffer].data.size for buffer in self.outputs}
-        return Trial(
+        return RunResult(
             {buffer: images[buffer][GUARD_BYTES:end] for buffer, end in ends.items()},
             {b: (images[b][:GUARD_BYTES], images[b][end:]) for b, end in ends.items()},
             words,
@@ -177,7 +177,7 @@ class Sandbox:
             )
         return Range(copies[buffer], GUARD_BYTES + offset - span.start, size)
 
-    def differences(self, one: Trial, other: Trial) -> dict[Buffer, Array]:
+    def differences(self, one: RunResult, other: RunResult) -> dict[Buffer, Array]:
         """For each output that differs between two runs with the same poison, the bytes that do."""
         masks = {buffer: one.spans[buffer] != other.spans[buffer] for buffer in self.outputs}
         return {buffer: mask for buffer, mask in masks.items() if mask.any()}

@@ -17,12 +17,12 @@ from gcrun.shader.compiler import Shader
 from gcrun.shader.opcodes import Op
 from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
 from gcrun.testing.checks.layer import stray_accesses
-from gcrun.testing.checks.ledger import Ledger
 from gcrun.testing.checks.places import source_line
 from gcrun.testing.checks.probing import Probing
 from gcrun.testing.checks.profiles import held_to, profile_name
+from gcrun.testing.checks.reruns import Reruns
 from gcrun.testing.checks.sandbox import Sandbox
-from gcrun.testing.checks.trials import Trials
+from gcrun.testing.checks.writes import WriteTracker
 
 
 def check(
@@ -70,10 +70,10 @@ class _Session:
     def __init__(self, chosen: frozenset[str]) -> None:
         self.report = CheckReport()
         self._chosen = chosen
-        self._ledger = Ledger()
+        self._writes = WriteTracker()
 
     def gaps(self) -> list[Finding]:
-        return list(self._ledger.unwritten()) if "unwritten" in self._chosen else []
+        return list(self._writes.unwritten()) if "unwritten" in self._chosen else []
 
     def fail_on(self, findings: Iterable[Finding]) -> None:
         __tracebackhide__ = True
@@ -91,22 +91,22 @@ class _Session:
 
     def intercept(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
         __tracebackhide__ = True
-        self._ledger.begin(tensors)
+        self._writes.begin(tensors)
         try:
             for launch in work.launches:
                 self.report.launches += 1
-                self._examine(Sandbox(device, launch, self._ledger.undefined()))
+                self._examine(Sandbox(device, launch, self._writes.undefined()))
                 with device._driver as backend:
                     device._submit(Work((launch,), backend.commands([launch.command])))
                 self.fail_on(_layer_messages(device, launch.dispatch))
         finally:
-            gaps = self._ledger.end() if device._usable else []
+            gaps = self._writes.end() if device._usable else []
         self.fail_on(gaps)
 
     def _examine(self, box: Sandbox) -> None:
         """Causes come before their effects, and a stray access before any unguarded run."""
         __tracebackhide__ = True
-        chosen, trials = self._chosen, Trials(box, self._ledger.scratch())
+        chosen, reruns = self._chosen, Reruns(box, self._writes.scratch())
         probing = Probing(box, chosen, self._could_not_run)
         self.fail_on(probing.findings("bounds"))
         if "layer" in chosen:
@@ -114,19 +114,19 @@ class _Session:
         if "loops" in chosen:
             self.fail_on(self._loops(box))
         if "bounds" in chosen:
-            self.fail_on([*trials.stray_writes(), *trials.stray_reads()])
+            self.fail_on([*reruns.stray_writes(), *reruns.stray_reads()])
         self.fail_on(probing.findings("races"))
         if "uninitialized" in chosen:
-            self.fail_on([*probing.uninitialized(), *trials.uninitialized()])
-            if trials.is_unreadable and any(span.undefined.any() for span in box.spans.values()):
+            self.fail_on([*probing.uninitialized(), *reruns.uninitialized()])
+            if reruns.is_unreadable and any(span.undefined.any() for span in box.spans.values()):
                 self._could_not_run(
                     "uninitialized", f"the results of {box.shader.name} vary by themselves"
                 )
         if "repeatable" in chosen:
-            self.fail_on(trials.repeatable())
+            self.fail_on(reruns.repeatable())
         self.fail_on(probing.findings("mediump"))
         if chosen & {"unwritten", "uninitialized"}:
-            self._ledger.note(box, trials)
+            self._writes.note(box, reruns)
 
     def _layer(self, box: Sandbox, is_probed: bool) -> list[Finding]:
         """Where the probes ran, the layer is a second opinion, and a launch can pass without."""

@@ -30,33 +30,33 @@ from gcrun.testing.checks.sandbox import GUARD_BYTES
 _REMEMBERED_PROGRAMS = 256
 
 
-class Code(NamedTuple):
+class LayerProgram(NamedTuple):
     spirv: bytes
     constants: tuple[tuple[str, Number], ...] = ()
     subgroup_size: int | None = None
 
 
-class Run(NamedTuple):
+class LayerLaunch(NamedTuple):
     """A launch that can be sent to a process. A Range's buffer is an index into `buffers`."""
 
-    code: Code
+    code: LayerProgram
     buffers: Sequence[Array]
     bindings: Sequence[Range | bytes]
     push: bytes = b""
     groups: tuple[int, int, int] = (1, 1, 1)
 
 
-class Watcher:
+class LayerClient:
     """The parent's end, for one Vulkan device. What failed once is not tried again."""
 
     def __init__(self, index: int) -> None:
         self._index = index
         self._child: Child | None = None
         self._unloadable = ""
-        self._fatal: dict[Code, str] = {}
+        self._fatal: dict[LayerProgram, str] = {}
         self._lock = threading.Lock()
 
-    def messages(self, run: Run, name: str) -> list[str]:
+    def messages(self, run: LayerLaunch, name: str) -> list[str]:
         """What the layer reports of a launch. Raises UnsupportedError if it cannot watch it."""
         with self._lock:
             if not self._unloadable and run.code not in self._fatal:
@@ -71,7 +71,7 @@ class Watcher:
 
     def _start(self) -> None:
         if self._child is None:
-            self._child = Child(_LayerProcess())
+            self._child = Child(_LayerServer())
             try:
                 self._call("open", self._index)
             except UnsupportedError as error:
@@ -98,21 +98,21 @@ class Watcher:
             child.close()
 
 
-_watchers: dict[int, Watcher] = {}
-os.register_at_fork(after_in_child=_watchers.clear)
+_clients: dict[int, LayerClient] = {}
+os.register_at_fork(after_in_child=_clients.clear)
 
 
-def watcher_of(device: Device) -> Watcher:
-    return _watchers.setdefault(device.info.index, Watcher(device.info.index))
+def client_for(device: Device) -> LayerClient:
+    return _clients.setdefault(device.info.index, LayerClient(device.info.index))
 
 
 @atexit.register
 def _close_all() -> None:
-    for watcher in _watchers.values():
-        watcher.close()
+    for client in _clients.values():
+        client.close()
 
 
-class _LayerProcess:
+class _LayerServer:
     """The process's end."""
 
     def open(self, index: int) -> None:
@@ -121,16 +121,16 @@ class _LayerProcess:
 
         self._device = Device(vulkan.open_device(index, validation="gpu"))
         self._program = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._build)
-        code = Code(compile_shader(SHADERS / "stray_read.comp").spirv)
+        code = LayerProgram(compile_shader(SHADERS / "stray_read.comp").spirv)
         words = np.full(4, 4, np.uint32).view(np.uint8)
-        messages = self.watch(Run(code, [words], [Range(0, 0, words.size)]))
+        messages = self.watch(LayerLaunch(code, [words], [Range(0, 0, words.size)]))
         if not any("out of bounds" in message for message in messages):
             raise UnsupportedError(
                 f"it misses a planted stray read on {self._device.info}; "
                 "`gcrun setup --all` fetches a current one"
             )
 
-    def watch(self, run: Run) -> list[str]:
+    def watch(self, run: LayerLaunch) -> list[str]:
         # The layer reports a stray access but lets it happen, so each buffer gets room around it.
         memories = [self._device._allocate(data.size + 2 * GUARD_BYTES) for data in run.buffers]
         bindings = [
@@ -147,7 +147,7 @@ class _LayerProcess:
             backend.sync()
             return backend.messages()
 
-    def _build(self, code: Code) -> Program:
+    def _build(self, code: LayerProgram) -> Program:
         shader = Shader(Module(code.spirv, "<shader>"), None)
         constants = {name: v for name, v in code.constants if name in shader.interface.constants}
         return self._device._backend.program(shader, constants, code.subgroup_size)

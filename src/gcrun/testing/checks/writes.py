@@ -24,8 +24,8 @@ from gcrun.testing.checks.places import (
     only_access,
     source_line,
 )
+from gcrun.testing.checks.reruns import Reruns
 from gcrun.testing.checks.sandbox import Sandbox
-from gcrun.testing.checks.trials import Trials
 
 _POISON = 0xFF
 
@@ -34,12 +34,12 @@ _POISON = 0xFF
 class _Output:
     """Masks over a tensor's bytes: those that launches should fill, and those that they have."""
 
-    owed: Array
+    expected: Array
     written: Array
     bindings: list[tuple[Shader, Slot, int, int]] = field(default_factory=list)
 
     def finding(self) -> Finding | None:
-        missing = self.owed & ~self.written
+        missing = self.expected & ~self.written
         if not missing.any():
             return None
         first = int(missing.argmax())
@@ -47,7 +47,7 @@ class _Output:
         last = start + size - 1 - int(missing[start : start + size][::-1].argmax())
         name, path, element = element_at(slot, first - start)
         final = element_at(slot, last - start)[1]
-        share = f"{np.count_nonzero(missing)} of {np.count_nonzero(self.owed)} bytes"
+        share = f"{np.count_nonzero(missing)} of {np.count_nonzero(self.expected)} bytes"
         rest = "" if final == path else f"; nor are others up to {final}"
         line = source_line(shader, only_access(shader, slot, store=True))
         message = f"{path} is never written{rest} ({share})"
@@ -62,7 +62,7 @@ class _Entry:
     output: _Output | None = None
 
 
-class Ledger:
+class WriteTracker:
     def __init__(self) -> None:
         self._entries: weakref.WeakKeyDictionary[GCTensor, _Entry] = weakref.WeakKeyDictionary()
         self._open: dict[Buffer, tuple[GCTensor, _Entry]] = {}
@@ -99,7 +99,7 @@ class Ledger:
     def scratch(self) -> set[Buffer]:
         return {buffer for buffer, (each, _) in self._open.items() if isinstance(each, Scratch)}
 
-    def note(self, box: Sandbox, trials: Trials) -> None:
+    def note(self, box: Sandbox, reruns: Reruns) -> None:
         """Enter what a launch reads and writes."""
         for buffer, span in box.spans.items():
             if buffer not in self._open:
@@ -108,26 +108,26 @@ class Ledger:
             # Of an intermediate result, what matters is only whether a gap in it is read.
             is_loaded = any(access_lines(box.shader, box.slots[i], store=False) for i in span.slots)
             if entry.output and entry.undefined is not None and is_loaded:
-                entry.output.owed[...] = False
+                entry.output.expected[...] = False
             if buffer not in box.outputs:
                 continue
             size = tensor.info.total_size
             part = slice(span.start, min(span.start + span.data.size, size))
-            untouched = trials.untouched(buffer)[: part.stop - part.start]
+            untouched = reruns.untouched(buffer)[: part.stop - part.start]
             if isinstance(tensor, Scratch):
                 entry.undefined = (
                     np.zeros(size, bool) if entry.undefined is None else entry.undefined
                 )
-                tainted = trials.tainted(buffer)[: untouched.size]
+                tainted = reruns.tainted(buffer)[: untouched.size]
                 entry.undefined[part] = entry.undefined[part] & untouched | tainted
                 continue
             # Narrow values are stored with atomics, which makes their buffer a read one.
             if buffer in box.write_only or (entry.undefined is not None and not is_loaded):
-                self._owe(box, buffer, tensor, entry).written[part] |= ~untouched
+                self._expect(box, buffer, tensor, entry).written[part] |= ~untouched
             if entry.undefined is not None:
                 entry.undefined[part] &= untouched
 
-    def _owe(self, box: Sandbox, buffer: Buffer, tensor: GCTensor, entry: _Entry) -> _Output:
+    def _expect(self, box: Sandbox, buffer: Buffer, tensor: GCTensor, entry: _Entry) -> _Output:
         info = tensor.info
         if entry.output is None:
             entry.output = _Output(*np.zeros((2, info.total_size), bool))
@@ -142,7 +142,7 @@ class Ledger:
             for member in block.type.members:
                 if member.name in block.written:
                     numbers = number_bytes(member, size)[: valid[part].size]
-                    entry.output.owed[part] |= numbers & valid[part].view(bool)
+                    entry.output.expected[part] |= numbers & valid[part].view(bool)
             if slot.writable and (box.shader, slot, start, size) not in entry.output.bindings:
                 entry.output.bindings.append((box.shader, slot, start, size))
         return entry.output

@@ -15,12 +15,12 @@ from gcrun.backends.protocol import Buffer
 from gcrun.core.dtypes import Array
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, only_access, source_line
-from gcrun.testing.checks.sandbox import Sandbox, Trial
+from gcrun.testing.checks.sandbox import RunResult, Sandbox
 
 _REPEATS = 2
 
 
-class Trials:
+class Reruns:
     """What lands in a `scratch` buffer is no result: it is judged when it is read again."""
 
     def __init__(self, box: Sandbox, scratch: Collection[Buffer]) -> None:
@@ -28,11 +28,11 @@ class Trials:
         self._scratch = scratch
 
     @cached_property
-    def _zeros(self) -> Trial:
+    def _zeros(self) -> RunResult:
         return self._box.run(guarded=())
 
     @cached_property
-    def _ones(self) -> Trial:
+    def _ones(self) -> RunResult:
         return self._box.run(poisoned=self._box.spans, guarded=self._box.spans)
 
     @cached_property
@@ -52,17 +52,17 @@ class Trials:
         result: Array = self._zeros.spans[buffer] != self._ones.spans[buffer]
         return result & ~self.untouched(buffer)
 
-    def _kept(self, poisoned: Trial, buffer: Buffer) -> Array:
+    def _kept(self, poisoned: RunResult, buffer: Buffer) -> Array:
         clean, dirty = self._box.filling(buffer, False), self._box.filling(buffer, True)
         kept = (self._zeros.spans[buffer] == clean) & (poisoned.spans[buffer] == dirty)
         result: Array = kept & self._box.unknown(buffer)
         return result
 
-    def _changed(self, trial: Trial, poisoned: Collection[Buffer]) -> tuple[Buffer, int] | None:
+    def _changed(self, run: RunResult, poisoned: Collection[Buffer]) -> tuple[Buffer, int] | None:
         """The first result that differs from the run with zeros."""
-        for buffer, mask in self._box.differences(self._zeros, trial).items():
+        for buffer, mask in self._box.differences(self._zeros, run).items():
             if buffer in poisoned:
-                mask &= ~self._kept(trial, buffer)
+                mask &= ~self._kept(run, buffer)
             if mask.any() and buffer not in self._scratch:
                 return buffer, int(mask.argmax())
         return None
