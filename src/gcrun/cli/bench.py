@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.table import Table
 from rich.text import Text
 
-from gcrun.cli import problem
+from gcrun.cli import problem, reports
 from gcrun.cli.common import DeviceOption, JsonOption, console, progress, write_json
 from gcrun.cli.launching import (
+    AtolOption,
     DefineOption,
+    ExpectOption,
     GroupsOption,
     IncludeOption,
     InvocationsOption,
+    RtolOption,
+    UlpOption,
     parse_defines,
+    tolerance,
 )
-from gcrun.cli.reports import check_writable, plain_table, split_commas
-from gcrun.core.errors import DeviceLostError, GCError
+from gcrun.cli.reports import split_commas
+from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
 
 if TYPE_CHECKING:
-    from gcrun.bench.peaks import Ceilings
-    from gcrun.bench.results import Result
+    from gcrun.bench.timing.peaks import Ceilings
+    from gcrun.bench.timing.results import BenchResult
+    from gcrun.bench.timing.runs import Benchmark
     from gcrun.runtime.device import Device
 
-# A result that has only its name, and a function from the seconds to spend to the real one.
-Benchmark: TypeAlias = "tuple[Result, Callable[[float], Result]]"
+_BRIEF_ROWS = 14  # so that the default report fits 24 lines
+_CEILINGS = {"arithmetic": "ALU", "bandwidth": "mem"}
 
 
 def command(
@@ -48,25 +51,38 @@ def command(
     variant: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Force these GEMM variants, or all.")
     ] = None,
-    precision: Annotated[
-        str | None, typer.Option(metavar="NAME", help="GEMM's precision for F32, such as split.")
+    batch: problem.BatchOption = None,
+    transpose_a: problem.TransposeAOption = False,
+    transpose_b: problem.TransposeBOption = False,
+    precision: problem.PrecisionOption = None,
+    constant_b: problem.ConstantBOption = False,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE | VARIANT",
+            help="Time this shader or GEMM variant (or default) in turn with it, and compare.",
+        ),
     ] = None,
-    constant_b: Annotated[bool, typer.Option("--constant-b", help="Pack GEMM's B once.")] = False,
+    threshold: reports.ThresholdOption = 5.0,
     groups: GroupsOption = None,
     invocations: InvocationsOption = None,
     define: DefineOption = None,
     include: IncludeOption = None,
-    expect: problem.ExpectOption = None,
-    rtol: problem.RtolOption = 0,
-    atol: problem.AtolOption = 0,
+    expect: ExpectOption = None,
+    rtol: RtolOption = None,
+    atol: AtolOption = None,
+    ulp: UlpOption = None,
     flops: Annotated[
         str | None, typer.Option(metavar="N", help="The shader's operations, such as '2 * n'.")
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(min=0, metavar="S", help="Time each for this long: 0.25 on a GPU, else 0.1."),
+        typer.Option(
+            min=0, metavar="S", help="Time each at least this long: 0.25 on a GPU, else 0.1."
+        ),
     ] = None,
     ceilings: Annotated[bool, typer.Option(help="Measure the device's ceilings first.")] = True,
+    full: Annotated[bool, typer.Option("--full", help="List every default shape.")] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw a chart: .png, .svg or .pdf.")
     ] = None,
@@ -81,168 +97,145 @@ def command(
     Example: gcrun bench --shape 512x512x512 --dtype f32 --json now.json
     Example: gcrun bench --op all --plot operators.png
     Example: gcrun bench saxpy.comp x=random:65536 y=ones:65536 alpha=2 n=65536 --invocations n
+    Example: gcrun bench new.comp inputs.npz --invocations n --against old.comp
     """
-    from gcrun.bench import peaks
-    from gcrun.bench import plot as plotting
-    from gcrun.bench.results import as_json
+    from gcrun.bench.timing import peaks
+    from gcrun.bench.timing import plot as plotting
+    from gcrun.bench.timing.results import as_json
+    from gcrun.bench.timing.runs import BenchRun
     from gcrun.runtime import choice
 
-    gemm = {"variant": variant, "precision": precision, "constant_b": constant_b}
+    built_in: dict[str, Any] = {"op": op, "shape": shape, "dataset": dataset, "dtype": dtype}
+    gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
+    gemm |= {"precision": precision, "constant_b": constant_b}
     launch = {"groups": groups, "invocations": invocations, "define": define, "include": include}
-    launch |= {"expect": expect, "flops": flops}
-    image_format = plotting.format_for(plot) if plot else ""
-    check_writable(json, plot)
+    own = {**launch, "expect": expect, "flops": flops, "rtol": rtol, "atol": atol, "ulp": ulp}
+    image_format, fraction = (
+        plotting.format_for(plot) if plot else "",
+        reports.as_fraction(threshold),
+    )
+    reports.check_writable(json, plot)
     opened = choice.device(device)
     if seconds is None:
         seconds = 0.25 if opened.info.is_gpu else 0.1
-    if not math.isfinite(seconds):
-        raise GCError("--seconds must be finite")
     if words:
-        problem.refuse("a shader", op=op, shape=shape, dataset=dataset, dtype=dtype, **gemm)
-        benchmarks = [_shader(opened, words, rtol, atol, **launch)]
+        problem.refuse("a shader", variant=variant, **built_in, **gemm)
+        benchmark = _shader(opened, Path(words[0]), "", words[1:], own)
+        baseline = _shader(opened, Path(against), ":against", words[1:], own) if against else None
+        benchmarks = [benchmark._replace(against=baseline)]
     else:
-        problem.refuse("a built-in operator; name a shader first", rtol=rtol, atol=atol, **launch)
-        benchmarks = list(_built_in(opened, op, shape or [], dataset or [], dtype, gemm))
+        problem.refuse("a built-in operator; name a shader first", **own)
+        benchmarks = list(_built_in(opened, split_commas(variant), against, gemm, **built_in))
 
-    output = console()
-    output.print(str(opened.info), soft_wrap=True)
+    console().print(str(opened.info), soft_wrap=True)
     with progress() as bar:
         task = bar.add_task("ceilings", total=len(benchmarks))
+
+        def advance(done: int, doing: str) -> None:
+            bar.update(task, completed=done, description=doing)
+
         top = peaks.ceilings(opened, seconds=seconds) if ceilings else None
-        results: list[Result] = []
-        for named, run in benchmarks:
-            bar.update(task, completed=len(results), description=named.name)
-            try:
-                results.append(run(seconds))
-            except GCError as error:
-                if len(benchmarks) == 1:
-                    raise
-                results.append(dataclasses.replace(named, verdict="error", message=str(error)))
-                if isinstance(error, DeviceLostError):
-                    break
-    _show(results, top)
+        run = BenchRun(opened, benchmarks, seconds, fraction, advance)
+    _show(run.results, top, brief=not (full or words or op or shape or dataset))
+    if run.changes:
+        reports.show_changes(run.changes, "against", "this")
     if json:
-        write_json(json, as_json(results, opened.info, top))
+        write_json(json, as_json(run.results, opened.info, top, run.changes))
     if plot:
-        write_file(plot, plotting.draw(results, str(opened.info), top, image_format))
-    if not all(result.timing for result in results):
+        write_file(plot, plotting.draw(run.results, str(opened.info), top, image_format))
+    if not all(result.timing for result in run.results):
         raise typer.Exit(1)
 
 
 def _built_in(
-    device: Device,
-    names: list[str] | None,
-    shapes: list[str],
-    datasets: list[str],
-    types: list[str] | None,
-    gemm: dict[str, Any],
+    device: Device, variants: list[str], against: str | None, gemm: dict[str, Any], **given: Any
 ) -> Iterator[Benchmark]:
-    from gcrun.bench import operators
-    from gcrun.bench.products import gemm_shapes, parse_extents
-    from gcrun.bench.results import Result
-    from gcrun.core.dtypes import as_data_type
+    from gcrun.bench.workloads import built_in
+    from gcrun.bench.workloads.shapes import element_type, gemm_options, gemm_specs
 
-    families = operators.chosen(split_commas(names) or ["gemm"])
-    wanted = list(dict.fromkeys(str(as_data_type(name)) for name in split_commas(types)))
-    if "gemm" not in families:
-        problem.refuse("an --op other than gemm", dataset=datasets, **gemm)
-    everything = "all" in split_commas(names)
+    names = split_commas(given["op"]) or ["gemm"]
+    ops, everything = built_in.chosen_ops(names), "all" in names
+    shapes, datasets = given["shape"] or [], given["dataset"] or []
+    wanted = list(dict.fromkeys(map(element_type, split_commas(given["dtype"]))))
+    if not built_in.PRODUCTS.keys() & ops:
+        problem.refuse("an --op other than gemm", dataset=datasets, variant=variants, **gemm)
+    if set(ops) - built_in.PRODUCTS.keys():
+        problem.refuse("an --op other than gemm", against=against)
     problem.refuse("--op all, whose operators take different shapes", shape=everything and shapes)
-    for op in families:
-        usual = operators.FAMILIES[op].types if op != "gemm" else ("f32", "f16")
-        usual = usual[:1] if op == "gemm" and gemm["precision"] else usual
+    options = gemm_options(**gemm)
+    for op in ops:
+        usual = built_in.USUAL_TYPES[op][: 1 if op == "gemm" and options["split"] else None]
         kinds = [kind for kind in wanted or usual if kind in usual or not everything]
-        if op == "gemm":
-            square = ["x".join(map(str, operators.default_shape("gemmlowp", device)))]
-            default = (square, []) if everything else ([], ["GoogleNetGEMM"])
-            listed = gemm_shapes(*((shapes, datasets) if shapes or datasets else default))
-            yield from _products(device, listed, kinds, **gemm)
+        if op not in built_in.PRODUCTS:
+            yield from built_in.of_operator(device, op, shapes, kinds)
             continue
-        for extents in [*map(parse_extents, shapes)] or [operators.default_shape(op, device)]:
-            for kind in kinds:
-                named = Result(op, kind, "x".join(map(str, extents)))
-                yield named, functools.partial(operators.run, op, device, extents, kind)
+        built_in.check_types(op, kinds)
+        # GEMM's datasets and variants are not for an 8-bit product that is run beside it.
+        sets, forced = (datasets, variants) if op == "gemm" or "gemm" not in ops else ([], [])
+        if shapes or sets:
+            specs = gemm_specs(shapes, sets, kinds, options)
+        elif everything or op == "gemmlowp":
+            specs = gemm_specs([built_in.default_square(device)], [], kinds, options)
+        else:
+            specs = gemm_specs([], ["GoogleNetGEMM"], kinds, options)
+        yield from built_in.of_products(device, specs, forced, against and against.lower())
 
 
-def _products(
-    device: Device, shapes: Sequence[Any], kinds: list[str], variant: list[str] | None, **more: Any
-) -> Iterator[Benchmark]:
-    import gcrun
-    from gcrun.bench.products import Product, gemm_type
-    from gcrun.bench.results import Result
-    from gcrun.core.tensor_info import TensorInfo
+def _shader(
+    device: Device, file: Path, suffix: str, words: list[str], given: dict[str, Any]
+) -> Benchmark:
+    from gcrun.bench.workloads.grids import launch_size
+    from gcrun.bench.workloads.shaders import ShaderCode, ShaderWorkload
 
-    options = {name: value for name, value in more.items() if value}
-    product = functools.lru_cache(1)(functools.partial(Product, device, **options))
-
-    def run(shape: Any, kind: str, name: str | None, label: str, seconds: float) -> Result:
-        return dataclasses.replace(product(shape, kind).run(name, seconds), op=label)
-
-    asked = split_commas(variant)
-    precision = options.get("precision", "full")
-    offered = {
-        gemm_type(kind): gcrun.GCGEMM.variants(device, kind, precision=precision) for kind in kinds
-    }
-    known = dict.fromkeys(name for names in offered.values() for name in names)
-    for name in set(asked) - {"all", *known}:
-        raise GCError(
-            f"{device.info.id} has no such variant as {name!r}; it has {', '.join(known)}"
-        )
-    for kind, names in offered.items():
-        one = TensorInfo((1, 1), kind)
-        if not (status := gcrun.GCGEMM.validate(one, one, None, one, **options)):
-            raise GCError(status.reason)
-        forced = [name for name in names if name in asked or "all" in asked]
-        for shape in shapes:
-            for forced_name in forced if asked else [None]:
-                label = f"gemm:{forced_name}" if "all" in asked or len(asked) > 1 else "gemm"
-                named = Result(label, kind, str(shape), variant=forced_name or "")
-                yield named, functools.partial(run, shape, kind, forced_name, label)
-
-
-def _shader(device: Device, words: list[str], rtol: float, atol: float, **given: Any) -> Benchmark:
-    from gcrun.bench import space
-    from gcrun.bench.expressions import Expression
-    from gcrun.bench.results import Result
-    from gcrun.bench.shaders import Code, ShaderJob
-
+    if file.suffix.lower() == ".json":
+        raise GCError(f"{file} is no shader; to compare with an earlier run, use gcrun compare")
     defines = parse_defines(given["define"])
-    code = Code(Path(words[0]), defines, given["include"] or [])
-    arguments, expect = problem.read_values(code, [{}], words[1:], given["expect"])
-    known = space.scalars(defines | arguments)
-    sizes = (problem.size_expression(given[name]) for name in ("groups", "invocations"))
-    task = space.launch_size(*sizes)({}, known)
-    operations = Expression(given["flops"] or "0")(known)
-    if not isinstance(operations, int | float) or not 0 <= operations < math.inf:
-        raise GCError(f"--flops must come to a number from 0 up, not {operations!r}")
-    job = ShaderJob(code, arguments, expect, problem.tolerance(rtol, atol), atol)
-
-    def run(seconds: float) -> Result:
-        return dataclasses.replace(job.run(device, task, seconds), operations=operations)
-
-    return Result(code.name, "", ""), run
+    code = ShaderCode(file, defines, given["include"] or [])
+    arguments, expect = problem.read_values(code, [{}], words, given["expect"])
+    if given["expect"] and not expect:
+        raise GCError("--expect compares nothing: it holds no array")
+    rule = tolerance(given["rtol"], given["atol"], given["ulp"])
+    sizer = launch_size(*(problem.size_expression(given[key]) for key in ("groups", "invocations")))
+    workload = ShaderWorkload(code, arguments, expect, rule)
+    return workload.benchmark(device, sizer, given["flops"] or "0", defines, code.name + suffix)
 
 
-def _show(results: Sequence[Result], ceilings: Ceilings | None) -> None:
-    from gcrun.bench.timing import figure
+def _show(results: Sequence[BenchResult], ceilings: Ceilings | None, *, brief: bool) -> None:
+    """A `brief` table has the failures and, of each kind, the rows that take the longest."""
+    from gcrun.bench.timing.formats import figure
+    from gcrun.bench.timing.results import ABOVE_CEILING
 
     output = console()
+    kinds: dict[str, list[BenchResult]] = {}
+    for result in results:
+        if result.timing:
+            kinds.setdefault(f"{result.op} {result.data_type}", []).append(result)
+    hidden = set()
+    for members in kinds.values() if brief else ():
+        members.sort(key=lambda result: -result.timing.median if result.timing else 0)
+        hidden |= {result.name for result in members[max(1, _BRIEF_ROWS // len(kinds)) :]}
+    shown = [result for result in results if result.name not in hidden]
     if ceilings:
         output.print(f"Ceilings: {ceilings}", soft_wrap=True)
-    output.print(_table(results, ceilings))
-    for kind in dict.fromkeys((result.op, result.data_type) for result in results):
-        rates = [r.operation_rate for r in results if (r.op, r.data_type) == kind and r.timing]
+    output.print(_table(shown, ceilings))
+    if hidden:
+        output.print(f"These take the longest; --full lists the other {len(hidden)} too.")
+    shares = filter(None, (result.share(ceilings) for result in shown))
+    for ceiling in sorted({ceiling for share, ceiling in shares if share > 1}):
+        output.print(f"* Above the {ceiling} ceiling: {ABOVE_CEILING[ceiling]}.")
+    for kind, members in kinds.items():
+        rates = [result.operation_rate for result in members]
         if len(rates) > 1 and all(rates):
             mean = figure(statistics.geometric_mean(rates) / 1e9)
-            output.print(f"{' '.join(kind)}: geometric mean {mean} GFLOP/s on {len(rates)} shapes")
+            output.print(f"{kind}: geometric mean {mean} GFLOP/s on {len(rates)} shapes")
     for result in results:
         if result.message:
             print(f"{result.verdict.upper()} {result.name}: {result.message}")
 
 
-def _table(results: Sequence[Result], ceilings: Ceilings | None) -> Table:
+def _table(results: Sequence[BenchResult], ceilings: Ceilings | None) -> Table:
     """Columns that no result has anything for are left out."""
-    from gcrun.bench.timing import duration, figure
+    from gcrun.bench.timing.formats import duration, figure
 
     several_ops = {result.op for result in results} != {"gemm"}
     rows = []
@@ -261,13 +254,12 @@ def _table(results: Sequence[Result], ceilings: Ceilings | None) -> Table:
                 ">wall": timing and duration(timing.wall),
                 ">GFLOP/s": result.operation_rate and figure(result.operation_rate / 1e9),
                 ">GB/s": several_ops and result.byte_rate and figure(result.byte_rate / 1e9),
-                ">ceiling": share
-                and f"{share[0]:.0%} {'ALU' if share[1] == 'arithmetic' else 'mem'}",
+                ">ceiling": share and f"{share[0]:.0%}{'*' * (share[0] > 1)} {_CEILINGS[share[1]]}",
                 "verdict": Text(result.verdict, style),
             }
         )
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    table = plain_table(*headings)
+    table = reports.plain_table(*headings)
     for row in rows:
         cells = (row[heading] or "" for heading in headings)
         table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in cells))

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import collections
-import math
-import statistics
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from gcrun.cli.common import JsonOption, console, write_json
-from gcrun.cli.reports import plain_table
-from gcrun.core.errors import GCError
+from gcrun.cli.reports import ThresholdOption, as_fraction, show_changes
 
 VERSION = 1
 _FAILING = ("slower", "broken")
-_STYLES = {"slower": "bold red", "broken": "bold red", "faster": "green", "missing": "yellow"}
 
 
 def command(
     old: Annotated[Path, typer.Argument(help="The baseline, from gcrun bench --json.")],
     new: Annotated[Path, typer.Argument(help="The run to judge.")],
-    threshold: Annotated[
-        float, typer.Option(metavar="PERCENT", help="Ignore changes up to this, however steady.")
-    ] = 5.0,
+    threshold: ThresholdOption = 5.0,
     fail: Annotated[
         bool, typer.Option(help="Exit with 1 if a benchmark is slower or has a wrong result.")
     ] = True,
@@ -35,32 +27,16 @@ def command(
 
     Example: gcrun compare main.json branch.json --threshold 10
     """
-    from gcrun.bench.regressions import changes, read_run
-    from gcrun.bench.timing import duration
+    from gcrun.bench.timing.regressions import changes, read_run
 
-    if not 0 <= threshold < math.inf:
-        raise GCError(f"--threshold is a percentage from 0 up, not {threshold}")
     before, after = read_run(old), read_run(new)
-    found, output = changes(before, after, threshold / 100), console()
+    found, output = changes(before, after, as_fraction(threshold)), console()
     if before.device != after.device:
         output.print(f"The devices differ.\n  old: {before.device}\n  new: {after.device}")
-    table = plain_table("benchmark", ">old", ">new", ">change", ">margin", "verdict")
-    for change in found:
-        times = change.old_seconds, change.new_seconds
-        table.add_row(
-            Text(change.name),
-            *(duration(seconds) if seconds else "-" for seconds in times),
-            "" if change.ratio is None else f"{change.ratio - 1:+.1%}",
-            "" if change.margin is None else f"{change.margin:.1%}",
-            Text(change.verdict, _STYLES.get(change.verdict, "")),
-        )
-    output.print(table)
-    counts = collections.Counter(change.verdict for change in found)
-    summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    if ratios := [change.ratio for change in found if change.ratio]:
-        summary += f"; geometric mean of the times {statistics.geometric_mean(ratios) - 1:+.1%}"
-    output.print(summary)
-    regressions = sum(counts[verdict] for verdict in _FAILING)
+    for note in dict.fromkeys([*before.notes, *after.notes]):
+        output.print(note, soft_wrap=True)
+    show_changes(found)
+    regressions = sum(change.verdict in _FAILING for change in found)
     if json:
         entries = [change._asdict() for change in found]
         write_json(json, {"version": VERSION, "regressions": regressions, "changes": entries})

@@ -1,19 +1,18 @@
-"""A user's shader as `gcrun bench` and `gcrun tune` take it, in the words of `gcrun run`."""
+"""The options by which `gcrun bench` and `gcrun tune` take a user's shader or a GEMM."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gcrun.core.errors import CompileError, GCError
+from gcrun.cli.launching import parse_arguments
+from gcrun.core.errors import GCError
 
 if TYPE_CHECKING:
-    from gcrun.bench.shaders import Code
-    from gcrun.runtime.device import Device
-    from gcrun.testing.tolerances import Tolerance
+    from gcrun.bench.workloads.shaders import ShaderCode
 
 WordsArgument = Annotated[
     list[str] | None,
@@ -21,16 +20,6 @@ WordsArgument = Annotated[
         metavar="SHADER NAME=VALUE",
         help="Your own shader and its arguments, as for gcrun run.",
     ),
-]
-ExpectOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=VALUE | FILE.npz", help="What the shader's outputs must hold."),
-]
-RtolOption = Annotated[
-    float, typer.Option(min=0, metavar="X", help="Error allowed, relative to --expect.")
-]
-AtolOption = Annotated[
-    float, typer.Option(min=0, metavar="X", help="Absolute error that is always allowed.")
 ]
 ShapeOption = Annotated[
     list[str] | None, typer.Option("--shape", metavar="MxNxK", help="A shape. Repeatable.")
@@ -41,13 +30,22 @@ DatasetOption = Annotated[
         "--dataset",
         metavar="NAME | FILE",
         help="GEMM shapes: googlenet, alexnet, small, large, ... or a CSV or JSON file with the "
-        "columns m, n and k. Repeatable.",
+        "columns m, n and k, and perhaps batch, transpose_a, transpose_b and dtype. Repeatable.",
     ),
 ]
 TypeOption = Annotated[
     list[str] | None,
     typer.Option("--dtype", metavar="TYPE", help="Element types, such as f32 or f32,f16."),
 ]
+BatchOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Multiply N pairs of matrices at once.")
+]
+TransposeAOption = Annotated[bool, typer.Option("--transpose-a", help="A is stored as [K, M].")]
+TransposeBOption = Annotated[bool, typer.Option("--transpose-b", help="B is stored as [N, K].")]
+PrecisionOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="GEMM's precision for F32, such as split.")
+]
+ConstantBOption = Annotated[bool, typer.Option("--constant-b", help="Pack GEMM's B once.")]
 
 
 def refuse(what: str, **given: object) -> None:
@@ -62,26 +60,9 @@ def size_expression(text: str | None) -> str | None:
     return str(text).lower().replace("x", ",") if is_sizes else text
 
 
-def tolerance(rtol: float, atol: float) -> Tolerance:
-    from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance
-
-    return RelativeTolerance(rtol, floor=0) if rtol else AbsoluteTolerance(atol)
-
-
 def read_values(
-    code: Code, candidates: Iterable[Mapping[str, Any]], *lists: Sequence[str] | None
+    code: ShaderCode, candidates: Iterable[Mapping[str, Any]], *lists: Sequence[str] | None
 ) -> list[dict[str, Any]]:
     """Each list of words as values, with the types of the first candidate that compiles."""
-    from gcrun.cli.launching import parse_arguments
-    from gcrun.runtime.kernel import Kernel
-
-    errors = []
-    for params in candidates:
-        try:
-            shader = code.compile(params)
-        except CompileError as error:
-            errors.append(error)
-            continue
-        kernel = Kernel._from_shader(shader, cast("Device", None))  # only its signature is used
-        return [parse_arguments(kernel, words) for words in lists]
-    raise errors[0]
+    kernel = next(code.signatures(candidates))
+    return [parse_arguments(kernel, words) for words in lists]

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+import collections
 import os
+import statistics
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from rich.table import Table
+from rich.text import Text
 
+from gcrun.cli.common import console
 from gcrun.core.errors import GCError
+
+if TYPE_CHECKING:
+    from gcrun.bench.timing.noise import Change
+
+ThresholdOption = Annotated[
+    float, typer.Option(metavar="PERCENT", help="Ignore changes up to this, however steady.")
+]
+_STYLES = {"slower": "bold red", "broken": "bold red", "faster": "green"}
+_STYLES |= dict.fromkeys(("missing", "skipped", "inconclusive"), "yellow")
 
 
 def check_writable(*paths: Path | None) -> None:
@@ -32,6 +48,39 @@ def plain_table(*headings: str) -> Table:
             overflow="fold",
         )
     return table
+
+
+def as_fraction(threshold: float) -> float:
+    if not 0 <= threshold < float("inf"):
+        raise GCError(f"--threshold is a percentage from 0 up, not {threshold}")
+    return threshold / 100
+
+
+def show_changes(changes: Sequence[Change], old: str = "old", new: str = "new") -> None:
+    from gcrun.bench.timing.formats import duration
+
+    table, output = plain_table("benchmark", f">{old}", f">{new}", ">change", ">margin"), console()
+    table.add_column("verdict", no_wrap=True)
+    for change in changes:
+        times = change.old_seconds, change.new_seconds
+        table.add_row(
+            Text(change.name),
+            *(duration(seconds) if seconds else "-" for seconds in times),
+            "" if change.ratio is None else f"{change.ratio - 1:+.1%}",
+            "" if change.margin is None else f"{change.margin:.1%}",
+            Text(change.verdict, _STYLES.get(change.verdict, "")),
+        )
+    output.print(table)
+    counts = collections.Counter(change.verdict for change in changes)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    if ratios := [change.ratio for change in changes if change.ratio]:
+        summary += f"; geometric mean of the times {statistics.geometric_mean(ratios) - 1:+.1%}"
+    output.print(summary if ratios else f"{summary}; no times were compared")
+    if machines := [change.machine for change in changes if change.machine]:
+        slowdown = statistics.geometric_mean(machines) - 1
+        output.print(f"The machine's own times changed by {slowdown:+.1%}, which is taken out.")
+    if counts["inconclusive"]:
+        output.print("inconclusive: noise could hide a change above --threshold, up to the margin.")
 
 
 def split_commas(values: list[str] | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 from collections import Counter
@@ -15,18 +16,23 @@ from rich.text import Text
 from gcrun.cli import problem
 from gcrun.cli.common import JsonOption, console, progress, write_json
 from gcrun.cli.launching import (
+    AtolOption,
     DefineOption,
+    ExpectOption,
     GroupsOption,
     IncludeOption,
     InvocationsOption,
+    RtolOption,
+    UlpOption,
     parse_defines,
+    tolerance,
 )
 from gcrun.cli.reports import check_writable, plain_table, split_commas
 from gcrun.core.errors import GCError
 
 if TYPE_CHECKING:
-    from gcrun.bench.search import TuneResult
-    from gcrun.bench.trials import Trial
+    from gcrun.bench.tuning.search import TuneResult
+    from gcrun.bench.tuning.trials import Trial
 
 VERSION = 1
 _SHOWN = 10  # of the right candidates, and of the others
@@ -37,6 +43,11 @@ def command(
     shape: problem.ShapeOption = None,
     dataset: problem.DatasetOption = None,
     dtype: problem.TypeOption = None,
+    batch: problem.BatchOption = None,
+    transpose_a: problem.TransposeAOption = False,
+    transpose_b: problem.TransposeBOption = False,
+    precision: problem.PrecisionOption = None,
+    constant_b: problem.ConstantBOption = False,
     param: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,9 +61,16 @@ def command(
     invocations: InvocationsOption = None,
     define: DefineOption = None,
     include: IncludeOption = None,
-    expect: problem.ExpectOption = None,
-    rtol: problem.RtolOption = 0,
-    atol: problem.AtolOption = 0,
+    expect: ExpectOption = None,
+    rtol: RtolOption = None,
+    atol: AtolOption = None,
+    ulp: UlpOption = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Reject candidates that fail the shader checks.")
+    ] = False,
+    skip_check: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
+    ] = None,
     budget: Annotated[
         int | None, typer.Option(metavar="N", help="Try at most N new candidates a problem.")
     ] = None,
@@ -79,16 +97,24 @@ def command(
 
     \b
     Example: gcrun tune --shape 784x128x864 --dtype f32
+    Example: gcrun tune --shape 8x4096x4096 --dtype f16,u8 --transpose-b --constant-b
     Example: gcrun tune saxpy.comp in.npz -p WG=32,64,128 --invocations n --expect y=right.npy
     """
-    from gcrun.bench.search import Settings
+    from gcrun.bench.tuning.search import Settings
     from gcrun.runtime import tunings
+    from gcrun.testing import checks
 
     check_writable(json, tunings.path())
     launch = {"param": param, "restrict": restrict, "groups": groups, "invocations": invocations}
     given: dict[str, Any] = {**launch, "define": define, "include": include, "expect": expect}
+    given |= {"rtol": rtol, "atol": atol, "ulp": ulp}
+    gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
+    gemm |= {"precision": precision, "constant_b": constant_b}
+    if skip_check and not check:
+        raise GCError("--skip-check needs --check")
+    checking = checks.check(skip=skip_check or ()) if check else contextlib.nullcontext()
     results: list[TuneResult] = []
-    with progress() as bar:
+    with checking, progress() as bar:
         task = bar.add_task("starting", total=None)
 
         def advance(trial: Trial, done: int, planned: int) -> None:
@@ -97,11 +123,11 @@ def command(
         settings = Settings(budget, time_limit, timeout, resume, advance)
         where = split_commas(device) or None, scheduler
         if words:
-            problem.refuse("a shader", shape=shape, dataset=dataset, dtype=dtype)
-            found = _shader(words, rtol, atol, where, settings, given)
+            problem.refuse("a shader", shape=shape, dataset=dataset, dtype=dtype, **gemm)
+            found = _shader(words, where, settings, given)
         else:
-            problem.refuse("GEMM; name a shader first", rtol=rtol, atol=atol, **given)
-            found = _gemm(shape or [], dataset or [], split_commas(dtype), where, settings)
+            problem.refuse("GEMM; name a shader first", **given)
+            found = _gemm(shape or [], dataset or [], split_commas(dtype), gemm, where, settings)
         for result in found:
             bar.stop()
             if not results:
@@ -119,20 +145,27 @@ def command(
 
 
 def _gemm(
-    shapes: list[str], datasets: list[str], types: list[str], where: tuple[Any, Any], settings: Any
+    shapes: list[str],
+    datasets: list[str],
+    types: list[str],
+    gemm: dict[str, Any],
+    where: tuple[Any, Any],
+    settings: Any,
 ) -> Iterator[TuneResult]:
-    from gcrun.bench.products import GemmShape, gemm_shapes, gemm_type
-    from gcrun.bench.tuning import tune_gemms
+    from gcrun.bench.tuning.tuners import tune_gemms
+    from gcrun.bench.workloads.shapes import gemm_options, gemm_specs
 
     if not (shapes or datasets):
         raise GCError("say what to tune: --shape MxNxK, --dataset NAME, or a shader")
-    sizes = dict.fromkeys(GemmShape(*shape[:3]) for shape in gemm_shapes(shapes, datasets))
-    kinds = dict.fromkeys(map(gemm_type, types or ("f32", "f16")))
-    return tune_gemms([(size, kind) for kind in kinds for size in sizes], *where, settings)
+    options = gemm_options(**gemm)
+    usual = ["f32"] if options["split"] else ["f32", "f16"]
+    specs = gemm_specs(shapes, datasets, types or usual, options)
+    distinct = dict.fromkeys(spec._replace(alpha=1.0, beta=0.0) for spec in specs)
+    return tune_gemms(distinct, *where, settings)
 
 
 def _space(words: list[str]) -> dict[str, list[Any]]:
-    from gcrun.bench.space import number_or_text
+    from gcrun.bench.workloads.expressions import number_or_text
 
     space: dict[str, list[Any]] = {}
     for word in words:
@@ -144,22 +177,22 @@ def _space(words: list[str]) -> dict[str, list[Any]]:
 
 def _shader(
     words: list[str],
-    rtol: float,
-    atol: float,
     where: tuple[Any, Any],
     settings: Any,
     given: dict[str, Any],
 ) -> Iterator[TuneResult]:
-    from gcrun.bench.shaders import Code
-    from gcrun.bench.space import combinations
-    from gcrun.bench.tuning import tune
+    from gcrun.bench.tuning.space import combinations
+    from gcrun.bench.tuning.tuners import tune
+    from gcrun.bench.workloads.shaders import ShaderCode
 
     if not (given["param"] and given["expect"]):
         raise GCError("tuning a shader needs --param NAME=A,B,... and, to judge by, --expect")
     source, space = Path(words[0]), _space(given["param"])
     defines, folders = parse_defines(given["define"]), given["include"] or []
-    code = Code(source, defines, folders)
+    code = ShaderCode(source, defines, folders)
     arguments, expect = problem.read_values(code, combinations(space), words[1:], given["expect"])
+    rtol, atol, ulp = given["rtol"], given["atol"], given["ulp"]
+    rule = None if rtol is atol is ulp is None else tolerance(rtol, None if rtol else atol, ulp)
     yield tune(
         source,
         space,
@@ -167,8 +200,8 @@ def _shader(
         invocations=problem.size_expression(given["invocations"]),
         arguments=arguments,
         expect=expect,
-        tolerance=problem.tolerance(rtol, atol),
-        absolute_fallback=atol,
+        tolerance=rule,
+        absolute_fallback=atol or 0.0,
         restrictions=given["restrict"] or (),
         defines=defines,
         include_dirs=folders,
@@ -180,8 +213,8 @@ def _shader(
 
 def _show(result: TuneResult, *, every: bool) -> None:
     """The winner, and the candidates that went wrong; with `every`, the runners-up too."""
-    from gcrun.bench.timing import duration
-    from gcrun.bench.trials import describe
+    from gcrun.bench.timing.formats import duration
+    from gcrun.bench.tuning.trials import describe
 
     counts: Counter[str] = Counter(trial.status for trial in result.trials)
     counts += Counter(untried=result.untried)

@@ -5,7 +5,7 @@ import pytest
 
 import gcrun
 from gcrun import ops, reference
-from gcrun.bench import peaks
+from gcrun.bench.timing import peaks
 from gcrun.ops.matmul.variants import FAMILIES
 from gcrun.testing import check
 from gcrun.testing.checks import PROFILES

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcrun.bench.timing import figure, measure
+from gcrun.bench.timing.formats import figure
+from gcrun.bench.timing.sampling import measure
 from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.resources import SHADERS

@@ -7,9 +7,9 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from gcrun.bench.peaks import Ceilings
-from gcrun.bench.results import Result
-from gcrun.bench.timing import figure
+from gcrun.bench.timing.formats import figure
+from gcrun.bench.timing.peaks import Ceilings
+from gcrun.bench.timing.results import BenchResult
 from gcrun.core.errors import GCError, UnsupportedError
 
 _FORMATS = ("png", "svg", "pdf")
@@ -26,7 +26,7 @@ def format_for(path: Path) -> str:
     return kind
 
 
-def draw(results: Sequence[Result], title: str, ceilings: Ceilings | None, kind: str) -> bytes:
+def draw(results: Sequence[BenchResult], title: str, ceilings: Ceilings | None, kind: str) -> bytes:
     """A panel of GFLOP/s for results that count operations, and one of GB/s for the others."""
     from matplotlib.figure import Figure
 
@@ -56,7 +56,7 @@ def draw(results: Sequence[Result], title: str, ceilings: Ceilings | None, kind:
     return image.getvalue()
 
 
-def _label(result: Result, rate: float, ceilings: Ceilings | None) -> str:
+def _label(result: BenchResult, rate: float, ceilings: Ceilings | None) -> str:
     if result.timing is None:
         return result.verdict
     share = result.share(ceilings)

@@ -10,8 +10,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from gcrun.bench.trials import Job
-from gcrun.bench.worker import Worker
+from gcrun.bench.tuning.jobs import TuningJob
+from gcrun.bench.tuning.worker import Worker
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.choice import DeviceLike
 from gcrun.runtime.device import Device
@@ -26,7 +26,9 @@ class Executor(abc.ABC):
     width: int
 
     @abc.abstractmethod
-    def submit(self, method: str, job: Job, *arguments: Any) -> concurrent.futures.Future[Any]: ...
+    def submit(
+        self, method: str, job: TuningJob, *arguments: Any
+    ) -> concurrent.futures.Future[Any]: ...
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -43,7 +45,9 @@ class _Local(Executor):
             self._idle.put(worker)
         self._threads = concurrent.futures.ThreadPoolExecutor(self.width)
 
-    def submit(self, method: str, job: Job, *arguments: Any) -> concurrent.futures.Future[Any]:
+    def submit(
+        self, method: str, job: TuningJob, *arguments: Any
+    ) -> concurrent.futures.Future[Any]:
         def call() -> Any:
             worker = self._idle.get()
             try:
@@ -60,18 +64,18 @@ class _Local(Executor):
 
 
 # In a Dask worker: the process that it keeps, by the search's name and its own address.
-_residents: dict[tuple[str, str], Worker] = {}
+_dask_processes: dict[tuple[str, str], Worker] = {}
 
 
 def _on_dask_worker(search: str, device: str | None, method: str, *arguments: Any) -> Any:
     from distributed import get_worker
 
-    worker = _residents.setdefault((search, get_worker().address), Worker(device))
+    worker = _dask_processes.setdefault((search, get_worker().address), Worker(device))
     return getattr(worker, method)(*arguments)
 
 
-def _dismiss(search: str, dask_worker: Any) -> None:
-    if worker := _residents.pop((search, dask_worker.address), None):
+def _close_process(search: str, dask_worker: Any) -> None:
+    if worker := _dask_processes.pop((search, dask_worker.address), None):
         worker.close()
 
 
@@ -102,7 +106,9 @@ class _Dask(Executor):
         self.width = self._idle.qsize()
         self._shipped: dict[str, Any] = {}
 
-    def submit(self, method: str, job: Job, *arguments: Any) -> concurrent.futures.Future[Any]:
+    def submit(
+        self, method: str, job: TuningJob, *arguments: Any
+    ) -> concurrent.futures.Future[Any]:
         if job.token not in self._shipped:
             self._shipped = {job.token: self._client.scatter(job, hash=False, direct=False)}
         address = self._idle.get()
@@ -118,7 +124,7 @@ class _Dask(Executor):
     def close(self) -> None:
         self._shipped.clear()
         with contextlib.suppress(OSError):  # a cluster that is gone took the processes with it
-            self._client.run(_dismiss, self._name, on_error="ignore")
+            self._client.run(_close_process, self._name, on_error="ignore")
         self._disconnect()
 
     def _disconnect(self) -> None:

@@ -27,7 +27,7 @@ def test_only_a_change_beyond_threshold_and_noise_counts(compare, capsys):
     old = [entry(name, 100) for name in ("slow", "[red]slight", "noisy", "fast", "gone")]
     new = [entry("slow", 110), entry("[red]slight", 104), entry("noisy", 120, 0.15)]
     new += [entry("fast", 0.05, time_unit="ms"), entry("added", 1)]
-    verdicts = {"slow": "slower", "[red]slight": "same", "noisy": "same", "fast": "faster"}
+    verdicts = {"slow": "slower", "[red]slight": "same", "noisy": "inconclusive", "fast": "faster"}
     assert compare(old, new) == (1, {**verdicts, "gone": "missing", "added": "new"})
     assert "[red]slight" in capsys.readouterr().out
     assert compare(old, new, "--no-fail")[0] == 0
@@ -47,8 +47,52 @@ def test_google_benchmarks_repetitions_are_pooled(compare):
         )
         return [*(entry("a", time) for time in times), deviation]
 
-    assert compare(run(80, 100, 120), run(90, 110, 130)) == (0, {"a": "same"})
+    assert compare(run(80, 100, 120), run(90, 110, 130)) == (0, {"a": "inconclusive"})
     assert compare(run(99, 100, 101), run(109, 110, 111)) == (1, {"a": "slower"})
+
+
+def test_noise_above_the_threshold_is_never_the_same(compare):
+    old, new = [entry("a", 100, 0.1)], [entry("a", 100, 0.1)]
+    assert compare(old, new) == (0, {"a": "inconclusive"})
+    assert compare(old, new, "--threshold", "30") == (0, {"a": "same"})
+
+
+def test_a_slower_machine_is_told_from_slower_code(compare):
+    def run(time, machine, driver="1"):
+        fixed = {"version": 1, "launch": 1e-5 * machine, "work": 1e-3 * machine}
+        entries = [entry("a", time, uncertainty=0.01, calibration=fixed)]
+        return {"context": {"driver": driver}, "benchmarks": entries}
+
+    assert compare(run(1000, 1), run(2000, 2), "--threshold=20") == (0, {"a": "same"})
+    assert compare(run(1000, 1), run(750, 0.5)) == (1, {"a": "slower"})
+    assert compare(run(1000, 1), run(2000, 2, driver="2")) == (1, {"a": "slower"})
+
+
+def test_skipped_entries_are_listed(compare):
+    ran, skipped = [entry("a", 1)], [entry("a", 0, skipped=True)]
+    assert compare(ran, skipped) == compare(skipped, skipped) == (0, {"a": "skipped"})
+    assert compare(skipped, ran) == (0, {"a": "new"})
+
+
+def test_benchmarks_of_one_name_stay_apart(compare):
+    def run(*times):
+        return [entry("a", time, family_index=index) for index, time in enumerate(times)]
+
+    verdicts = {"a": "same", "a #2": "same", "a #3": "slower"}
+    assert compare(run(1, 1, 9), run(1, 1, 20)) == (1, verdicts)
+
+
+def test_aggregates_alone_are_read_or_named(compare, capsys):
+    def run(**times):
+        complexity = {"name": "b_BigO", "run_type": "aggregate", "aggregate_name": "BigO"}
+        return [complexity] + [
+            entry(f"a_{kind}", time, run_type="aggregate", aggregate_name=kind)
+            for kind, time in times.items()
+        ]
+
+    assert compare(run(mean=100, stddev=0), run(mean=120, stddev=1)) == (1, {"a": "slower"})
+    assert compare(run(median=100, stddev=30), run(median=120)) == (0, {"a": "inconclusive"})
+    assert "b is left out" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,28 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gcrun
 from gcrun.bench import tune_gemm, tuned
+from gcrun.bench.tuning import trials
 from gcrun.cli.main import main
+from gcrun.ops.matmul import stored
+from gcrun.ops.matmul.problem import Axes
+from gcrun.ops.matmul.tilings import Kind
 from gcrun.runtime import tunings
 from gcrun.testing import load_dataset
 
 SAXPY = Path(__file__).parents[2] / "examples" / "saxpy.comp"
 LAUNCH = [str(SAXPY), "x=ones:500", "y=ones:500", "alpha=2", "n=500", "--invocations=n"]
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_results(tmp_path, monkeypatch):
+    monkeypatch.setenv("GCRUN_TUNINGS", str(tmp_path / "tunings.json"))
+    monkeypatch.setattr(trials, "toolchain", SimpleNamespace(cache_dir=lambda: tmp_path))
 
 
 def test_gemm_uses_what_was_stored(tmp_path):
@@ -32,6 +43,22 @@ def test_gemm_uses_what_was_stored(tmp_path):
     for params in tried:
         tunings.store(key, params, 1.0)
         assert chosen() == params
+
+
+def test_each_option_of_a_product_is_tuned_and_stored(tmp_path):
+    (tmp_path / "net.csv").write_text("m,n,k,transa,dtype\n8,12,20,T,f32\n8,12,20,N,u8\n")
+    options = ["--batch=2", "--transpose-b", "--constant-b", "--precision=split", "--budget=1"]
+    assert main(["tune", f"--dataset={tmp_path / 'net.csv'}", *options]) == 0
+    for kind, flipped in ((Kind.F32, True), (Kind.I8, False)):
+        case = stored.GemmCase(kind, Axes(2, 8, 12, 20), (flipped, True), True, True)
+        assert len(list(stored.stored_variants(gcrun.device().info, case))) == 1
+
+
+@pytest.mark.nightly
+def test_check_rejects_a_stray_access(capsys):
+    launch = [*LAUNCH[:4], "n=501", "--invocations=n", "--expect=y=3", "-pWG=64"]
+    assert main(["tune", *launch, "--check"]) == 1
+    assert "[bounds]" in capsys.readouterr().out
 
 
 @pytest.mark.nightly

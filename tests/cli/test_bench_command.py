@@ -5,7 +5,8 @@ import pytest
 
 import gcrun
 from gcrun import reference
-from gcrun.bench import operators
+from gcrun.bench.timing import peaks
+from gcrun.bench.workloads import built_in
 from gcrun.cli.main import main
 
 SCALE = """#version 310 es
@@ -53,8 +54,51 @@ def test_a_wrong_product_gets_no_time(bench, monkeypatch, capsys, tmp_path):
     status, report = bench("--shape 8x8x8 --dtype f32")
     (entry,) = report["benchmarks"]
     assert (status, entry["error_occurred"]) == (1, True)
-    assert "real_time" not in entry
+    assert entry["real_time"] == entry["cpu_time"] == entry["iterations"] == 0
     assert "elements" in capsys.readouterr().out
+
+
+def test_a_datasets_columns_decide_the_work(bench, tmp_path, capsys):
+    rows = "m,n,k,batch,transa,transb,dtype,layer\n8,12,20,3,T,N,,a\n8,12,20,1,N,T,int8,b\n"
+    (tmp_path / "net.csv").write_text(rows)
+    status, report = bench("--dataset net.csv --dtype f32")
+    first, second = report["benchmarks"]
+    assert (status, first["name"]) == (0, "gemm/f32/8x12x20:batch=3:transpose_a")
+    assert second["name"] == "gemmlowp/s8/8x12x20:transpose_b"
+    assert first["flops_per_second"] * first["real_time"] / 1e9 == pytest.approx(6 * 8 * 12 * 20)
+    assert "ignoring the column layer" in capsys.readouterr().err
+
+
+def test_the_default_report_fits_a_screen(bench, monkeypatch, tmp_path, capsys):
+    (tmp_path / "GoogleNetGEMM").write_text(
+        "m,n,k\n" + "".join(f"8,8,{8 * k + 8}\n" for k in range(20))
+    )
+    monkeypatch.setattr(peaks, "ceilings", lambda *_, **__: peaks.Ceilings(1e12, None, None, 1.0))
+    _, report = bench("--dtype f32 --ceilings")
+    lines = capsys.readouterr().out.splitlines()
+    assert len(report["benchmarks"]) == 20
+    assert sum("8x8x" in line for line in lines) == 14
+    assert "* Above the bandwidth ceiling" in "".join(lines)
+    assert all("cache" in entry["ceiling_note"] for entry in report["benchmarks"])
+    bench("--dtype f32 --full")
+    assert capsys.readouterr().out.count("8x8x") == 20
+
+
+def test_two_shaders_or_variants_are_compared_in_one_run(bench, tmp_path):
+    (tmp_path / "new.comp").write_text(SCALE)
+    (tmp_path / "old.comp").write_text(SCALE.replace("2.0 *", "2.0000002 *"))
+    launch = "new.comp -D WG=32 x=ones:9 y=zeros:9 n=9 --groups 1 --against old.comp"
+    np.save(tmp_path / "right.npy", np.full((9, 3), 2))
+    status, report = bench(f"{launch} --expect y=right.npy")
+    assert (status, [entry["verdict"] for entry in report["benchmarks"]]) == (1, ["ok", "wrong"])
+    assert "changes" not in report
+    status, report = bench(f"{launch} --expect y=right.npy --ulp 1")
+    (change,) = report["changes"]
+    times = [entry["real_time"] / 1e9 for entry in report["benchmarks"]]
+    assert (status, [change["new_seconds"], change["old_seconds"]]) == (0, pytest.approx(times))
+    _, report = bench("--shape 8x8x8 --dtype f32 --variant gemv --against tiled")
+    assert [entry["label"] for entry in report["benchmarks"]] == ["gemv", "tiled"]
+    assert [change["name"] for change in report["changes"]] == ["gemm/f32/8x8x8"]
 
 
 def test_variants_can_be_forced(bench):
@@ -63,10 +107,10 @@ def test_variants_can_be_forced(bench):
     assert len({entry["name"] for entry in report["benchmarks"]}) == 2
 
 
-@pytest.mark.parametrize("op", operators.FAMILIES)
+@pytest.mark.parametrize("op", [op for op in built_in.USUAL_TYPES if op != "gemm"])
 def test_every_operator_family_reports_bandwidth(bench, op):
     shape = "9x20x16" if op == "gemmlowp" else "24x40"
-    status, report = bench(f"--op {op} --shape {shape} --dtype {operators.FAMILIES[op].types[0]}")
+    status, report = bench(f"--op {op} --shape {shape} --dtype {built_in.USUAL_TYPES[op][0]}")
     assert status == 0
     assert report["benchmarks"][0]["bytes_per_second"] > 0
 
@@ -100,6 +144,8 @@ def test_shares_of_the_ceilings_and_a_plot(bench, tmp_path):
         ("--dataset SmallShapes", 2, "no value for m"),
         ("--dataset resnet", 2, "neither a file nor"),
         ("--variant fastest", 2, "no such variant"),
+        ("--against fastest", 2, "no such variant"),
+        ("--op add --against tiled", 2, "--against cannot be used"),
         ("--precision half", 2, "not a known precision"),
         ("--op softmax", 2, "not a benchmark"),
         ("--op add --variant tiled", 2, "--variant cannot be used"),

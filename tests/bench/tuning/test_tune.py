@@ -1,13 +1,16 @@
+import json
+
 import numpy as np
 import pytest
 
 import gcrun
 from gcrun import GCError
-from gcrun.bench import executors, tune, tuned
-from gcrun.bench.executors import open_executor
-from gcrun.bench.expressions import Expression
-from gcrun.bench.search import Candidate, Search, Settings
-from gcrun.runtime import tunings
+from gcrun.bench import tune, tuned
+from gcrun.bench.tuning import executors
+from gcrun.bench.tuning.executors import open_executor
+from gcrun.bench.tuning.search import Candidate, Search, Settings
+from gcrun.bench.workloads.shaders import ShaderCode
+from gcrun.testing import check
 
 SHADER = """#version 310 es
 layout(local_size_x = WG) in;
@@ -88,6 +91,8 @@ def test_specialization_constants_and_defines_mix(gc_device):
         ({"expect": {}}, "right answer"),
         ({"expect": {"y": 1}}, "not an array among the arguments"),
         ({"expect": {"x": [1, 2]}}, r"\(2,\) is expected"),
+        ({"expect": {"x": {}}}, "compares nothing"),
+        ({"arguments": {"x": np.zeros(0, "f4"), "n": 1}, "expect": {"x": 1}}, "compares nothing"),
         ({"budget": 0}, "at least 1"),
         ({"device": "vulkan:99"}, "no device"),
     ],
@@ -97,29 +102,29 @@ def test_a_bad_problem_is_refused(shader, changes, message):
         tune(shader, **{"space": {"WG": [32]}, **PROBLEM, **changes})
 
 
-def test_expressions_are_arithmetic_only():
-    known = {"A": 6, "T": "vec4"}
-    assert Expression("1 < A % 4 <= 2 && (T == 'vec4' || 1 / 0) and not -A > 0")(known)
-    assert Expression("ceil(A / 4), max(A // 4, 0)")(known) == (2, 1)
-    for text in ("open('x')", "A.real", "T * 9", "9 ** 9", "[A]", "A +", "A / 0"):
-        with pytest.raises(GCError):
-            Expression(text)(known)
-
-
 SCRIPTED = '''
 import os, signal, time
-from gcrun.bench.results import Result
-from gcrun.bench.timing import Timing
-from gcrun.bench.trials import Job
+from gcrun.bench.tuning.jobs import TuningJob
+from gcrun.bench.tuning.trials import Trial
+from gcrun.runtime import tunings
 
-class Scripted(Job):
-    """A task is a mishap, or the time to report."""
+class Scripted(TuningJob):
+    """A task is a mishap, the time to report, or what happens alone and then in a final."""
 
-    def run(self, device, task, seconds):
-        if task == "crash":
+    prepare = None
+
+    def key(self, info):
+        return tunings.key_for(info, "", "", "", ())
+
+    def run(self, device, params, tasks, final):
+        tasks = [task[final] if isinstance(task, tuple) else task for task in tasks]
+        if "crash" in tasks:
             os.kill(os.getpid(), signal.SIGKILL)
-        time.sleep(99 if task == "hang" else 0)
-        return Result("", "", "", timing=Timing((task,), 1, True, task, task))
+        time.sleep(99 if "hang" in tasks else 0)
+        return [
+            Trial(each, "wrong") if task == "wrong" else Trial(each, "ok", task, 0.0)
+            for each, task in zip(params, tasks)
+        ]
 '''
 
 
@@ -132,9 +137,9 @@ def search(tmp_path, monkeypatch):
     def run(tasks, budget=None, timeout=20, resume=True):
         new = []
         settings = Settings(budget, None, timeout, resume, lambda trial, *_: new.append(trial))
-        key = tunings.key_for(executor.submit("survey", job).result()[0], "", "", "", ())
+        info, _ = executor.submit("survey", job).result()
         candidates = [Candidate({"task": task}, task) for task in tasks]
-        return Search(job, key, "", executor, settings).run("", candidates), len(new)
+        return Search(job, info, executor, settings).run("", candidates), len(new)
 
     with open_executor(None, None) as executor:
         yield run
@@ -160,6 +165,56 @@ def test_a_budgeted_search_resumes(search):
     assert search(tasks, resume=False)[1] == 5
 
 
+def test_the_final_decides_and_is_not_held_again(search):
+    tasks = [(1.0, 3.0), (1.2, 2.0), (1.1, "wrong"), 9.0]
+    result, _ = search(tasks)
+    assert [trial.seconds for trial in result.trials] == [2, 3, 9, None]
+    assert result.best == {"task": (1.2, 2.0)}
+    assert search(tasks)[0].seconds == 2
+
+
+@pytest.mark.nightly_on_gles
+def test_inside_check_a_candidate_with_findings_loses_even_if_it_was_logged_as_ok(gc_device):
+    source = """#version 310 es
+    layout(local_size_x = 64) in;
+    layout(std430, binding = 0) buffer X { float x[]; };
+    void main() { uint i = gl_GlobalInvocationID.x; if (i < LIMIT) x[i] += 1.0; }"""
+    x = np.ones(99, np.float32)
+    problem = {"groups": 2, "arguments": {"x": x}, "expect": {"x": 2}}
+    space = {"LIMIT": ["99u", "100u"]}
+    assert statuses(tune(source, space, **problem), "LIMIT") == {"99u": "ok", "100u": "ok"}
+    with check(only="bounds"):
+        result = tune(source, space, **problem)
+    assert statuses(result, "LIMIT") == {"99u": "ok", "100u": "wrong"}
+    assert "[bounds]" in result.trials[1].message
+    assert tuned(source, arguments={"x": x}) == {"LIMIT": "99u"}
+
+
+def test_candidates_are_held_to_a_profile(shader):
+    with check(profile="gles3.1", only=()):
+        result = tune(shader, {"WG": [64, 256]}, **PROBLEM)
+        assert tuned(shader, arguments=PROBLEM["arguments"]) == {"WG": 64}
+    assert statuses(result, "WG") == {64: "ok", 256: "refused"}
+
+
+def test_a_log_of_the_first_release_resumes_but_crowns_nobody_unseen(shader, monkeypatch):
+    monkeypatch.setattr(gcrun.bench.tuning.search, "digest", lambda _, data: data)
+    log = gcrun.toolchain.cache_dir() / "trials" / "753560e37731f922d107e91a1cd0dc30.jsonl"
+    log.parent.mkdir()
+    with log.open("w") as file:
+        for size, status, seconds in ((16, "ok", 1e-9), (32, "wrong", None), (64, "ok", 1.0)):
+            trial = {"params": {"WG": size}, "status": status, "seconds": seconds}
+            task = {"params": {"WG": size}, "groups": [-(-N // size), 1, 1]}
+            line = {"version": 1, "task": task, "trial": trial, "final": True, "timeout": 60.0}
+            file.write("\n" + json.dumps(line))
+    new = []
+    result = tune(shader, {"WG": [16, 32, 64]}, **PROBLEM, progress=lambda *step: new.append(step))
+    assert (new, result.trials[1].seconds) == ([], 1.0)
+    assert statuses(result, "WG") == {16: "wrong", 32: "ok", 64: "ok"}
+    key = ShaderCode(shader, None, ()).key(gcrun.device().info, PROBLEM["arguments"])
+    assert key.shader_hash.startswith("dbcc0652673efb18")
+
+
 def test_on_a_dask_cluster(shader):
     distributed = pytest.importorskip("distributed")
     options = {
@@ -172,6 +227,6 @@ def test_on_a_dask_cluster(shader):
         result = tune(
             shader, {"WG": [16, 32, 2**16]}, **PROBLEM, scheduler=cluster.scheduler_address
         )
-    assert not executors._residents
+    assert not executors._dask_processes
     assert statuses(result, "WG") == {16: "wrong", 32: "ok", 2**16: "refused"}
     assert tuned(shader, arguments=PROBLEM["arguments"]) == {"WG": 32}

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import hashlib
+import math
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.bench.results import Result
-from gcrun.bench.timing import measure
-from gcrun.bench.trials import Job, Params
+from gcrun.bench.timing.results import BenchResult
+from gcrun.bench.timing.runs import Benchmark, Prepared
+from gcrun.bench.workloads.expectation import Expectation
+from gcrun.bench.workloads.expressions import Expression, scalars
+from gcrun.bench.workloads.grids import Params, Sizer, Task
 from gcrun.core.dtypes import Array
-from gcrun.core.errors import GCError, did_you_mean
+from gcrun.core.errors import CompileError, GCError, GCWarning, did_you_mean
 from gcrun.runtime import tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
@@ -28,14 +31,13 @@ from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
 from gcrun.shader.cache import digest
 from gcrun.shader.source import Source, join
-from gcrun.testing.arrays import named_leaves, numeric
+from gcrun.testing.arrays import named_leaves
 from gcrun.testing.tolerances import Tolerance
-from gcrun.testing.validator import compare
 
 SUBGROUP_SIZE = "subgroup_size"
 
 
-class Code:
+class ShaderCode:
     """A shader with its includes and fixed defines, read once, so that it needs no file again."""
 
     def __init__(
@@ -66,6 +68,20 @@ class Code:
         body = self._body if isinstance(self._body, bytes) else _with_defines(self._body, defines)
         return compiler.compile_for_device(body, self.name, target)
 
+    def signatures(self, candidates: Iterable[Params]) -> Iterator[Kernel]:
+        """For those that compile, a kernel without a device, to look up arguments in."""
+        first_error, any_compiled = None, False
+        for params in candidates:
+            try:
+                shader = self.compile(params)
+            except CompileError as error:
+                first_error = first_error or error
+            else:
+                any_compiled = True
+                yield Kernel._from_shader(shader, cast("Device", None))
+        if first_error and not any_compiled:
+            raise first_error
+
     def kernel(self, device: Device, params: Params) -> tuple[Kernel, dict[str, Any]]:
         """The kernel for a candidate, and those of its parameters that go to the launch."""
         shader = self.compile(params, device.info.spirv_target)
@@ -95,69 +111,81 @@ def _with_defines(source: Source, defines: Mapping[str, object]) -> Source:
     return Source(source.name, head.text + rest, lines, problems)
 
 
-def _fitted(name: str, wanted: Array, arguments: Mapping[str, Any]) -> Array:
-    """An expected value in its argument's shape. A number stands for every element."""
-    given = arguments.get(name)
-    if not isinstance(given, np.ndarray):
-        hint = did_you_mean(name, arguments)
-        raise GCError(f"{name!r} is expected, but is not an array among the arguments.{hint}")
-    if wanted.size == 1:
-        return np.broadcast_to(wanted.reshape(()), given.shape)
-    flat = wanted.size == given.size and min(wanted.ndim, given.ndim) == 1
-    if wanted.shape != given.shape and not flat:
-        raise GCError(f"{name!r} has the shape {given.shape}, but {wanted.shape} is expected")
-    return wanted.reshape(given.shape)
-
-
-class ShaderJob(Job):
-    """A task is a candidate's params and its groups or invocations."""
+class ShaderWorkload:
+    """A shader on host copies of its arguments."""
 
     def __init__(
         self,
-        code: Code,
+        code: ShaderCode,
         arguments: Mapping[str, Any],
         expect: Mapping[str, Any],
         tolerance: Tolerance | None,
         absolute_fallback: float = 0.0,
     ) -> None:
-        super().__init__()
-        self.code, self._rule, self._fallback = code, tolerance, absolute_fallback
-        self.arguments = {
-            name: value.numpy() if isinstance(value, GCTensor) else value
-            for name, value in arguments.items()
-        }
-        leaves = dict(named_leaves(self.arguments))
-        self._expect = {
-            name: _fitted(name, numeric(value, name), leaves)
-            for name, value in named_leaves(expect, sorted)
-        }
+        self.code, self.arguments = code, _on_host(arguments, {})
+        self.expectation = Expectation(self.arguments, expect, tolerance, absolute_fallback)
 
-    def fingerprint(self) -> str:
-        """Changes with the data, the answer and the tolerance."""
-        total = hashlib.sha256()
-        rule = vars(self._rule) if self._rule else {}
-        judged = {type(self._rule).__name__: rule, "fallback": self._fallback}
-        everything = {"in": self.arguments, "out": self._expect, "rule": judged}
-        for name, value in named_leaves(everything, sorted):
-            total.update(name.encode())
-            total.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
-        return total.hexdigest()
+    def check_expectation(self, candidates: Iterable[Params]) -> None:
+        """Object to one that holds before the launch, since a shader that does nothing meets it."""
+        if not self.expectation.values or self.expectation.mismatch(self.arguments, {}):
+            return
+        names = ", ".join(self.expectation.values)
+        written = (bool(self._stored_types(each)) for each in self.code.signatures(candidates))
+        if not any(written):
+            raise GCError(
+                f"the expectation compares nothing: {self.code.name} never writes {names}"
+            )
+        message = f"what is expected of {names} holds before the launch, so doing nothing passes"
+        warnings.warn(message, GCWarning, stacklevel=3)
 
-    def run(self, device: Device, task: Any, seconds: float) -> Result:
+    def _stored_types(self, kernel: Kernel) -> dict[str, np.dtype[Any]]:
+        """The shader's own type for each expected array that it writes."""
+        found = {}
+        for name in self.arguments.keys() - kernel._shader.interface.constants.keys():
+            if kernel._signature.lookup(name).is_written:
+                for leaf, _ in named_leaves({name: self.arguments[name]}):
+                    kind = kernel.dtype(name).base
+                    for field in leaf.removeprefix(name).split(".")[1:]:
+                        kind = kind[field].base if field in (kind.names or ()) else kind
+                    found[leaf] = kind
+        return {name: found[name] for name in self.expectation.values if name in found}
+
+    def prepare(self, device: Device, task: Task) -> Prepared:
         kernel, constants = self.code.kernel(device, task["params"])
         arguments = copy.deepcopy(self.arguments) | constants
         groups = task.get("groups") or kernel._covering(task["invocations"], arguments)
         kernel[groups](**arguments)
-        size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations", groups))))
-        result = Result(self.code.name, "", size, verdict="ok" if self._expect else "unchecked")
-        got = dict(named_leaves(arguments))
-        for name, wanted in self._expect.items():
-            report = compare(got[name], wanted, self._rule, absolute_fallback=self._fallback)
-            if not report:
-                return dataclasses.replace(result, verdict="wrong", message=f"{name}: {report}")
+        size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations") or groups)))
+        result = BenchResult(self.code.name, "", size, verdict="unchecked")
+        if self.expectation.values:
+            if message := self.expectation.mismatch(arguments, self._stored_types(kernel)):
+                return Prepared(dataclasses.replace(result, verdict="wrong", message=message))
+            result = dataclasses.replace(result, verdict="ok")
         commands = _captured(kernel, groups, copy.deepcopy(self.arguments) | constants)
-        timing = measure(commands, seconds=seconds)
-        return dataclasses.replace(result, bytes=_traffic(commands), timing=timing)
+        return Prepared(dataclasses.replace(result, bytes=_traffic(commands)), commands)
+
+    def benchmark(
+        self, device: Device, sizer: Sizer, flops: str, defines: Mapping[str, Any], name: str
+    ) -> Benchmark:
+        """`flops` is an expression for the operations of a launch."""
+        known = scalars({**defines, **self.arguments})
+        task, operations = sizer({}, known), Expression(flops)(known)
+        if not isinstance(operations, int | float) or not 0 <= operations < math.inf:
+            raise GCError(f"--flops must come to a number from 0 up, not {operations!r}")
+        self.check_expectation([{}])
+
+        def prepare() -> Prepared:
+            result, commands = self.prepare(device, task)
+            return Prepared(dataclasses.replace(result, op=name, operations=operations), commands)
+
+        return Benchmark(BenchResult(name, "", ""), prepare)
+
+
+def _on_host(value: Any, copies: dict[int, Array]) -> Any:
+    """With arrays for tensors. A tensor that is passed twice stays one."""
+    if isinstance(value, Mapping):
+        return {name: _on_host(each, copies) for name, each in value.items()}
+    return copies.setdefault(id(value), value.numpy()) if isinstance(value, GCTensor) else value
 
 
 def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any]) -> CommandList:

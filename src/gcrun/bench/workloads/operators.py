@@ -1,4 +1,4 @@
-"""A benchmark for each family of operators other than the float GEMM."""
+"""A benchmark for each family of operators other than the matrix products."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import numpy as np
 
 import gcrun
 from gcrun import ops, reference
-from gcrun.bench.products import check_host_memory, gemm_shape
-from gcrun.bench.results import Result
-from gcrun.bench.timing import measure
+from gcrun.bench.timing.results import BenchResult
+from gcrun.bench.timing.runs import Prepared
+from gcrun.bench.workloads.products import check_host_memory
 from gcrun.core.dtypes import QuantizationInfo, as_data_type
-from gcrun.core.errors import GCError
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import tensor
 from gcrun.testing.fills import fill
@@ -41,11 +40,6 @@ def _one(shape: Shape) -> list[Shape]:
 
 def _two(shape: Shape) -> list[Shape]:
     return [shape, shape]
-
-
-def _matrices(shape: Shape) -> list[Shape]:
-    m, n, k, _, _ = gemm_shape(shape)
-    return [(m, k), (k, n)]
 
 
 def _chain(library: Any, *inputs: object) -> Any:
@@ -78,21 +72,18 @@ FAMILIES = {
     "transpose1xw": Family(lambda lib, x: lib.transpose1xw(x), _one),
     "interleave_blocked": Family(lambda lib, x: lib.interleave_blocked(x, 12, 4), _one, ("u8",)),
     "reshape": Family(_reshape, _one, ("f32",)),
-    "gemmlowp": Family(lambda lib, a, b: lib.gemmlowp(a, b), _matrices, ("u8",)),
 }
 
 
-def default_shape(op: str, device: Device) -> Shape:
+def default_shape(device: Device) -> Shape:
     """Large enough to outgrow a GPU's caches, and small enough for a CPU driver's patience."""
-    if op == "gemmlowp":
-        return (2048,) * 3 if device.info.is_gpu else (256,) * 3
     if not device.info.is_gpu:
         return 1024, 1024
     return (8192 if device.info.memory_bytes >= 2**32 else 2048), 4096
 
 
-def run(op: str, device: Device, shape: Shape, data_type: str, seconds: float) -> Result:
-    """Validate an operator against its reference, and only then time it."""
+def prepare(op: str, device: Device, shape: Shape, data_type: str) -> Prepared:
+    """Validate an operator against its reference."""
     family, kind = FAMILIES[op], as_data_type(data_type)
     label, shapes = "x".join(map(str, shape)), family.inputs(shape)
     check_host_memory(sum(map(math.prod, shapes)), f"{op} on {label}")
@@ -101,21 +92,13 @@ def run(op: str, device: Device, shape: Shape, data_type: str, seconds: float) -
     with device.record() as commands:
         out = family.apply(ops, *inputs)
     moved = sum(each.info.total_size for each in (*inputs, out))
-    operations = 2 * math.prod(shape) if op == "gemmlowp" else 0
-    result = Result(op, kind.value, label, operations, moved)
+    result = BenchResult(op, kind.value, label, bytes=moved)
+    out.write(fill(out.shape, out.info.data_type, seed=rng))  # pooled memory may hold the answer
     commands.run()
     expected = family.apply(reference, *inputs)
     rule = ULPTolerance(family.ulps if data_type == "f32" else min(family.ulps, 1))
     try:
         validate(out, expected, rule, absolute_fallback=1e-7 if family.ulps else 0)
     except AssertionError as error:
-        return dataclasses.replace(result, verdict="wrong", message=str(error))
-    return dataclasses.replace(result, timing=measure(commands, seconds=seconds))
-
-
-def chosen(names: Sequence[str]) -> list[str]:
-    """Families by name, with "gemm" for the float GEMM and "all" for every one."""
-    known = ["gemm", *FAMILIES]
-    for name in set(names) - {*known, "all"}:
-        raise GCError(f"{name!r} is not a benchmark; choose from all, {', '.join(known)}")
-    return known if "all" in names else list(dict.fromkeys(names))
+        return Prepared(dataclasses.replace(result, verdict="wrong", message=str(error)))
+    return Prepared(result, commands)

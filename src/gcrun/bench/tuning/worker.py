@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.bench.results import Result
-from gcrun.bench.trials import Job, Params, Trial
+from gcrun.bench.tuning.jobs import TuningJob
+from gcrun.bench.tuning.trials import Status, Trial
+from gcrun.bench.workloads.grids import Params
 from gcrun.core.errors import DeviceLostError, GCError
 from gcrun.runtime import choice
 from gcrun.runtime.child import Child, DiedError
+from gcrun.testing.checks import check
 
 
 class Worker:
@@ -19,27 +22,33 @@ class Worker:
     def __init__(self, device: str | None) -> None:
         self._device = device
         self._child: Child | None = None
-        self._loaded = self._prepared = ""
+        self._loaded = self._set_up = ""
         self._info: DeviceInfo | None = None
         self._closed = False
         self._lock = threading.Lock()
 
-    def survey(self, job: Job) -> tuple[DeviceInfo, Any]:
+    def survey(self, job: TuningJob) -> tuple[DeviceInfo, Any]:
         with self._lock:
             return self._load(job), self._call(("survey",))
 
-    def trial(
-        self, job: Job, params: Params, task: Any, seconds: float, timeout: float
-    ) -> tuple[DeviceInfo, Trial]:
+    def trials(
+        self,
+        job: TuningJob,
+        params: Sequence[Params],
+        tasks: Sequence[Any],
+        final: bool,
+        timeout: float,
+    ) -> tuple[DeviceInfo, list[Trial]]:
+        """Of candidates that are timed together."""
         with self._lock:
             info = self._load(job)
-            if self._prepared != job.token:
-                self._call(("prepare",))
-                self._prepared = job.token
-            trial = self._attempt(params, ("run", task, seconds), timeout)
-            if trial.status not in ("ok", "refused"):
+            if self._set_up != job.token:
+                self._call(("set_up",))
+                self._set_up = job.token
+            trials = self._attempt(params, ("run", params, tasks, final), timeout)
+            if any(trial.status not in ("ok", "refused") for trial in trials):
                 self._stop()  # even a wrong result may come from a write into other memory
-            return info, trial
+            return info, trials
 
     def close(self) -> None:
         """End the process, from any thread, whatever it is doing."""
@@ -49,28 +58,29 @@ class Worker:
         with self._lock:
             self._stop()
 
-    def _attempt(self, params: Params, request: tuple[Any, ...], timeout: float) -> Trial:
+    def _attempt(
+        self, params: Sequence[Params], request: tuple[Any, ...], timeout: float
+    ) -> list[Trial]:
+        status: Status
         try:
-            result: Result = self._call(request, timeout)
+            return list(self._call(request, timeout))
         except TimeoutError:
-            return Trial(params, "hung", message=f"no result within {timeout:g} s")
+            status, message = "hung", f"no result within {timeout:g} s"
         except (DiedError, DeviceLostError) as error:
-            return Trial(params, "crashed", message=str(error))
+            status, message = "crashed", str(error)
         except GCError as error:
-            return Trial(params, "refused", message=str(error))
-        if result.timing is None:
-            return Trial(params, "wrong", message=result.message)
-        return Trial(params, "ok", result.timing.median, result.timing.spread)
+            status, message = "refused", str(error)
+        return [Trial(each, status, message=message) for each in params]
 
-    def _load(self, job: Job) -> DeviceInfo:
+    def _load(self, job: TuningJob) -> DeviceInfo:
         if self._closed:
             raise GCError("the worker is closed")
         if self._child is None or not self._child.is_alive:
             self._stop()
-            self._child = Child(_Servant())
+            self._child = Child(_JobRunner())
         if self._info is None or self._loaded != job.token:
             self._info = self._child.call("load", job, self._device)
-            self._loaded, self._prepared = job.token, ""
+            self._loaded, self._set_up = job.token, ""
         assert self._info is not None
         return self._info
 
@@ -84,12 +94,14 @@ class Worker:
             child.close()
 
 
-class _Servant:
+class _JobRunner:
     """The process's end."""
 
-    def load(self, job: Job, device: str | None) -> DeviceInfo:
+    def load(self, job: TuningJob, device: str | None) -> DeviceInfo:
         self._job, self._device = job, choice.device(device)
-        return self._device.info
+        with check(profile=job.checks.profile, only=()):
+            return self._device.info
 
     def perform(self, action: str, *arguments: Any) -> Any:
-        return getattr(self._job, action)(self._device, *arguments)
+        with check(profile=self._job.checks.profile, only=()):
+            return getattr(self._job, action)(self._device, *arguments)

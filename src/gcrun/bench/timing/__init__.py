@@ -1,0 +1,1 @@
+"""Taking samples, and reporting and comparing what they show."""

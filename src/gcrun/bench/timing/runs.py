@@ -1,0 +1,129 @@
+"""Timing a list of benchmarks together, each by itself or against a baseline."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gcrun.bench.timing.calibration import Calibrator, calibrated
+from gcrun.bench.timing.noise import Change, paired_change, uncertainty_of
+from gcrun.bench.timing.results import BenchResult
+from gcrun.bench.timing.sampling import Rounds, Sampler, check_seconds, interleave
+from gcrun.core.errors import GCError
+from gcrun.runtime.command_list import CommandList
+from gcrun.runtime.device import Device
+
+_SETTLED = 0.015  # the uncertainty at which a benchmark has had enough samples
+_LONGEST, _LONGEST_AGAINST = 4, 20  # times the seconds that were asked for
+_MOST_HELD_BYTES = 2**29  # of the operands of the benchmarks that are timed together
+
+
+class Prepared(NamedTuple):
+    """A validated benchmark that is ready to be timed; without `commands` if it failed."""
+
+    result: BenchResult
+    commands: CommandList | None = None
+
+
+class Benchmark(NamedTuple):
+    """`named` has only the names. `against` is a baseline to compare it with."""
+
+    named: BenchResult
+    prepare: Callable[[], Prepared]
+    against: Benchmark | None = None
+
+
+class _Row(Rounds):
+    """A benchmark, with its baseline if it has one."""
+
+    def __init__(self, sides: Sequence[Prepared], run: BenchRun) -> None:
+        self._run, self._sides = run, sides
+        self._timed = [Sampler(side.commands, run.seconds) for side in sides if side.commands]
+        calibrator = run.calibrator if self._timed else None
+        self._beside = calibrator.samplers_beside(self._timed[0]) if calibrator else []
+        longest = _LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST
+        seconds = run.seconds * len(self._timed)
+        super().__init__([*self._timed, *self._beside], seconds, seconds and longest * run.seconds)
+
+    def settled(self) -> bool:
+        if change := self.change():
+            return change.verdict != "inconclusive"
+        return all((result.uncertainty or 0) <= _SETTLED for result in self.results())
+
+    def change(self) -> Change | None:
+        if len(self._timed) < 2:
+            return None
+        (new, old), name = self._timed, self._sides[0].result.name
+        return paired_change(name, old.samples, new.samples, self._run.threshold, self._run.rows)
+
+    def results(self) -> Iterator[BenchResult]:
+        samplers = iter(self._timed)
+        for result, commands in self._sides:
+            if commands:
+                timed = next(samplers)
+                found, samples = (
+                    calibrated(timed, self._beside) if self._beside else (None, timed.samples)
+                )
+                uncertainty, timing = uncertainty_of(samples), timed.timing()
+                result = dataclasses.replace(
+                    result, timing=timing, uncertainty=uncertainty, calibration=found
+                )
+            yield result
+
+
+class BenchRun:
+    """Validates and times benchmarks. `changes` compares those that have a baseline with it.
+
+    Each is timed for `seconds`, and longer while its time or its verdict is uncertain. The error
+    of a lone benchmark is raised; among several it becomes that one's result.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        benchmarks: Sequence[Benchmark],
+        seconds: float,
+        threshold: float = 0.05,
+        progress: Callable[[int, str], object] = lambda done, doing: None,
+    ) -> None:
+        check_seconds(seconds)
+        self.seconds, self.threshold, self.rows = seconds, threshold, len(benchmarks)
+        self.calibrator = None if device.info.is_gpu else Calibrator(device)
+        self.results: list[BenchResult] = []
+        self.changes: list[Change] = []
+        room = min(_MOST_HELD_BYTES, device.info.memory_bytes // 8 or _MOST_HELD_BYTES)
+        held: list[list[Prepared]] = []
+        for done, benchmark in enumerate(benchmarks, 1):
+            progress(done - 1, benchmark.named.name)
+            held.append([self._prepared(side) for side in (benchmark, benchmark.against) if side])
+            size = sum(side.result.bytes for sides in held for side in sides)
+            if size > room or done == self.rows:
+                progress(done, "timing")
+                self._time(held)
+                held.clear()
+
+    def _failed(self, named: BenchResult, error: GCError) -> BenchResult:
+        if self.rows == 1:
+            raise error
+        return dataclasses.replace(named, verdict="error", message=str(error))
+
+    def _prepared(self, benchmark: Benchmark) -> Prepared:
+        try:
+            prepared = benchmark.prepare()
+            if prepared.commands is not None and not len(prepared.commands):
+                raise GCError("there is nothing to time: the work launched no shader")
+        except GCError as error:
+            return Prepared(self._failed(benchmark.named, error))
+        return prepared
+
+    def _time(self, held: Sequence[Sequence[Prepared]]) -> None:
+        try:
+            rows = [_Row(sides, self) for sides in held]
+            interleave(*rows)
+        except GCError as error:  # such as a lost device
+            results = [side.result for sides in held for side in sides]
+            self.results += [one if one.message else self._failed(one, error) for one in results]
+        else:
+            self.results += [result for row in rows for result in row.results()]
+            self.changes += filter(None, (row.change() for row in rows))

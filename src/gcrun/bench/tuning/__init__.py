@@ -1,0 +1,1 @@
+"""Searching for the fastest right candidate, in worker processes."""

@@ -1,0 +1,1 @@
+"""What gets timed: GEMM, the other operators and users' shaders, each validated first."""
