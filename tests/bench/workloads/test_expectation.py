@@ -14,7 +14,7 @@ void main() { y[0] = x[0] / 3.0; }"""
 
 def passes(got, wanted, before=None, **inputs):
     before = np.zeros_like(got) if before is None else before
-    return not Expectation({"y": before, **inputs}, {"y": wanted}, None).mismatch({"y": got}, {})
+    return not Expectation({"y": before, **inputs}, {"y": wanted}, None).mismatch({"y": got})
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
@@ -37,13 +37,6 @@ def test_large_values_hide_no_error():
     assert not passes(np.float32([1, 1, 1, 1, 0]), [1, 1, 1, 1, 1e-9])
     assert not passes(np.uint32([4_000_000_001]), np.uint32([4_000_000_000]))
     assert not passes(np.float64([1 + 1e-9]), [1])
-
-
-def test_a_wide_array_is_judged_at_the_shaders_precision(gc_device):
-    arguments, task = {"x": np.ones(1), "y": np.zeros(1)}, {"params": {}, "groups": [1]}
-    for wanted, verdict in ((1 / 3, "ok"), (0.3333, "wrong")):
-        workload = ShaderWorkload(ShaderCode(THIRD, None, ()), arguments, {"y": wanted}, None)
-        assert workload.prepare(gc_device, task).result.verdict == verdict
 
 
 def test_an_expectation_that_holds_already_is_pointed_out():

@@ -49,22 +49,17 @@ class Expectation:
             raise GCError(f"{name!r} has the shape {given.shape}, but {wanted.shape} is expected")
         return wanted.reshape(given.shape)
 
-    def mismatch(self, arguments: Mapping[str, Any], types: Mapping[str, np.dtype[Any]]) -> str:
-        """What is wrong with the arguments after a launch, if anything.
-
-        `types` are those that the shader stores, which limit the precision of a wider array.
-        """
+    def mismatch(self, arguments: Mapping[str, Any]) -> str:
+        """What is wrong with the arguments after a launch, if anything."""
         after = dict(named_leaves(arguments))
         for name, wanted in self.values.items():
-            got, stored = after[name], types.get(name)
-            if stored and got.dtype.kind == stored.kind == "f" and stored.itemsize < got.itemsize:
-                got = got.astype(stored)
-            rule = self.tolerance
-            if rule is None and got.dtype.kind == "f" and got.size:
+            got, rule = after[name], self.tolerance
+            if not got.size:
+                continue
+            if rule is None and got.dtype.kind == "f":
                 rule = self._default_tolerance(name, got.dtype)
-            if got.size and not (
-                report := compare(got, wanted, rule, absolute_fallback=self.absolute_fallback)
-            ):
+            report = compare(got, wanted, rule, absolute_fallback=self.absolute_fallback)
+            if not report:
                 return f"{name}: {report}"
         return ""
 

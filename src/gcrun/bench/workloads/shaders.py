@@ -127,28 +127,20 @@ class ShaderWorkload:
 
     def check_expectation(self, candidates: Iterable[Params]) -> None:
         """Object to one that holds before the launch, since a shader that does nothing meets it."""
-        if not self.expectation.values or self.expectation.mismatch(self.arguments, {}):
+        if not self.expectation.values or self.expectation.mismatch(self.arguments):
             return
         names = ", ".join(self.expectation.values)
-        written = (bool(self._stored_types(each)) for each in self.code.signatures(candidates))
-        if not any(written):
+        if not any(map(self._writes_expected, self.code.signatures(candidates))):
             raise GCError(
                 f"the expectation compares nothing: {self.code.name} never writes {names}"
             )
         message = f"what is expected of {names} holds before the launch, so doing nothing passes"
         warnings.warn(message, GCWarning, stacklevel=3)
 
-    def _stored_types(self, kernel: Kernel) -> dict[str, np.dtype[Any]]:
-        """The shader's own type for each expected array that it writes."""
-        found = {}
-        for name in self.arguments.keys() - kernel._shader.interface.constants.keys():
-            if kernel._signature.lookup(name).is_written:
-                for leaf, _ in named_leaves({name: self.arguments[name]}):
-                    kind = kernel.dtype(name).base
-                    for field in leaf.removeprefix(name).split(".")[1:]:
-                        kind = kind[field].base if field in (kind.names or ()) else kind
-                    found[leaf] = kind
-        return {name: found[name] for name in self.expectation.values if name in found}
+    def _writes_expected(self, kernel: Kernel) -> bool:
+        expected = [f"{leaf}." for leaf in self.expectation.values]
+        names = [n for n in self.arguments if any(leaf.startswith(f"{n}.") for leaf in expected)]
+        return any(kernel._signature.lookup(name).is_written for name in names)
 
     def prepare(self, device: Device, task: Task) -> Prepared:
         kernel, constants = self.code.kernel(device, task["params"])
@@ -158,7 +150,7 @@ class ShaderWorkload:
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations") or groups)))
         result = BenchResult(self.code.name, "", size, verdict="unchecked")
         if self.expectation.values:
-            if message := self.expectation.mismatch(arguments, self._stored_types(kernel)):
+            if message := self.expectation.mismatch(arguments):
                 return Prepared(dataclasses.replace(result, verdict="wrong", message=message))
             result = dataclasses.replace(result, verdict="ok")
         commands = _captured(kernel, groups, copy.deepcopy(self.arguments) | constants)
