@@ -58,14 +58,16 @@ def test_noise_above_the_threshold_is_never_the_same(compare):
 
 
 def test_a_slower_machine_is_told_from_slower_code(compare):
-    def run(time, machine, driver="1"):
-        fixed = {"version": 1, "launch": 1e-5 * machine, "work": 1e-3 * machine}
+    def run(time, machine, driver="1", cores=8, free=8):
+        fixed = {"version": 1, "seconds": 1e-3 * machine, "cores": cores, "free_cores": free}
         entries = [entry("a", time, uncertainty=0.01, calibration=fixed)]
         return {"context": {"driver": driver}, "benchmarks": entries}
 
     assert compare(run(1000, 1), run(2000, 2), "--threshold=20") == (0, {"a": "same"})
     assert compare(run(1000, 1), run(750, 0.5)) == (1, {"a": "slower"})
     assert compare(run(1000, 1), run(2000, 2, driver="2")) == (1, {"a": "slower"})
+    assert compare(run(1000, 1), run(8000, 8, cores=1, free=1))[0] == 0
+    assert compare(run(1000, 1), run(8000, 8, cores=1)) == (1, {"a": "slower"})
 
 
 def test_skipped_entries_are_listed(compare):

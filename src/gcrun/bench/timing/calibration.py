@@ -1,17 +1,23 @@
-"""Fixed work that is timed between a benchmark's samples, on a device that shares the host's CPU.
+"""A figure by which two runs can be compared, on a device that is the host's own CPU.
 
-There, load, clock and the placement of threads change a time twofold from one run to the next.
-They change that of the fixed work alike, so two runs can still be compared by the ratio.
+There, load, clock and the placement of threads can double a time from one run to the next. So
+between a benchmark's samples, it and a fixed shader also run on a single core, by CPU time. That
+leaves out other tasks and the placement, and the ratio of the two leaves out the clock.
 """
 
 from __future__ import annotations
 
+import contextlib
+import os
 import statistics
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gcrun.bench.timing.noise import uncertainty_of
 from gcrun.bench.timing.sampling import Sampler
 from gcrun.core.resources import SHADERS
 from gcrun.runtime.command_list import CommandList
@@ -20,49 +26,94 @@ from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.tensor import tensor
 
 VERSION = 1  # of the fixed work; stored calibrations compare only within one
-_LAUNCH_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.0005, 0.05
+_SHORTEST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.001, 0.02
+_CPU_SAMPLE_SECONDS = 0.002
+_CORES_LOST = 1.6  # the factor from which a loss of parallelism is no accident
 
 
 class Calibration(NamedTuple):
-    """The seconds of an all but empty `launch` and of some `work`, at a benchmark's median."""
+    """`seconds` is the benchmark's median over its cost in units of the fixed work.
 
-    launch: float
-    work: float
+    `cores` is how many the benchmark kept busy, and `free_cores` how many the fixed work did.
+    """
 
-    def launch_share(self, seconds: float) -> float:
-        """How much of a benchmark's time is the launch's, which load affects in its own way."""
-        return min(1, self.launch / seconds)
+    seconds: float
+    cores: float
+    free_cores: float
 
-    def blend(self, launch_share: float) -> float:
-        return float(self.launch**launch_share * self.work ** (1 - launch_share))
+    def slowdown_since(self, old: Calibration) -> float:
+        """What the machine, and not the code, has done to the benchmark's time."""
+        lost = min(old.cores, self.free_cores) / max(self.cores, 1)
+        gained = min(self.cores, old.free_cores) / max(old.cores, 1)
+        by_code = lost if lost > _CORES_LOST else 1 / gained if gained > _CORES_LOST else 1
+        return self.seconds / old.seconds / by_code
+
+
+def fixed_work(device: Device) -> CommandList:
+    kernel = Kernel(SHADERS / "bench" / "calibration.comp", device=device)
+    table = tensor(np.full(2**16, 0.5, np.float32), device=device)
+    sums = tensor(np.zeros(64 * 64, np.float32), device=device)
+    with device.record() as commands:
+        kernel[64](table=table, sums=sums, rounds=64)
+    return commands
+
+
+@contextlib.contextmanager
+def _on_one_core() -> Iterator[None]:
+    """Hold all threads of this process, and so the driver's, to one core."""
+    core = {max(os.sched_getaffinity(0))}
+    with contextlib.ExitStack() as stack:
+        for thread in (int(task.name) for task in Path("/proc/self/task").iterdir()):
+            stack.callback(_move, thread, _move(thread, core))
+        yield
+
+
+def _move(thread: int, cores: set[int]) -> set[int]:
+    """Returns the cores that it had."""
+    before = cores
+    with contextlib.suppress(OSError):  # it has ended
+        before = os.sched_getaffinity(thread)
+        os.sched_setaffinity(thread, cores)
+    return before
+
+
+class _CpuSamples(list[float]):
+    """The seconds of one run, in the driver's threads."""
+
+    def take(self, sampler: Sampler) -> None:
+        last = self[-1] if self else sampler.sample_seconds / sampler.repeats
+        repeats = max(1, round(_CPU_SAMPLE_SECONDS / max(last, 1e-6)))
+        if last < _LONGEST_SAMPLE_SECONDS:
+            sampler.run(1)  # brings its data into this core's caches
+        process, own = time.process_time(), time.thread_time()
+        sampler.run(repeats)
+        seconds = time.process_time() - process - (time.thread_time() - own)
+        self.append(max(seconds, 1e-9) / repeats)
 
 
 class Calibrator:
-    def __init__(self, device: Device) -> None:
-        kernel = Kernel(SHADERS / "bench" / "calibration.comp", device=device)
-        table = tensor(np.full(2**16, 0.5, np.float32), device=device)
-        sums = tensor(np.zeros(64 * 64, np.float32), device=device)
+    """Takes its samples in the same rounds as the benchmark that `timed` samples."""
 
-        def recorded(groups: int, rounds: int) -> CommandList:
-            with device.record() as commands:
-                kernel[groups](table=table, sums=sums, rounds=rounds)
-            return commands
+    def __init__(self, timed: Sampler, fixed: CommandList) -> None:
+        # As long as the benchmark's samples, so that other tasks interrupt them as often.
+        length = min(max(timed.sample_seconds, _SHORTEST_SAMPLE_SECONDS), _LONGEST_SAMPLE_SECONDS)
+        self._timed, self._fixed = timed, Sampler(fixed, 0.02, sample_seconds=length)
+        self._timed_cpu, self._fixed_cpu = _CpuSamples(), _CpuSamples()
 
-        self._launch, self._work = recorded(4, 1), recorded(64, 64)
+    def take(self) -> None:
+        self._fixed.take()
+        with _on_one_core():
+            self._fixed_cpu.take(self._fixed)
+            self._timed_cpu.take(self._timed)
 
-    def samplers_beside(self, timed: Sampler) -> list[Sampler]:
-        """The work's samples are as long as the benchmark's, to be interrupted as often."""
-        as_long = min(timed.sample_seconds, _LONGEST_SAMPLE_SECONDS)
-        return [
-            Sampler(self._launch, 0.02, sample_seconds=_LAUNCH_SAMPLE_SECONDS),
-            Sampler(self._work, 0.02, sample_seconds=as_long),
-        ]
-
-
-def calibrated(timed: Sampler, beside: Sequence[Sampler]) -> tuple[Calibration, list[float]]:
-    """A benchmark's calibration, and each of its samples relative to that round's."""
-    samples, median = np.array(timed.samples), statistics.median(timed.samples)
-    found = Calibration(*(float(median / np.median(samples / each.samples)) for each in beside))
-    share = found.launch_share(median)
-    rounds = zip(timed.samples, *(each.samples for each in beside), strict=True)
-    return found, [sample / Calibration(*others).blend(share) for sample, *others in rounds]
+    def result(self) -> tuple[Calibration, float]:
+        """With its uncertainty."""
+        fixed, timed = np.array(self._fixed_cpu), np.array(self._timed_cpu)
+        costs = list(timed / fixed)
+        # The quartiles are those that err on the side of no loss.
+        found = Calibration(
+            statistics.median(self._timed.samples) / float(np.median(costs)),
+            float(np.quantile(timed / self._timed.samples, 0.75)),
+            float(np.quantile(fixed / self._fixed.samples, 0.25)),
+        )
+        return found, uncertainty_of(costs)

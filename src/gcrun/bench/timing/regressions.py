@@ -20,7 +20,7 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, 
 _SPREADS = 2  # that a change must exceed, where a file says no more of its noise
 # The uncertainty that samples cannot show, since it lasts as long as the process: on a CPU, where
 # its memory lies and what shares its cores; on a GPU, its temperature and clock.
-_BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.035, 0.005
+_BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.045, 0.005
 
 
 class Measured(NamedTuple):
@@ -133,8 +133,7 @@ def _change(name: str, old: BenchFile, new: BenchFile, threshold: float, rows: i
     ):
         floor = _BETWEEN_RUNS
         if before.calibration and after.calibration:
-            share = before.calibration.launch_share(before.seconds)
-            machine = after.calibration.blend(share) / before.calibration.blend(share)
+            machine = after.calibration.slowdown_since(before.calibration)
             floor = _BETWEEN_RUNS_CALIBRATED
         noise = noise_of(math.hypot(before.uncertainty, after.uncertainty, floor, floor), rows)
     ratio = after.seconds / before.seconds / (machine or 1)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from gcrun.bench.timing.calibration import Calibrator, calibrated
+from gcrun.bench.timing.calibration import Calibrator, fixed_work
 from gcrun.bench.timing.noise import Change, paired_change, uncertainty_of
 from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.sampling import Rounds, Sampler, check_seconds, interleave
@@ -15,7 +15,7 @@ from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 
 _SETTLED = 0.015  # the uncertainty at which a benchmark has had enough samples
-_LONGEST, _LONGEST_AGAINST = 4, 20  # times the seconds that were asked for
+_LONGEST, _LONGEST_AGAINST = 6, 20  # times the seconds that were asked for
 _MOST_HELD_BYTES = 2**29  # of the operands of the benchmarks that are timed together
 
 
@@ -34,17 +34,18 @@ class Benchmark(NamedTuple):
     against: Benchmark | None = None
 
 
-class _Row(Rounds):
+class _Row(Rounds[Sampler | Calibrator]):
     """A benchmark, with its baseline if it has one."""
 
     def __init__(self, sides: Sequence[Prepared], run: BenchRun) -> None:
         self._run, self._sides = run, sides
         self._timed = [Sampler(side.commands, run.seconds) for side in sides if side.commands]
-        calibrator = run.calibrator if self._timed else None
-        self._beside = calibrator.samplers_beside(self._timed[0]) if calibrator else []
-        longest = _LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST
-        seconds = run.seconds * len(self._timed)
-        super().__init__([*self._timed, *self._beside], seconds, seconds and longest * run.seconds)
+        self._calibrator = None
+        if run.fixed_work and len(self._timed) == 1:
+            self._calibrator = Calibrator(self._timed[0], run.fixed_work)
+        samplers = [*self._timed, *([self._calibrator] if self._calibrator else [])]
+        longest = run.seconds * (_LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST)
+        super().__init__(samplers, run.seconds * len(self._timed), longest * bool(self._timed))
 
     def settled(self) -> bool:
         if change := self.change():
@@ -62,13 +63,12 @@ class _Row(Rounds):
         for result, commands in self._sides:
             if commands:
                 timed = next(samplers)
-                found, samples = (
-                    calibrated(timed, self._beside) if self._beside else (None, timed.samples)
-                )
-                uncertainty, timing = uncertainty_of(samples), timed.timing()
-                result = dataclasses.replace(
-                    result, timing=timing, uncertainty=uncertainty, calibration=found
-                )
+                result = dataclasses.replace(result, timing=timed.timing())
+                if self._calibrator:
+                    found, uncertainty = self._calibrator.result()
+                    result = dataclasses.replace(result, calibration=found, uncertainty=uncertainty)
+                elif not self._run.fixed_work:
+                    result = dataclasses.replace(result, uncertainty=uncertainty_of(timed.samples))
             yield result
 
 
@@ -89,7 +89,7 @@ class BenchRun:
     ) -> None:
         check_seconds(seconds)
         self.seconds, self.threshold, self.rows = seconds, threshold, len(benchmarks)
-        self.calibrator = None if device.info.is_gpu else Calibrator(device)
+        self.fixed_work = None if device.info.is_gpu else fixed_work(device)
         self.results: list[BenchResult] = []
         self.changes: list[Change] = []
         room = min(_MOST_HELD_BYTES, device.info.memory_bytes // 8 or _MOST_HELD_BYTES)

@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
 
 from gcrun.bench.timing.formats import duration
 from gcrun.bench.timing.noise import spread_of
@@ -24,6 +25,7 @@ _GPU_SAMPLES = 30
 _CPU_SAMPLE_SECONDS = 0.002  # shorter than a time slice, so that most samples escape other tasks
 _FEWEST_ROUNDS, _ROUNDS_TO_SETTLE = 3, 12
 _MOST_REPEATS = 10_000  # in one sample
+_TRIES, _SURELY_SLOW = 4, 0.05  # at a number of repeats; seconds of one try
 _GPU_WARM_UP = 0.3  # seconds that a GPU takes to raise its clocks
 _STILL_WARM = 0.1  # seconds of rest after which it needs that again
 
@@ -58,6 +60,10 @@ class Timing:
         return f"{duration(self.median)} +- {self.spread:.1%} (wall {duration(self.wall)})"
 
 
+class Sampled(Protocol):
+    def take(self) -> None: ...
+
+
 class Sampler:
     """A command list, warmed up to be timed for about `seconds`, and its samples so far."""
 
@@ -82,10 +88,10 @@ class Sampler:
         self._warm_up(_GPU_WARM_UP if is_gpu and cold else seconds / 10, sample_seconds)
 
     def take(self) -> None:
-        seconds, wall, cpu = self._run(self.repeats, self._device.info.has_timer)
+        seconds, wall, cpu = self.run(self.repeats)
         self.samples.append(seconds / self.repeats)
         if self.repeats > 1 and self._times_lone_runs:
-            _, wall, cpu = self._run(1, False)
+            _, wall, cpu = self.run(1, by_host=True)
         self._lone.append((wall - self.samples[-1], cpu))
 
     def timing(self) -> Timing:
@@ -94,8 +100,9 @@ class Sampler:
         has_timer = self._device.info.has_timer
         return Timing(tuple(self.samples), self.repeats, has_timer, wall, min(cpu, wall))
 
-    def _run(self, repeats: int, on_device: bool) -> tuple[float, float, float]:
+    def run(self, repeats: int, *, by_host: bool = False) -> tuple[float, float, float]:
         """The seconds of so many runs in a row, those that the host waited, and its CPU time."""
+        on_device = self._device.info.has_timer and not by_host
         token = hook.set(None)
         try:
             cpu, start = time.thread_time(), time.perf_counter()
@@ -113,23 +120,28 @@ class Sampler:
 
     def _warm_up(self, seconds: float, sample_seconds: float) -> None:
         """Keep the device busy for `seconds`, and find how many runs take `sample_seconds`."""
-        self.repeats, end = 1, time.perf_counter() + seconds
+        self.repeats, end, tries = 1, time.perf_counter() + seconds, 0
         while True:
-            self.sample_seconds = self._run(self.repeats, self._device.info.has_timer)[1]
+            self.sample_seconds, tries = self.run(self.repeats)[1], tries + 1
             fitting = min(_MOST_REPEATS, round(self.repeats * sample_seconds / self.sample_seconds))
+            # One slow try may only have waited for a core.
+            is_sure = tries >= _TRIES or self.sample_seconds > _SURELY_SLOW or not seconds
             if fitting > 1.5 * self.repeats:
-                self.repeats = min(fitting, 10 * self.repeats)
-            elif time.perf_counter() >= end:
+                self.repeats, tries = min(fitting, 10 * self.repeats), 0
+            elif is_sure and time.perf_counter() >= end:
                 return
 
 
-class Rounds:
+_S = TypeVar("_S", bound=Sampled)
+
+
+class Rounds(Generic[_S]):
     """Samplers that are compared, and so take one sample each in every round.
 
     They go on for `seconds`, and then until they are `settled` or have had `longest` seconds.
     """
 
-    def __init__(self, samplers: Sequence[Sampler], seconds: float, longest: float = 0) -> None:
+    def __init__(self, samplers: Sequence[_S], seconds: float, longest: float = 0) -> None:
         self.samplers = list(samplers)
         self.spent = 0.0
         self._seconds, self._longest = seconds, longest
@@ -155,7 +167,7 @@ class Rounds:
         return self.spent < self._longest
 
 
-def interleave(*all_rounds: Rounds) -> None:
+def interleave(*all_rounds: Rounds[Any]) -> None:
     """Run all to their ends in turn, so that a spell of load hits each a little and none wholly."""
     waiting = list(all_rounds)
     while waiting:

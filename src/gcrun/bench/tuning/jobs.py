@@ -50,7 +50,7 @@ class Checks(NamedTuple):
         return cls(tuple(sorted(getattr(session, "_chosen", ()))), profile)
 
 
-class _Race(Rounds):
+class _Race(Rounds[Sampler]):
     """Timing in turn, which those that are clearly slower than the leader drop out of."""
 
     def __init__(self, lists: Sequence[CommandList], final: bool) -> None:
