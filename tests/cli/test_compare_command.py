@@ -59,7 +59,14 @@ def test_noise_above_the_threshold_is_never_the_same(compare):
 
 def test_a_slower_machine_is_told_from_slower_code(compare):
     def run(time, machine, driver="1", cores=8, free=8):
-        fixed = {"version": 1, "seconds": 1e-3 * machine, "cores": cores, "free_cores": free}
+        fixed = {
+            "version": 1,
+            "unit": 1e-3 * machine,
+            "fixed": 1e-3,
+            "variance": 0,
+            "covariance": 0,
+        }
+        fixed |= {"cores": cores, "free_cores": free}
         entries = [entry("a", time, uncertainty=0.01, calibration=fixed)]
         return {"context": {"driver": driver}, "benchmarks": entries}
 

@@ -8,12 +8,13 @@ leaves out other tasks and the placement, and the ratio of the two leaves out th
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,25 +29,45 @@ from gcrun.runtime.tensor import tensor
 VERSION = 1  # of the fixed work; stored calibrations compare only within one
 _SHORTEST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.001, 0.02
 _CPU_SAMPLE_SECONDS = 0.002
+# Until samples say otherwise, a benchmark is taken to slow down as much as the fixed work does.
+_PRIOR_VARIANCE, _SLOPE_UNCERTAINTY = 0.002, 0.15
+_WIDEST_SHIFT = 0.3  # of the fixed work's log time; a larger one comes from another clock or CPU
 _CORES_LOST = 1.6  # the factor from which a loss of parallelism is no accident
 
 
 class Calibration(NamedTuple):
-    """`seconds` is the benchmark's median over its cost in units of the fixed work.
+    """`unit` is the benchmark's median over its cost in runs of the fixed work, which took `fixed`.
 
+    Work that shares a physical core slows some code far more than other code. The `variance` of
+    the fixed work's log times, and their `covariance` with the benchmark's, say how much more.
     `cores` is how many the benchmark kept busy, and `free_cores` how many the fixed work did.
     """
 
-    seconds: float
+    unit: float
+    fixed: float
+    variance: float
+    covariance: float
     cores: float
     free_cores: float
 
-    def slowdown_since(self, old: Calibration) -> float:
-        """What the machine, and not the code, has done to the benchmark's time."""
+    def slowdown_since(self, old: Calibration) -> tuple[float, float]:
+        """What the machine, and not the code, has done to the time, and the uncertainty of that."""
+        shift = math.log(self.fixed / old.fixed)
+        variance = old.variance + self.variance + _PRIOR_VARIANCE
+        slope = np.clip((old.covariance + self.covariance + _PRIOR_VARIANCE) / variance, 0, 2)
+        beyond_fixed = math.exp((slope - 1) * np.clip(shift, -_WIDEST_SHIFT, _WIDEST_SHIFT))
         lost = min(old.cores, self.free_cores) / max(self.cores, 1)
         gained = min(self.cores, old.free_cores) / max(old.cores, 1)
         by_code = lost if lost > _CORES_LOST else 1 / gained if gained > _CORES_LOST else 1
-        return self.seconds / old.seconds / by_code
+        return self.unit / old.unit * beyond_fixed / by_code, _SLOPE_UNCERTAINTY * abs(shift)
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any]) -> Calibration:
+        found = cls(*(float(fields[name]) for name in cls._fields))
+        positive = (found.unit, found.fixed, found.cores, found.free_cores)
+        if not np.isfinite(found).all() or min(positive) <= 0 or found.variance < 0:
+            raise ValueError
+        return found
 
 
 def fixed_work(device: Device) -> CommandList:
@@ -110,10 +131,13 @@ class Calibrator:
         """With its uncertainty."""
         fixed, timed = np.array(self._fixed_cpu), np.array(self._timed_cpu)
         costs = list(timed / fixed)
-        # The quartiles are those that err on the side of no loss.
+        (variance, covariance), _ = np.cov(np.log([fixed, timed]))
         found = Calibration(
             statistics.median(self._timed.samples) / float(np.median(costs)),
-            float(np.quantile(timed / self._timed.samples, 0.75)),
+            float(np.median(fixed)),
+            float(variance),
+            float(covariance),
+            float(np.quantile(timed / self._timed.samples, 0.75)),  # both err toward no loss
             float(np.quantile(fixed / self._fixed.samples, 0.25)),
         )
         return found, uncertainty_of(costs)

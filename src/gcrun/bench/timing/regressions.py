@@ -18,9 +18,9 @@ from gcrun.core.errors import GCError
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
 _SPREADS = 2  # that a change must exceed, where a file says no more of its noise
-# The uncertainty that samples cannot show, since it lasts as long as the process: on a CPU, where
-# its memory lies and what shares its cores; on a GPU, its temperature and clock.
-_BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.045, 0.005
+# The uncertainty of a ratio that samples cannot show, since it lasts as long as a process: on a
+# CPU, where its memory lies and what shares its cores; on a GPU, its temperature and clock.
+_BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.06, 0.007
 
 
 class Measured(NamedTuple):
@@ -92,7 +92,7 @@ def _measured(entry: Mapping[str, Any], aggregate: str) -> Measured | str:
     fixed = entry.get("calibration")
     if "uncertainty" not in entry or (fixed and fixed["version"] != calibration.VERSION):
         return measured
-    found = Calibration(*(_number(fixed[name]) for name in Calibration._fields)) if fixed else None
+    found = Calibration.read(fixed) if fixed else None
     uncertainty = _number(entry["uncertainty"], zero=True)
     return measured._replace(uncertainty=uncertainty, calibration=found)
 
@@ -133,9 +133,9 @@ def _change(name: str, old: BenchFile, new: BenchFile, threshold: float, rows: i
     ):
         floor = _BETWEEN_RUNS
         if before.calibration and after.calibration:
-            machine = after.calibration.slowdown_since(before.calibration)
-            floor = _BETWEEN_RUNS_CALIBRATED
-        noise = noise_of(math.hypot(before.uncertainty, after.uncertainty, floor, floor), rows)
+            machine, doubt = after.calibration.slowdown_since(before.calibration)
+            floor = math.hypot(_BETWEEN_RUNS_CALIBRATED, doubt)
+        noise = noise_of(math.hypot(before.uncertainty, after.uncertainty, floor), rows)
     ratio = after.seconds / before.seconds / (machine or 1)
     verdict, margin = verdict_of(ratio, noise, threshold)
     return Change(name, verdict, before.seconds, after.seconds, ratio, margin, machine)
