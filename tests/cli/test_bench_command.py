@@ -77,6 +77,8 @@ def test_the_default_report_fits_a_screen(bench, monkeypatch, tmp_path, capsys):
     _, report = bench("--dtype f32 --ceilings")
     lines = capsys.readouterr().out.splitlines()
     assert len(report["benchmarks"]) == 20
+    assert len(lines) <= 24
+    assert all(len(line) <= 80 for line in lines if "8x8x" in line)
     assert sum("8x8x" in line for line in lines) == 14
     assert "* Above the bandwidth ceiling" in "".join(lines)
     assert all("cache" in entry["ceiling_note"] for entry in report["benchmarks"])

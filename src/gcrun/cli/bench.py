@@ -217,7 +217,9 @@ def _show(results: Sequence[BenchResult], ceilings: Ceilings | None, *, brief: b
     shown = [result for result in results if result.name not in hidden]
     if ceilings:
         output.print(f"Ceilings: {ceilings}", soft_wrap=True)
-    output.print(_table(shown, ceilings))
+    table = _table(shown, ceilings)
+    table.collapse_padding = brief  # to fit 80 columns
+    output.print(table)
     if hidden:
         output.print(f"These take the longest; --full lists the other {len(hidden)} too.")
     shares = filter(None, (result.share(ceilings) for result in shown))

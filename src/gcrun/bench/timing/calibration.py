@@ -29,6 +29,7 @@ from gcrun.runtime.tensor import tensor
 VERSION = 1  # of the fixed work; stored calibrations compare only within one
 _SHORTEST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.001, 0.02
 _CPU_SAMPLE_SECONDS = 0.002
+_LONGEST_ON_ONE_CORE = 5.0  # seconds of a run, beyond which it goes without calibration
 # Until samples say otherwise, a benchmark is taken to slow down as much as the fixed work does.
 _PRIOR_VARIANCE, _SLOPE_UNCERTAINTY = 0.002, 0.15
 _WIDEST_SHIFT = 0.3  # of the fixed work's log time; a larger one comes from another clock or CPU
@@ -120,6 +121,10 @@ class Calibrator:
         length = min(max(timed.sample_seconds, _SHORTEST_SAMPLE_SECONDS), _LONGEST_SAMPLE_SECONDS)
         self._timed, self._fixed = timed, Sampler(fixed, 0.02, sample_seconds=length)
         self._timed_cpu, self._fixed_cpu = _CpuSamples(), _CpuSamples()
+
+    @staticmethod
+    def suits(timed: Sampler) -> bool:
+        return timed.sample_seconds * len(os.sched_getaffinity(0)) <= _LONGEST_ON_ONE_CORE
 
     def take(self) -> None:
         self._fixed.take()

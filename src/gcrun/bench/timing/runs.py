@@ -41,7 +41,7 @@ class _Row(Rounds[Sampler | Calibrator]):
         self._run, self._sides = run, sides
         self._timed = [Sampler(side.commands, run.seconds) for side in sides if side.commands]
         self._calibrator = None
-        if run.fixed_work and len(self._timed) == 1:
+        if run.fixed_work and len(self._timed) == 1 and Calibrator.suits(self._timed[0]):
             self._calibrator = Calibrator(self._timed[0], run.fixed_work)
         samplers = [*self._timed, *([self._calibrator] if self._calibrator else [])]
         longest = run.seconds * (_LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST)

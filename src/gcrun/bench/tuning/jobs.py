@@ -28,7 +28,7 @@ from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import hook
 from gcrun.testing.arrays import named_leaves
-from gcrun.testing.checks import PROFILES, CheckError, check
+from gcrun.testing.checks import CheckError, check
 from gcrun.testing.tolerances import AbsoluteTolerance, Tolerance
 
 _FIRST_SECONDS = 0.04  # that a candidate is timed for by itself
@@ -45,8 +45,7 @@ class Checks(NamedTuple):
     @classmethod
     def in_force(cls) -> Checks:
         session = getattr(hook.get(), "__self__", None)
-        held = choice.device().info.name if choice.on_open else ""
-        profile = next((name for name in PROFILES if held.endswith(f" held to {name}")), None)
+        profile = getattr(choice.device().info, "profile", None) if choice.on_open else None
         return cls(tuple(sorted(getattr(session, "_chosen", ()))), profile)
 
 
