@@ -41,9 +41,10 @@ class _Row(Rounds[Sampler | Calibrator]):
         self._run, self._sides = run, sides
         self._timed = [Sampler(side.commands, run.seconds) for side in sides if side.commands]
         self._calibrator = None
+        samplers: list[Sampler | Calibrator] = [*self._timed]
         if run.fixed_work and len(self._timed) == 1 and Calibrator.suits(self._timed[0]):
             self._calibrator = Calibrator(self._timed[0], run.fixed_work)
-        samplers = [*self._timed, *([self._calibrator] if self._calibrator else [])]
+            samplers.append(self._calibrator)
         longest = run.seconds * (_LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST)
         super().__init__(samplers, run.seconds * len(self._timed), longest * bool(self._timed))
 
