@@ -96,6 +96,8 @@ def test_a_fused_function_takes_new_numbers_without_a_trace(rig):
         lambda x, s: x * s.bit_length(),
         lambda x, s: x * (s << 1),
         lambda x, s: x * np.float32(s),
+        lambda x, s: x * (2 if np.array(4) == s else 3),
+        lambda x, s: x * (s if type(s) is int else 0),
         lambda x, s: x * (np.float32(2) * s),
         lambda x, s: x * len(f"{s}"),
     ],

@@ -44,6 +44,7 @@ def launch(gc_device):
     return lambda source, groups=1: Kernel(source, device=gc_device)[groups]
 
 
+@pytest.mark.gc_unchecked  # it leaves elements unwritten
 def test_memory_that_starts_together_is_one_buffer(launch):
     write_both = launch(WRITE_BOTH)
     for view in (lambda x: x[:2], lambda x: x.reshape(2, 2), memoryview, np.ndarray.view):
@@ -58,10 +59,27 @@ def test_memory_that_starts_together_is_one_buffer(launch):
     assert x[:2].tolist() == [5, 5]
 
 
+@pytest.mark.gc_unchecked  # it leaves elements unwritten
 def test_interleaved_views_share_nothing(launch):
     x = np.zeros(4, "f4")
     launch(WRITE_BOTH)(a=x[::2], b=x[1::2])
     assert x.tolist() == [1, 0, 0, 2]
+
+
+def test_an_input_that_is_read_before_any_write_may_overlap_in_any_way(launch):
+    x = np.arange(5, dtype="f4")
+    launch(SHIFT, 4)(a=x[1:], b=x[:-1])
+    launch(SHIFT, 5)(a=x, b=x[::-1])
+    assert x.tolist() == [3, 2, 1, 0, 0]
+    total = "void main() { float s = 0.0; for (int i = 0; i < 5; i++) s += b[i]; a[0] = s; }"
+    launch(PAIR + total)(a=x[4:], b=x)
+    assert x[4] == 6
+    for code in (
+        "void main() { for (int i = 0; i < 4; i++) a[i] = b[i]; }",
+        "void copy(int i) { a[i] = b[i]; }\nvoid main() { copy(0); copy(1); }",
+    ):
+        with pytest.raises(GCError, match="overlap"):
+            launch(PAIR + code)(a=x[1:], b=x)
 
 
 def test_other_overlaps_are_refused(launch):
@@ -92,6 +110,7 @@ def test_an_output_whose_elements_overlap_is_refused(launch):
     assert x.tolist() == [0, 0, 1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.gc_unchecked  # it leaves elements unwritten
 def test_containers_with_memory_are_written_back(launch):
     floats, spaced = array.array("f", [0, 0]), np.zeros(4, "f4")
     launch(WRITE_BOTH)(a=floats, b=memoryview(spaced[::2]))
@@ -121,7 +140,6 @@ def test_containers_that_cannot_be_written_back_are_refused(launch):
         counter(seed=1, calls=0, y=memoryview(bytes(4)))
 
 
-@pytest.mark.gc_unchecked  # to the checks, bytes past a tensor's end are undefined
 @pytest.mark.parametrize("count", [1, 5, 258])
 def test_the_last_word_is_filled_up_with_zeros(launch, count):
     gcrun.tensor(np.full(count + 3, 255, "u1"))  # leaves its bytes in the pool

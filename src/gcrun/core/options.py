@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import enum
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.errors import GCError
-from gcrun.core.variables import Variable
+from gcrun.core.variables import Variable, exact
 
 
 class ConvertPolicy(enum.Enum):
@@ -66,28 +65,33 @@ _DEFAULTS = {
 }
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class Activation:
     """An activation function with its parameters. Those left out give its textbook form."""
 
     function: ActivationFunction
     a: float
     b: float
-    _signs: tuple[float, ...] = field(repr=False, init=False)  # 0.0 and -0.0 are equal as keys
 
     def __init__(
         self, function: ActivationFunction | str, a: float | None = None, b: float | None = None
     ) -> None:
         function = as_enum(ActivationFunction, function, "activation")
         object.__setattr__(self, "function", function)
-        signs = []
         for name, value, default in zip("ab", (a, b), _DEFAULTS.get(function, (0, 0)), strict=True):
             number: Any = default if value is None else value
             if not isinstance(number, Variable):
                 number = as_float32(number, f"activation {name}")
-                signs.append(math.copysign(1, number))
             object.__setattr__(self, name, number)
-        object.__setattr__(self, "_signs", tuple(signs))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Activation) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> Hashable:
+        return self.function, exact(self.a), exact(self.b)
 
 
 ActivationLike: TypeAlias = Activation | ActivationFunction | str

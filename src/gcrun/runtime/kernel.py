@@ -241,7 +241,7 @@ class Kernel:
         if shader.interface.has_loops and hook.get() is None and self._canary is not None:
             shader, contents = with_canary(shader), [*contents, self._canary]
         dispatch = self._build(shader, variant, groups, variant.fitted_push(push))
-        return binding.run(self._device, dispatch, contents)
+        return binding.run(self._device, self._shader, dispatch, contents)
 
     @functools.cached_property
     def _canary(self) -> Canary | None:

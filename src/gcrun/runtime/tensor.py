@@ -256,12 +256,6 @@ class GCTensor:
                 backend.write(memory.buffer, 0, storage)
         memory.fresh = False
 
-    def _clear_past_end(self, size: int) -> None:
-        """Put zeros into the buffer from the tensor's end up to `size`."""
-        memory, end = self._ready(), self._info.total_size
-        with self._device._driver as backend:
-            backend.write(memory.buffer, end, np.zeros(size - end, np.uint8))
-
 
 class _Operators(Protocol):
     def __getattr__(self, name: str) -> Callable[[Any, Any], GCTensor]: ...

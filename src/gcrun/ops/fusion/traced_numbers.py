@@ -102,6 +102,8 @@ class TracedNumber(Variable):
 
 def _method(function: Callable[..., Any], *, observes: bool, reflected: bool = False) -> Any:
     def method(self: TracedNumber, *others: Any) -> Any:
+        if any(isinstance(each, np.ndarray) for each in others):
+            self.__array__()
         if not all(isinstance(_plain(each), _PLAIN_OPERANDS) for each in others):
             return NotImplemented
         enter = self._tape.observe if observes else self._tape.compute

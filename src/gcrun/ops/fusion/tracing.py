@@ -76,6 +76,8 @@ class FusedFunction:
         self._function = function
         self._name = getattr(function, "__name__", "the fused function")
         self._has_own_out = "out" in inspect.signature(function).parameters
+        # Only `type(s)` could tell a stand-in from a number without the tape's knowing.
+        self._asks_types = "type" in getattr(getattr(function, "__code__", None), "co_names", ())
         self._traces = LRUCache[Hashable, list[_Trace]](_MAX_SIGNATURES)
         self._lock = threading.Lock()
 
@@ -120,7 +122,7 @@ class FusedFunction:
                 return trace, numbers
         check_arguments(self._function, args, kwargs)
         new = None
-        if found.numbers:
+        if found.numbers and not self._asks_types:
             # If it fails, the function needs the numbers themselves, or fails again just below.
             with contextlib.suppress(Exception):
                 new = self._trace(device, found.numbers, args, kwargs, stand_ins=True)

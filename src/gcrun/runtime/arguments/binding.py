@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from gcrun.backends.protocol import Binding, Range
 from gcrun.core.errors import GCError
 from gcrun.core.resources import SHADERS
 from gcrun.core.sizes import ceil_div, round_up
+from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.arguments.host_memory import buffer_owners
 from gcrun.runtime.command_list import recording
 from gcrun.runtime.contents import Contents, ExtendedTensor, HostData
@@ -17,17 +20,23 @@ from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.temporaries import Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
+from gcrun.shader.compiler import Shader
 from gcrun.shader.interface import Slot
 
 _COPY_ROW = 1024  # workgroups
 
 
-def run(device: Device, dispatch: Dispatch, contents: Sequence[Contents]) -> Work | None:
-    """Launch, and update the caller's arrays. Returns the work if it needs nothing of the host."""
+def run(
+    device: Device, shader: Shader, dispatch: Dispatch, contents: Sequence[Contents]
+) -> Work | None:
+    """Launch, and update the caller's arrays. Returns the work if it needs nothing of the host.
+
+    `shader` is the user's own, to which the dispatch's may have added a last slot.
+    """
     slots = dispatch.shader.interface.slots
     sizes = [_checked_size(device, slot, each) for slot, each in zip(slots, contents, strict=True)]
     on_host = {index: each for index, each in enumerate(contents) if isinstance(each, HostData)}
-    owners = buffer_owners(on_host) if on_host else {}
+    owners = buffer_owners(shader, on_host) if on_host else {}
     if 0 in dispatch.groups:
         return None
     uploads = {}
@@ -42,8 +51,7 @@ def run(device: Device, dispatch: Dispatch, contents: Sequence[Contents]) -> Wor
             bindings.append(each)
             continue
         if isinstance(each, ExtendedTensor):
-            each.tensor._clear_past_end(each.size)
-            tensors.append(each.tensor)
+            tensors += [_extended(each), each.tensor]
         else:
             tensors.append(each if isinstance(each, GCTensor) else uploads[owners[index]])
         # No driver takes an empty range.
@@ -76,6 +84,17 @@ def _checked_size(device: Device, slot: Slot, contents: Contents) -> int:
             "pass a GCTensor, from gcrun.tensor(array)"
         )
     return size
+
+
+def _extended(contents: ExtendedTensor) -> GCTensor:
+    """All the bytes that are bound, once those past the tensor's end are zeros."""
+    tensor, size = contents
+    memory, end = tensor._ready(), tensor.info.total_size
+    with tensor.device._driver as backend:
+        backend.write(memory.buffer, end, np.zeros(size - end, np.uint8))
+    whole = GCTensor(TensorInfo(size, "u8"), device=tensor.device)
+    whole._attach(memory)
+    return whole
 
 
 def _upload(device: Device, data: HostData, size: int, is_written: bool) -> GCTensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
+from gcrun.runtime.arguments.access_order import may_interfere
 from gcrun.runtime.contents import HostData
+from gcrun.shader.compiler import Shader
 from gcrun.shader.packing import Piece
 
 _OVERLAP_EFFORT = 100_000  # the exact answer can take exponential time
@@ -45,27 +46,34 @@ def _overlap(first: Array, second: Array) -> bool:
         return True
 
 
-def buffer_owners(blocks: Mapping[int, HostData]) -> dict[int, int]:
-    """For each block, the one whose buffer it uses: memory that is one on the host stays one.
+def buffer_owners(shader: Shader, blocks: Mapping[int, HostData]) -> dict[int, int]:
+    """For each slot, the one whose buffer it uses: memory that is one on the host stays one.
 
-    An overlap that no buffer can express is refused if the shader writes either side.
+    An overlap that no buffer can express is refused, unless the shader cannot tell.
     """
+
+    def interfere(first: int, second: int) -> bool:
+        slots = shader.interface.slots
+        return first == second or may_interfere(shader, slots[first], slots[second])
+
+    def joins(index: int, owner: int) -> bool:
+        data, whole = blocks[index], blocks[owner]
+        return _is_start_of(data, whole) and (
+            data.pieces[0].given is whole.pieces[0].given or interfere(index, owner)
+        )
+
     owners: dict[int, int] = {}
-    for index in sorted(
-        blocks, key=lambda index: -sum(p.values.nbytes for p in blocks[index].pieces)
-    ):
-        begins = functools.partial(_is_start_of, blocks[index])
-        owners[index] = next((owner for owner in owners.values() if begins(blocks[owner])), index)
-    written = {owners[index] for index, data in blocks.items() if data.outputs}
-    if not written:
-        return owners
+    for index in sorted(blocks, key=lambda index: -_given_bytes(blocks[index])):
+        owners[index] = next((owner for owner in owners.values() if joins(index, owner)), index)
     outputs = {id(piece) for data in blocks.values() for piece in data.outputs}
+    if not outputs:
+        return owners
     placed = [(index, piece) for index, data in blocks.items() for piece in data.pieces]
     for (block, piece), (other_block, other) in _neighbours(placed):
         is_bound_once = block != other_block and owners[block] == owners[other_block]
         if is_bound_once or not outputs & {id(piece), id(other)}:
             continue
-        if _overlap(piece.given, other.given):
+        if _overlap(piece.given, other.given) and interfere(block, other_block):
             raise GCError(
                 f"{piece.path!r} and {other.path!r} overlap in memory, and the shader writes "
                 f"{(piece if id(piece) in outputs else other).path!r}. Two buffers can share "
@@ -74,10 +82,16 @@ def buffer_owners(blocks: Mapping[int, HostData]) -> dict[int, int]:
     return owners
 
 
+def _given_bytes(data: HostData) -> int:
+    return sum(piece.values.nbytes for piece in data.pieces)
+
+
 def _is_start_of(data: HostData, whole: HostData) -> bool:
     """Whether the block's bytes are the first of another's, and come from the same memory."""
     if not data.pieces or len(data.pieces) != len(whole.pieces):
         return False
+    if _given_bytes(data) < min(data.size, _given_bytes(whole)):
+        return False  # the zeros that fill it up would lie on the other's values
     for piece, other in zip(data.pieces, whole.pieces, strict=True):
         if not (isinstance(piece.given, np.ndarray) and isinstance(other.given, np.ndarray)):
             return False
