@@ -20,12 +20,16 @@ CONSTANT(2, bool, PACK_ROUNDS, false);
 #define ALIGNED 1u    // anywhere, but each in one aligned piece
 #define SCATTERED 2u  // in any way
 
+#ifdef AXES
 layout(std140, binding = 1) uniform Table {
     uvec4 parts[PARTS];          // first element of run 0; then start and stop, counted from it
     uvec4 constants[CONSTANTS];
     uvec4 accesses[ACCESSES];    // origin, step within a row, first axis, end of the axes
     uvec4 axes[AXES];            // extent, its reciprocal, shift, stride
 };
+#else
+const uvec4 axes[1] = uvec4[](uvec4(1u));  // never read: the generator puts the rest in PARAMS
+#endif
 
 struct Run {
     uint first;    // the number of its first element

@@ -52,12 +52,12 @@ def varying(data: bytes, encoders: Mapping[int, Encoder]) -> bytes:
         return bytes(filled)
 
     result = VaryingBytes(data)
-    result.fill = encoders[0] if len(data) == 4 else fill
+    result.fill = fill
+    if len(encoders) == 1:
+        ((offset, encode),) = encoders.items()
+        before, after = data[:offset], data[offset + 4 :]
+        result.fill = lambda numbers: before + encode(numbers) + after
     return result
-
-
-def varying_words(encoders: Sequence[Encoder]) -> bytes:
-    return varying(bytes(4 * len(encoders)), {4 * i: each for i, each in enumerate(encoders)})
 
 
 class Window(NamedTuple):

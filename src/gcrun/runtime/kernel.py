@@ -301,16 +301,20 @@ class Kernel:
                 variant.programs[shader] = backend.program(shader, constants, subgroup_size)
         return Dispatch(shader, constants, subgroup_size, variant.programs[shader], groups, push)
 
-    def _dispatch(self, groups: Groups, values: Mapping[str, object]) -> Dispatch:
+    def _dispatch(
+        self, groups: Groups, values: Mapping[str, object], push: bytes | None = None
+    ) -> Dispatch:
         """A launch less its buffers, from push and specialization constants by name.
 
-        Other names are ignored, and a constant that is not named keeps its default.
+        Other names are ignored, and a constant that is not named keeps its default. `push` gives
+        the push constants as bytes instead.
         """
         grid = as_groups(groups)
         requirements.check_grid(self._shader, grid, self._device.info)
         variant = self._variant(values)
         try:
-            push = variant.pack_push(values) if variant.pack_push else b""
+            if push is None:
+                push = variant.pack_push(values) if variant.pack_push else b""
         except KeyError as missing:
             raise GCError(f"{self._shader.name} lacks the argument {missing}") from None
         return self._build(self._shader, variant, grid, push)

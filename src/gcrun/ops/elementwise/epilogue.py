@@ -12,7 +12,7 @@ from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.indexing import Axis, regrouped_strides
 from gcrun.ops.elementwise.program import Node, NoFitError
-from gcrun.ops.plan import Encoder, Epilogue, varying_words
+from gcrun.ops.plan import Encoder, Epilogue, varying
 
 _FIRST_CONSTANT_ID = 64
 _LAST_FIRST_BINDING = 4  # after A, B, D and C
@@ -76,7 +76,7 @@ def build_epilogue(
         f"    return {values[nodes[-1] if nodes else product]};",
         "}",
     ]
-    numbers = varying_words(variables)
+    numbers = varying(bytes(4 * len(variables)), {4 * i: each for i, each in enumerate(variables)})
     source = "\n".join(lines) + "\n"
     return Epilogue(source, tuple(inputs.values()), tuple(constants.items()), numbers)
 

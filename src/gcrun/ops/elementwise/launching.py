@@ -13,7 +13,7 @@ from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.indexing import Axis
 from gcrun.ops.elementwise.program import Access, Program
-from gcrun.ops.elementwise.source import kind_name, shader_source, table_sizes, variable_names
+from gcrun.ops.elementwise.source import kind_name, shader_source, table_sizes
 from gcrun.ops.plan import (
     VECTOR_BYTES,
     Encoder,
@@ -25,7 +25,6 @@ from gcrun.ops.plan import (
     pack_rounds,
     streaming_constants,
     varying,
-    varying_words,
     window,
 )
 from gcrun.runtime.device import Device
@@ -35,6 +34,7 @@ _DENSE, _ALIGNED, _SCATTERED = range(3)
 _RESHAPED = 32  # in an axis's shift
 _MAX_CHUNK = 2**31
 _PART = struct.Struct("<4I")
+_TABLE_SLOT = 2  # slots go by binding, and at one binding a buffer comes before a uniform block
 _WORD = 0xFFFFFFFF
 
 Row: TypeAlias = tuple[int, int, int, int]
@@ -52,8 +52,6 @@ class ProgramLauncher:
             name=f"<{name}>",
         )
         self._values = streaming_constants(device) | pack_rounds(device)
-        self._values |= dict.fromkeys(variable_names(program), 0)
-        self._push = varying_words(program.variables)
         self._per_group = self._values["THREADS"] * self._run
         max_x, max_y, _ = self._limits.max_workgroup_count
         self._longest = min(max_x * max_y * self._per_group - self._run, _MAX_CHUNK)
@@ -67,6 +65,9 @@ class ProgramLauncher:
             else:
                 self._constants[index] = each
         self._table_bytes = 16 * sum(vectors.values())
+        self._is_pushed = "AXES" not in vectors
+        first = self._table_bytes if self._is_pushed else 0
+        self._numbers = {first + 4 * index: each for index, each in enumerate(program.variables)}
         self._dispatches: dict[tuple[int, ...], Dispatch] = {}  # by the kinds of the accesses
         self.own_steps = self.steps(program.accesses)
 
@@ -78,35 +79,40 @@ class ProgramLauncher:
         size, (dispatch, like) = infos[0].size, self.own_steps[0]
         if len(self.own_steps) > 1 or size > self._longest:
             return None
-        bound = list(like)
-        for index, each in enumerate(like):
+        table, bound = dispatch.push[: self._table_bytes], []
+        for each in like:
             if isinstance(each, bytes):
-                bound[index] = varying(
-                    _PART.pack(0, 0, size, 0) + each[_PART.size :], self._varying
-                )
+                table = each
                 continue
             stop = round_up(infos[each.operand].total_size, VECTOR_BYTES)
             if stop > self._most_bytes:
                 return None
-            bound[index] = Window(each.operand, 0, stop)
-        groups = fold_grid(self._device, ceil_div(size, self._per_group))
-        return Step(dispatch.changed(groups, self._push), tuple(bound))
+            bound.append(Window(each.operand, 0, stop))
+        table = _PART.pack(0, 0, size, 0) + table[_PART.size :]
+        return self._step(dispatch, ceil_div(size, self._per_group), bound, table)
+
+    def _step(self, like: Dispatch, groups: int, windows: Sequence[Window], table: bytes) -> Step:
+        """`windows` are in the order of the bindings."""
+        bound: list[Window | bytes] = [*windows]
+        push = bytes(4 * len(self._numbers))
+        if self._is_pushed:
+            push = table + push
+        else:
+            bound.insert(_TABLE_SLOT, varying(table, self._varying))
+        grid = fold_grid(self._device, groups)
+        return Step(like.changed(grid, varying(push, self._numbers)), tuple(bound))
 
     def steps(self, accesses: Sequence[Access]) -> list[Step]:
         """For the program's accesses, or the same ones to tensors of other shapes."""
         kinds = tuple([_kind(access, self._run) for access in accesses])
         if kinds not in self._dispatches:
             values = self._values | dict(zip(map(kind_name, accesses), kinds, strict=True))
-            self._dispatches[kinds] = self._kernel._dispatch(1, values)
+            self._dispatches[kinds] = self._kernel._dispatch(1, values, b"")
         dispatch, steps = self._dispatches[kinds], []
         for start, stop, windows in self._chunks(accesses):
             groups = ceil_div(stop - start + start % self._run, self._per_group)
             table = self._table(accesses, windows, start, stop)
-            slots = dispatch.shader.interface.slots
-            bound = [table if slot.kind == "uniform" else windows[slot.binding] for slot in slots]
-            steps.append(
-                Step(dispatch.changed(fold_grid(self._device, groups), self._push), tuple(bound))
-            )
+            steps.append(self._step(dispatch, groups, [*windows.values()], table))
         return steps
 
     def _chunks(self, accesses: Sequence[Access]) -> Iterator[tuple[int, int, dict[int, Window]]]:
@@ -175,8 +181,7 @@ class ProgramLauncher:
             words += (offset - skipped & _WORD, row.stride & _WORD, begin, len(axes))
         for entry in axes:
             words += entry
-        table = struct.pack(f"<{len(words)}I", *words).ljust(self._table_bytes, b"\0")
-        return varying(table, self._varying)
+        return struct.pack(f"<{len(words)}I", *words).ljust(self._table_bytes, b"\0")
 
 
 def _kind(access: Access, run: int) -> int:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 200
 MAX_ACCESSES = 48
 MAX_AXES = 384
-MAX_VARIABLES = 32  # the words that push constants are sure to hold; the rest go in the table
+PUSHED_WORDS = 32  # what push constants are sure to hold; further variables go in the table
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ class Program:
         return f"constants[{vector}].{'xyzw'[component]}"
 
     def _variable(self, encoder: Encoder) -> str:
-        if len(self.variables) == MAX_VARIABLES:
+        if len(self.variables) == PUSHED_WORDS:
             return self._constant(encoder)
         self.variables.append(encoder)
         return f"number{len(self.variables) - 1}"

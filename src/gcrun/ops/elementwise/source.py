@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.elementwise import scalars
-from gcrun.ops.elementwise.program import Access, Part, Program
+from gcrun.ops.elementwise.program import PUSHED_WORDS, Access, Part, Program
 
 _AXES_PER_ACCESS = 8  # six dimensions and the row; only reshapes between broadcasts need more
 _FIRST_KIND_ID = 3  # after the constants of frame.glsl
@@ -15,16 +15,29 @@ _VECTORS = {4: "uint", 8: "uvec2", 16: "uvec4"}
 
 def table_sizes(program: Program) -> dict[str, int]:
     """The length of each array of the table in frame.glsl, in order."""
-    return {
+    sizes = {
         "PARTS": len(program.parts),
         "CONSTANTS": max(1, ceil_div(len(program.constants), 4)),
         "ACCESSES": len(program.accesses),
-        "AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses)),
     }
+    # Only with a second input could another shape bring a broadcast, and so need another shader.
+    loads = sum(not access.is_store for access in program.accesses)
+    is_dense = not any(access.index_map.stages for access in program.accesses)
+    if loads == 1 and is_dense and 4 * sum(sizes.values()) + len(program.variables) <= PUSHED_WORDS:
+        return sizes
+    return sizes | {"AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses))}
 
 
-def variable_names(program: Program) -> list[str]:
-    return [f"number{index}" for index in range(len(program.variables))]
+def _pushed(program: Program) -> Iterator[str]:
+    """PARAMS: the table if it has no axes, vector by vector as GLES needs it, and the numbers."""
+    sizes, members = table_sizes(program), []
+    for array, length in () if "AXES" in sizes else sizes.items():
+        names = ", ".join(f"{array.lower()}{index}" for index in range(length))
+        members.append(f"uvec4 {names};")
+        yield f"#define {array.lower()} uvec4[]({names})"
+    members += [f"uint number{index};" for index in range(len(program.variables))]
+    if members:
+        yield f"PARAMS {{ {' '.join(members)} }};"
 
 
 def kind_name(access: Access) -> str:
@@ -42,7 +55,7 @@ def shader_source(program: Program) -> str:
         *(f"#define {name} {size}" for name, size in table_sizes(program).items()),
         '#include "frame.glsl"',
         *scalars.includes_for("".join(body)),
-        *([f"PARAMS {{ uint {', '.join(variable_names(program))}; }};"] * bool(program.variables)),
+        *_pushed(program),
         "",
         *dict.fromkeys(_buffer(access, program.run) for access in program.accesses),
         *(line for access in program.accesses for line in _accessor(access, program.run)),
