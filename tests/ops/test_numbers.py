@@ -8,7 +8,7 @@ import pytest
 
 import gcrun
 from gcrun import Activation, GCError, ops, reference
-from gcrun.ops.elementwise.program import Program
+from gcrun.ops.elementwise.program import ElementwiseProgram
 from gcrun.ops.matmul import operation
 
 
@@ -17,7 +17,7 @@ def building_nothing(monkeypatch):
     @contextlib.contextmanager
     def block():
         with monkeypatch.context() as patch:
-            patch.setattr(Program, "__init__", None)
+            patch.setattr(ElementwiseProgram, "__init__", None)
             patch.setattr(operation, "make_plan", None)
             yield
 

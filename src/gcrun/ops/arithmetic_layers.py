@@ -90,7 +90,7 @@ class GCPixelWiseMultiplication(Operator):
         self._configure(binary.Mul(**options), [a, b], dst)
 
 
-class _WithoutOptions(Operator):
+class _PlainBinary(Operator):
     _kind: ClassVar[type[binary.Binary]]
 
     @classmethod
@@ -103,37 +103,37 @@ class _WithoutOptions(Operator):
         self._configure(self._kind(), [a, b], dst)
 
 
-class GCArithmeticDivision(_WithoutOptions):
+class GCArithmeticDivision(_PlainBinary):
     """dst = a / b, as `ops.div`."""
 
     _kind = binary.Div
 
 
-class GCElementwiseMin(_WithoutOptions):
+class GCElementwiseMin(_PlainBinary):
     """dst = the smaller of a and b, as `ops.minimum`."""
 
     _kind = binary.Minimum
 
 
-class GCElementwiseMax(_WithoutOptions):
+class GCElementwiseMax(_PlainBinary):
     """dst = the larger of a and b, as `ops.maximum`."""
 
     _kind = binary.Maximum
 
 
-class GCElementwiseSquaredDiff(_WithoutOptions):
+class GCElementwiseSquaredDiff(_PlainBinary):
     """dst = (a - b)^2, as `ops.squared_diff`."""
 
     _kind = binary.SquaredDiff
 
 
-class GCElementwisePower(_WithoutOptions):
+class GCElementwisePower(_PlainBinary):
     """dst = a to the power b, as `ops.pow`."""
 
     _kind = binary.Pow
 
 
-class GCPReluLayer(_WithoutOptions):
+class GCPReluLayer(_PlainBinary):
     """dst = a where it is positive, else a * b, as `ops.prelu`."""
 
     _kind = binary.PRelu

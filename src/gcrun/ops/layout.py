@@ -139,7 +139,7 @@ class GCGEMMInterleaveBlocked(Operator):
         self._configure(_blocked(int_by, block, transposed, None), [src], dst)
 
 
-class _WithoutOptions(Operator):
+class _PlainRearrangement(Operator):
     _kind: ClassVar[Operation]
 
     @classmethod
@@ -152,19 +152,19 @@ class _WithoutOptions(Operator):
         self._configure(self._kind, [src], dst)
 
 
-class GCGEMMInterleave4x4(_WithoutOptions):
+class GCGEMMInterleave4x4(_PlainRearrangement):
     """As `ops.interleave4x4`."""
 
     _kind = _INTERLEAVE_4X4
 
 
-class GCGEMMTranspose1xW(_WithoutOptions):
+class GCGEMMTranspose1xW(_PlainRearrangement):
     """As `ops.transpose1xw`."""
 
     _kind = Transpose1xW()
 
 
-class GCTranspose(_WithoutOptions):
+class GCTranspose(_PlainRearrangement):
     """As `ops.transpose`."""
 
     _kind = _TRANSPOSE

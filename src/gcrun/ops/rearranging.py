@@ -70,11 +70,11 @@ def matrix_shape(info: TensorInfo) -> tuple[int, ...]:
 def plan_rearrangement(
     device: Device, pattern: Pattern, source: TensorInfo, target: TensorInfo
 ) -> Plan:
-    planner = _Planner(device, pattern, source, target)
+    planner = _RearrangementPlanner(device, pattern, source, target)
     return Plan([planner.step(box) for box in planner.boxes()])
 
 
-class _Planner:
+class _RearrangementPlanner:
     def __init__(
         self, device: Device, pattern: Pattern, source: TensorInfo, target: TensorInfo
     ) -> None:

@@ -29,9 +29,9 @@ class DiedError(GCError):
 
 
 class Child:
-    """A copy of `servant` in a new process. For one thread at a time, but for `kill`."""
+    """A copy of `target` in a new process. For one thread at a time, but for `kill`."""
 
-    def __init__(self, servant: object) -> None:
+    def __init__(self, target: object) -> None:
         self._connection, theirs = Pipe()
         with theirs:
             # In a session of its own, so that Ctrl-C is the parent's alone to act on.
@@ -41,17 +41,17 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._servant: bytes | None = pickle.dumps(servant)
+        self._target: bytes | None = pickle.dumps(target)
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """What the servant's method returns, or its GCError. Else DiedError or TimeoutError."""
+        """What the target's method returns, or its GCError. Else DiedError or TimeoutError."""
         try:
-            self._connection.send((self._servant, method, arguments))
-            self._servant = None
+            self._connection.send((self._target, method, arguments))
+            self._target = None
             answered = self._connection.poll(timeout)
             reply = self._connection.recv() if answered else TimeoutError()
         except (EOFError, OSError):
@@ -85,7 +85,7 @@ def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # its crashes are expected, and reported
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    servant = None
+    target = None
     while True:
         try:
             first, method, arguments = connection.recv()
@@ -93,8 +93,8 @@ def serve() -> None:
             return
         reply: object
         try:
-            servant = pickle.loads(first) if first else servant
-            reply = getattr(servant, method)(*arguments)
+            target = pickle.loads(first) if first else target
+            reply = getattr(target, method)(*arguments)
         except GCError as error:
             reply = error
         except Exception as error:

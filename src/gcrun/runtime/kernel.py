@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from gcrun.core.variables import exact
 from gcrun.runtime import requirements
 from gcrun.runtime.arguments import binding
 from gcrun.runtime.arguments.marshallers import BlockMarshaller
+from gcrun.runtime.arguments.repeats import Repeat
 from gcrun.runtime.canary import Canary, cap_notice
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch, Work, hook, make_work
+from gcrun.runtime.launch import Dispatch, Work, hook
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tracing import refuse_in_trace
@@ -36,10 +37,9 @@ from gcrun.shader.signature import Signature
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64
-_REMEMBERED_VALUES = 8  # for each set of tensors
 
 
-class _Variant:
+class _Specialization:
     """The shader with its specialization constants fixed."""
 
     def __init__(self, shader: Shader, constants: Mapping[str, Number]) -> None:
@@ -61,21 +61,7 @@ class _Variant:
             ]
         return self._marshallers[names]
 
-    fillers = marshallers
-
-    def fitted_push(self, data: bytes) -> bytes:
-        size = self.interface.push.size if self.interface.push else 0
-        return data[:size].ljust(size, b"\0")
-
-
-class _Repeat(NamedTuple):
-    """A launch on certain buffers, ready for another grid, other uniforms and push constants."""
-
-    variant: _Variant
-    first: Work
-    by_value: dict[int, BlockMarshaller]  # by slot; the push constants come after the last
-    tensors: list[GCTensor]  # the kernel's own, which are no arguments
-    works: dict[Hashable, Work]  # by grid and values
+    fillers = marshallers  # as cli/run_shader.py calls it
 
 
 def as_groups(groups: Any) -> tuple[int, int, int]:
@@ -131,8 +117,8 @@ class Kernel:
         self._shader = shader
         self._device = device
         self._subgroup_size = subgroup_size
-        self._variants: dict[Hashable, _Variant] = {}
-        self._repeats: dict[Hashable, _Repeat] = {}
+        self._variants: dict[Hashable, _Specialization] = {}
+        self._repeats: dict[Hashable, Repeat] = {}
         self._stand_ins: dict[int, Contents] = {}
 
     @property
@@ -181,13 +167,8 @@ class Kernel:
         repeat = self._repeats.get(tuple(key))
         if repeat is None or device._mapped:
             self._launch_afresh(groups, arguments, tuple(key))
-            return
-        values: tuple[Any, ...] = (
-            groups,
-            *[marshal(arguments) for marshal in repeat.by_value.values()],
-        )
-        work = repeat.works.get(values) or self._rebind(repeat, values)
-        device._run(work, tensors + repeat.tensors)
+        else:
+            repeat.run(device, groups, arguments, tensors)
 
     def _launch_afresh(
         self, groups: tuple[int, int, int], arguments: Mapping[str, Any], key: Hashable
@@ -205,34 +186,21 @@ class Kernel:
         work = self._run(groups, variant, contents, push)
         if work is None:
             return
-        given = [*contents, push]
-        by_value = {i: m for i, m in enumerate(marshallers) if m and isinstance(given[i], bytes)}
-        own = [each for each, m in zip(contents, marshallers, strict=False) if m is None]
+        unnamed = [
+            each for each, marshal in zip(contents, marshallers, strict=False) if not marshal
+        ]
+        own = [each for each in unnamed if isinstance(each, GCTensor)]
         if len(work.launches[0].bindings) > len(slots) and self._canary is not None:
             own.append(self._canary)
-        tensors = [each for each in own if isinstance(each, GCTensor)]
-        works: dict[Hashable, Work] = {(groups, *(given[index] for index in by_value)): work}
-        repeat = _Repeat(variant, work, by_value, tensors, works)
+        repeat = Repeat(work, marshallers, [*contents, push], own)
         remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
 
-    def _rebind(self, repeat: _Repeat, values: tuple[Any, ...]) -> Work:
-        dispatch, first_bindings, _ = repeat.first.launches[0]
-        groups, push, bindings = values[0], dispatch.push, list(first_bindings)
-        slots, info = repeat.variant.interface.slots, self._device._info
-        if groups != dispatch.groups:
-            requirements.check_grid(self._shader, groups, info)
-        for position, index in enumerate(repeat.by_value, 1):
-            data = values[position]
-            if index == len(slots):
-                push = data if len(data) == len(push) else repeat.variant.fitted_push(data)
-            else:
-                requirements.check_binding(slots[index], len(data), info)
-                bindings[index] = data
-        work = make_work(self._device, [(dispatch.changed(groups, push), bindings)])
-        return remember(repeat.works, values, work, _REMEMBERED_VALUES)
-
     def _run(
-        self, groups: tuple[int, int, int], variant: _Variant, contents: list[Contents], push: bytes
+        self,
+        groups: tuple[int, int, int],
+        variant: _Specialization,
+        contents: list[Contents],
+        push: bytes,
     ) -> Work | None:
         """Launch with the contents of each slot, watching the loops where the driver caps them."""
         shader = self._shader
@@ -240,7 +208,8 @@ class Kernel:
         # The hook of the shader checks watches the loops itself.
         if shader.interface.has_loops and hook.get() is None and self._canary is not None:
             shader, contents = with_canary(shader), [*contents, self._canary]
-        dispatch = self._build(shader, variant, groups, variant.fitted_push(push))
+        size = variant.interface.push.size if variant.interface.push else 0
+        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
         return binding.run(self._device, self._shader, dispatch, contents)
 
     @functools.cached_property
@@ -264,7 +233,7 @@ class Kernel:
             self._stand_ins[size] = tensor(np.zeros(size, np.uint8), device=self._device)
         return self._stand_ins[size]
 
-    def _variant(self, values: Mapping[str, object]) -> _Variant:
+    def _variant(self, values: Mapping[str, object]) -> _Specialization:
         """For the constants among `values`, checked against the device as it is now."""
         shader, info = self._shader, self._device.info
         given = {name: values[name] for name in shader.interface.constants if name in values}
@@ -278,7 +247,7 @@ class Kernel:
                     raise GCError(f"{name!r} is a specialization constant, so it takes one number")
                 constants[name] = number.item()
             settled = _constants_key(constants)
-            variant = self._variants.get(settled) or _Variant(shader, constants)
+            variant = self._variants.get(settled) or _Specialization(shader, constants)
             self._variants[settled] = self._variants[settled if key is None else key] = variant
         if variant.checked_for is not info:
             requirements.check_program(shader, variant.constants, self._subgroup_size, info)
@@ -293,7 +262,7 @@ class Kernel:
         return as_groups([ceil_div(count, side) for count, side in sides])
 
     def _build(
-        self, shader: Shader, variant: _Variant, groups: tuple[int, int, int], push: bytes
+        self, shader: Shader, variant: _Specialization, groups: tuple[int, int, int], push: bytes
     ) -> Dispatch:
         constants, subgroup_size = variant.constants, self._subgroup_size
         if shader not in variant.programs:

@@ -10,7 +10,7 @@ from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.indexing import IDENTITY
 from gcrun.ops.elementwise.launching import ProgramLauncher
-from gcrun.ops.elementwise.program import Access, Node, Program, Stored
+from gcrun.ops.elementwise.program import ElementwiseProgram, Node, Stored, TensorAccess
 from gcrun.ops.elementwise.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
@@ -30,7 +30,7 @@ class Pointwise(Operation):
         """An expression for the result, rounded to its type, from the variables `values`."""
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        planner = _Planner(self, device)
+        planner = _PointwisePlanner(self, device)
         plan = planner.plan(inputs, output)
         plan.for_shapes = planner.plan if self._ignores_shapes else None
         return plan
@@ -39,7 +39,7 @@ class Pointwise(Operation):
         return True
 
 
-class _Planner:
+class _PointwisePlanner:
     """Plans one operation on tensors of one set of types, and generates each shader once."""
 
     def __init__(self, operation: Pointwise, device: Device) -> None:
@@ -54,7 +54,7 @@ class _Planner:
         if launcher is None:
             stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
             result = (Node(output, self._operation, tuple(stored)), Stored(len(inputs), output))
-            program = Program([result], stored, self._device.info.limits)
+            program = ElementwiseProgram([result], stored, self._device.info.limits)
             launcher = ProgramLauncher(self._device, program, self._operation.name)
             self._launchers[is_flat] = launcher
         if is_flat and (step := launcher.resized_step(infos)):
@@ -63,7 +63,9 @@ class _Planner:
         for number, info in enumerate(infos):
             index_map = IDENTITY.broadcast_from(info, output.shape).stored_as(info)
             is_store = number == len(inputs)
-            accesses.append(Access(number, Stored(number, info), index_map, number, is_store, size))
+            accesses.append(
+                TensorAccess(number, Stored(number, info), index_map, number, is_store, size)
+            )
         return Plan(launcher.steps(accesses))
 
 

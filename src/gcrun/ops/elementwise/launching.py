@@ -1,4 +1,4 @@
-"""A Program as dispatches: as many as it takes to keep every window within one binding."""
+"""A program as dispatches: as many as it takes to keep every window within one binding."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gcrun.core.resources import SHADERS
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.indexing import Axis
-from gcrun.ops.elementwise.program import Access, Program
+from gcrun.ops.elementwise.program import ElementwiseProgram, TensorAccess
 from gcrun.ops.elementwise.source import kind_name, shader_source, table_sizes
 from gcrun.ops.plan import (
     VECTOR_BYTES,
@@ -43,7 +43,7 @@ Row: TypeAlias = tuple[int, int, int, int]
 class ProgramLauncher:
     """The shader of a program. `name` is what profiles and messages call it."""
 
-    def __init__(self, device: Device, program: Program, name: str) -> None:
+    def __init__(self, device: Device, program: ElementwiseProgram, name: str) -> None:
         self._device, self._limits, self._run = device, program.limits, program.run
         self._kernel = builtin(
             device,
@@ -102,7 +102,7 @@ class ProgramLauncher:
         grid = fold_grid(self._device, groups)
         return Step(like.changed(grid, varying(push, self._numbers)), tuple(bound))
 
-    def steps(self, accesses: Sequence[Access]) -> list[Step]:
+    def steps(self, accesses: Sequence[TensorAccess]) -> list[Step]:
         """For the program's accesses, or the same ones to tensors of other shapes."""
         kinds = tuple([_kind(access, self._run) for access in accesses])
         if kinds not in self._dispatches:
@@ -115,7 +115,9 @@ class ProgramLauncher:
             steps.append(self._step(dispatch, groups, [*windows.values()], table))
         return steps
 
-    def _chunks(self, accesses: Sequence[Access]) -> Iterator[tuple[int, int, dict[int, Window]]]:
+    def _chunks(
+        self, accesses: Sequence[TensorAccess]
+    ) -> Iterator[tuple[int, int, dict[int, Window]]]:
         """Ranges of elements, each as long as the device's limits allow, with their windows."""
         start = total = 0
         for access in accesses:
@@ -136,7 +138,7 @@ class ProgramLauncher:
             start = stop
 
     def _windows(
-        self, accesses: Sequence[Access], start: int, stop: int
+        self, accesses: Sequence[TensorAccess], start: int, stop: int
     ) -> dict[int, Window] | None:
         """What each binding must hold for the elements in [start, stop), if it can."""
         windows, most = {}, self._most_bytes
@@ -153,7 +155,7 @@ class ProgramLauncher:
         return windows
 
     def _table(
-        self, accesses: Sequence[Access], windows: dict[int, Window], start: int, stop: int
+        self, accesses: Sequence[TensorAccess], windows: dict[int, Window], start: int, stop: int
     ) -> bytes:
         """The uniform block of frame.glsl."""
         first = start - start % self._run
@@ -184,7 +186,7 @@ class ProgramLauncher:
         return struct.pack(f"<{len(words)}I", *words).ljust(self._table_bytes, b"\0")
 
 
-def _kind(access: Access, run: int) -> int:
+def _kind(access: TensorAccess, run: int) -> int:
     if not access.index_map.stages:
         return _DENSE
     return _ALIGNED if access.index_map.keeps_aligned(run) else _SCATTERED

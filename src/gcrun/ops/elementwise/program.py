@@ -41,7 +41,7 @@ class Stored(NamedTuple):
     info: TensorInfo
 
 
-class Access(NamedTuple):
+class TensorAccess(NamedTuple):
     """The load or store of a run of one tensor."""
 
     number: int
@@ -58,8 +58,8 @@ class Part:
 
     size: int
     scope: scalars.Scope
-    loads: list[Access] = field(default_factory=list)
-    stores: list[tuple[Access, str]] = field(default_factory=list)
+    loads: list[TensorAccess] = field(default_factory=list)
+    stores: list[tuple[TensorAccess, str]] = field(default_factory=list)
     values: dict[tuple[Node, IndexMap], str] = field(default_factory=dict)
 
 
@@ -67,7 +67,7 @@ class NoFitError(Exception):
     """The graph is more than one shader can do."""
 
 
-class Program:
+class ElementwiseProgram:
     """What computes `outputs` from the nodes that are `stored`. The rest must be Pointwise."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Program:
         self.limits = limits
         self.constants: list[int | Encoder] = []
         self.variables: list[Encoder] = []
-        self.accesses: list[Access] = []
+        self.accesses: list[TensorAccess] = []
         self.axes = 0  # of all index maps, with one more for the row of each
         self.parts: dict[int, Part] = {}
         self._stored = stored
@@ -143,7 +143,9 @@ class Program:
         infos = [operand.info for operand in node.operands]
         return cast("Pointwise", node.operation).glsl(part.scope, arguments, infos, node.info)
 
-    def _access(self, part: Part, tensor: Stored, index_map: IndexMap, *, is_store: bool) -> Access:
+    def _access(
+        self, part: Part, tensor: Stored, index_map: IndexMap, *, is_store: bool
+    ) -> TensorAccess:
         # The accesses to a tensor that is larger than a binding may be far apart at any one time.
         number = len(self.accesses)
         fits = round_up(tensor.info.total_size, VECTOR_BYTES) <= binding_bytes(self.limits)
@@ -152,7 +154,7 @@ class Program:
         binding = self._bindings.setdefault(key, len(self._bindings))
         if binding >= self.limits.max_storage_bindings or number >= MAX_ACCESSES:
             raise NoFitError
-        access = Access(
+        access = TensorAccess(
             number, tensor, index_map.stored_as(tensor.info), binding, is_store, part.size
         )
         self.accesses.append(access)

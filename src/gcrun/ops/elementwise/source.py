@@ -1,4 +1,4 @@
-"""The GLSL of a Program. It depends on the operations and types, and not on shapes or scalars."""
+"""The GLSL of a program. It depends on the operations and types, and not on shapes or scalars."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.elementwise import scalars
-from gcrun.ops.elementwise.program import PUSHED_WORDS, Access, Part, Program
+from gcrun.ops.elementwise.program import PUSHED_WORDS, ElementwiseProgram, Part, TensorAccess
 
 _AXES_PER_ACCESS = 8  # six dimensions and the row; only reshapes between broadcasts need more
 _FIRST_KIND_ID = 3  # after the constants of frame.glsl
 _VECTORS = {4: "uint", 8: "uvec2", 16: "uvec4"}
 
 
-def table_sizes(program: Program) -> dict[str, int]:
+def table_sizes(program: ElementwiseProgram) -> dict[str, int]:
     """The length of each array of the table in frame.glsl, in order."""
     sizes = {
         "PARTS": len(program.parts),
@@ -28,7 +28,7 @@ def table_sizes(program: Program) -> dict[str, int]:
     return sizes | {"AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses))}
 
 
-def _pushed(program: Program) -> Iterator[str]:
+def _pushed(program: ElementwiseProgram) -> Iterator[str]:
     """PARAMS: the table if it has no axes, vector by vector as GLES needs it, and the numbers."""
     sizes, members = table_sizes(program), []
     for array, length in () if "AXES" in sizes else sizes.items():
@@ -40,12 +40,12 @@ def _pushed(program: Program) -> Iterator[str]:
         yield f"PARAMS {{ {' '.join(members)} }};"
 
 
-def kind_name(access: Access) -> str:
+def kind_name(access: TensorAccess) -> str:
     """The specialization constant that says how a load's runs lie in memory."""
     return f"KIND_{access.number}"
 
 
-def shader_source(program: Program) -> str:
+def shader_source(program: ElementwiseProgram) -> str:
     """The shader, to be compiled with shaders/elementwise on the include path."""
     parts = list(program.parts.values())
     body = [line for number, part in enumerate(parts) for line in _part(number, part)]
@@ -68,13 +68,13 @@ def shader_source(program: Program) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _vector(access: Access, run: int) -> str | None:
+def _vector(access: TensorAccess, run: int) -> str | None:
     """The type that holds a run. A padded output has none, because it is written word by word."""
     info = access.tensor.info
     return None if access.is_store and not info.is_dense else _VECTORS[run * info.element_size]
 
 
-def _buffer(access: Access, run: int) -> str:
+def _buffer(access: TensorAccess, run: int) -> str:
     binding, qualifier = access.binding, "" if access.is_store else "readonly "
     return (
         f"layout(std430, binding = {binding}) {qualifier}buffer Tensor{binding} "
@@ -82,7 +82,7 @@ def _buffer(access: Access, run: int) -> str:
     )
 
 
-def _accessor(access: Access, run: int) -> Iterator[str]:
+def _accessor(access: TensorAccess, run: int) -> Iterator[str]:
     verb = "store" if access.is_store else "load"
     macros = {
         "NAME": f"{verb}{access.number}",

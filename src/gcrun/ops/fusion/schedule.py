@@ -13,7 +13,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.elementwise.launching import ProgramLauncher
-from gcrun.ops.elementwise.program import Node, NoFitError, Program, Stored
+from gcrun.ops.elementwise.program import ElementwiseProgram, Node, NoFitError, Stored
 from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
 from gcrun.ops.fusion.scratch import renumbered, with_shared_scratch
 from gcrun.ops.matmul.floating import Gemm
@@ -177,7 +177,7 @@ class _Scheduler:
 
     def _fits(self, outputs: Sequence[Placed]) -> bool:
         try:
-            Program(outputs, self.ready, self.device.info.limits)
+            ElementwiseProgram(outputs, self.ready, self.device.info.limits)
         except NoFitError:
             return False
         return True
@@ -185,7 +185,7 @@ class _Scheduler:
     def _flush(self) -> None:
         if not self.waiting:
             return
-        program = Program(self.waiting, self.ready, self.device.info.limits)
+        program = ElementwiseProgram(self.waiting, self.ready, self.device.info.limits)
         self.steps += ProgramLauncher(self.device, program, "fused").own_steps
         self.overwritable |= dict.fromkeys(program.in_place_pairs(), len(self.steps))
         for node, target in self.waiting:

@@ -21,7 +21,7 @@ NUMBER_TYPES = frozenset({int, float, np.float16, np.float32, np.float64, np.int
 _PLAIN_OPERANDS = (numbers.Number, np.bool_, str)
 
 
-class _Entry(NamedTuple):
+class _TapeEntry(NamedTuple):
     function: Callable[..., Any]
     operands: Sequence[int]  # positions among the arguments and the earlier entries
     outcome: tuple[Hashable] | None  # None: any result will do
@@ -32,7 +32,7 @@ class Tape:
         self.values = list(arguments)  # as in the call that was traced
         self.is_open = True
         self.stand_ins = [TracedNumber(self, position) for position in range(len(arguments))]
-        self._entries: list[_Entry] = []
+        self._entries: list[_TapeEntry] = []
 
     def replay(self, arguments: Sequence[Any]) -> Numbers | None:
         """The numbers of a call with these arguments, or None if it would take another course."""
@@ -60,7 +60,7 @@ class Tape:
         if self.is_open:
             positions = [*map(self._position, operands)]
             self._entries.append(
-                _Entry(function, positions, (exact(result),) if is_fixed else None)
+                _TapeEntry(function, positions, (exact(result),) if is_fixed else None)
             )
             self.values.append(result)
         return result

@@ -27,7 +27,7 @@ _MAX_SIGNATURES = 64
 _MAX_TRACES = 64  # of one signature
 
 
-class _Trace(NamedTuple):
+class _TracedCall(NamedTuple):
     workload: Workload
     container: type | None  # tuple or list; None for a single result
     tape: Tape
@@ -78,7 +78,7 @@ class FusedFunction:
         self._has_own_out = "out" in inspect.signature(function).parameters
         # Only `type(s)` could tell a stand-in from a number without the tape's knowing.
         self._asks_types = "type" in getattr(getattr(function, "__code__", None), "co_names", ())
-        self._traces = LRUCache[Hashable, list[_Trace]](_MAX_SIGNATURES)
+        self._traces = LRUCache[Hashable, list[_TracedCall]](_MAX_SIGNATURES)
         self._lock = threading.Lock()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -110,7 +110,7 @@ class FusedFunction:
 
     def _traced(
         self, device: Device, found: _Arguments, args: Any, kwargs: dict[str, Any]
-    ) -> tuple[_Trace, Numbers]:
+    ) -> tuple[_TracedCall, Numbers]:
         key = (device, found.signature)
         with self._lock:
             try:
@@ -133,7 +133,7 @@ class FusedFunction:
 
     def _trace(
         self, device: Device, numbers: Sequence[Any], args: Any, kwargs: Any, *, stand_ins: bool
-    ) -> _Trace:
+    ) -> _TracedCall:
         sketch, tape = Sketch(device), Tape(numbers)
         given = tape.stand_ins if stand_ins else [tape.observe(_same, n) for n in tape.stand_ins]
         positional, named = _virtual(sketch, iter(given), (args, kwargs))
@@ -144,7 +144,7 @@ class FusedFunction:
         for value in self._results(returned):
             sketch.output(value)
         container = next((kind for kind in (tuple, list) if isinstance(returned, kind)), None)
-        return _Trace(sketch.configure(), container, tape)
+        return _TracedCall(sketch.configure(), container, tape)
 
     def _results(self, returned: Any) -> Iterator[Any]:
         for value in returned if isinstance(returned, tuple | list) and returned else [returned]:
