@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -135,9 +136,8 @@ def call_by_signature(
             return trace(build(*options, **numbers), inputs, out)
         name = _built(build, options, numbers).name
         if out is not None and not isinstance(out, GCTensor):
-            return _into_array(
-                name, out, lambda: call_by_signature(build, options, numbers, inputs, None)
-            )
+            run = functools.partial(call_by_signature, build, options, numbers, inputs, None)
+            return _into_array(name, out, run)
         device = device_of(name, [*inputs, out])
         inputs = [v if isinstance(v, GCTensor) else tensor(v, device=device) for v in inputs]
     operation, info, plan = _planned(device, build, options, numbers, inputs, out)
@@ -228,9 +228,7 @@ def _planned(
     for value in inputs:
         key += (value._info._key,)
     key += (None if out is None else out._info._key,)
-    plans: dict[Hashable, _Planned] = device._cache.get(__name__) or device._cache.setdefault(
-        __name__, {}
-    )
+    plans: dict[Hashable, _Planned] = device._cache.setdefault(__name__, {})
     try:
         if (found := plans.get(key)) is not None:
             return found
@@ -245,7 +243,8 @@ def _planned(
         operation = _built(build, options, numbers)
         info = result_info(operation, infos, output).copy()
         if output is not None:
-            info.extend_padding(output.padding)
+            info._padding = output.padding
+            info._settle()
         found = _Planned(
             operation, info, operation.plan(device, infos, info) if info.size else Plan(())
         )

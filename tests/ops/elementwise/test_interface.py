@@ -1,10 +1,14 @@
 """The function and class forms: numbers, outputs, the lifecycle and refusals."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import gcrun
 from gcrun import GCError, GCTensor, QuantizationInfo, TensorInfo, ops, reference
+from gcrun.ops.elementwise.base import Pointwise
+from gcrun.ops.operator import call
 
 CLASSES = {
     "add": gcrun.GCArithmeticAddition,
@@ -162,3 +166,18 @@ def test_validate_gives_a_status_and_changes_nothing():
     assert "policy" in add.validate(a, a, a, policy="round").reason
     assert "blank" in add.validate(blank, a, a).reason
     assert "blank" in gcrun.GCCast.validate(a, blank).reason
+
+
+def test_an_operation_may_return_its_padded_inputs_info(rig):
+    @dataclasses.dataclass(frozen=True)
+    class Same(Pointwise):
+        name = "same"
+
+        def infer(self, inputs, output):
+            return inputs[0]
+
+        def glsl(self, scope, values, inputs, output):
+            return values[0]
+
+    x = rig.random((2, 3), padding=2)
+    rig.assert_same(call(Same(), [x], rig.empty((2, 3), "f32")), x)
