@@ -96,6 +96,12 @@ def test_the_last_member_takes_any_size_and_a_guarded_division_any_divisor(gc_de
     assert last[8] == 7
 
 
+def test_a_constant_table_counts_once_however_often_it_is_read():
+    table = f"const int T[4096] = int[]({', '.join(['1'] * 4096)});"
+    shader = compile_shader(f"{PORTABLE}{table}\nvoid main() {{ {'y = T[y];' * 40} }}")
+    assert shader.interface.specialized({}) is shader.interface
+
+
 def test_a_module_is_validated_with_its_constants_set():
     module = compile_shader(PORTABLE + "void main() { int own[N]; y = own[3]; }").module
     (own,) = module.all(Op.Variable)[-1:]

@@ -1,6 +1,6 @@
 """Feeds damaged modules to everything that reads SPIR-V: `python fuzzer.py SEED COUNT [--device]`.
 
-Anything but a GCError ends it with the case's number. With --device, what passes is also built.
+Anything but a GCError ends it with the case's number. With --device, what passes is also launched.
 """
 
 import contextlib
@@ -98,19 +98,31 @@ def read(data, rng):
     return constants
 
 
-def build(data, constants, device):
-    shader = load_spirv(data, "fuzzed")
+def launch(data, constants, original, device):
+    shader = load_spirv(data, "<shader>")
     check_program(shader, constants, None, device.info)
     with_loop_check(shader), Probed(shader, tuple(constants.items()), PROBED_CHECKS, 8)
-    with device._driver as backend:
-        backend.program(shader, constants, None)
+    # Changed code may loop for ever, and so may the gallery's with other constants.
+    if original.source.name == "<shader>" and shader.module.code == bare_code(original):
+        interface = shader.interface.specialized(constants)
+        names = Signature(interface, shader.name)
+        zeros = {
+            names.name_of(b, None): bytearray(b.size + 1024 * bool(b.type.unsized))
+            for b in interface.blocks
+        }
+        gcrun.Kernel(data, device=device)[1](**zeros, **constants)
+        device.sync()
+
+
+def bare_code(shader):
+    return Module(shader.spirv, "bare").code
 
 
 def main(seed, count, on_device):
     gallery = Path(__file__).parents[1] / "testing/checks/gallery"
     sources = [RICH, RICH, gallery / "mediump_square.comp", gallery / "histogram_read_early.comp"]
-    modules = [
-        compile_shader(source, defines={"BUG": "false"}, target=target).module
+    shaders = [
+        compile_shader(source, defines={"BUG": "false"}, target=target)
         for source, target in zip(sources, ["vulkan1.1", "vulkan1.3"] * 2, strict=True)
     ]
     device = on_device and gcrun.device("vulkan")
@@ -120,11 +132,11 @@ def main(seed, count, on_device):
         print("case", case, flush=True)
         faulthandler.dump_traceback_later(SECONDS_FOR_A_CASE, exit=True)
         rng = random.Random(case)
-        data = mutate(rng.choice(modules), rng)
+        data = mutate((original := rng.choice(shaders)).module, rng)
         with contextlib.suppress(gcrun.GCError):
             constants = read(data, rng)
             if device:
-                build(data, constants, device)
+                launch(data, constants, original, device)
             accepted += 1
     print("accepted", accepted)
 

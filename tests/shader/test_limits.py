@@ -7,7 +7,7 @@ from gcrun import GCError
 from gcrun.shader.compiler import compile_shader
 from gcrun.shader.instruction import Instruction
 from gcrun.shader.limits import MAX_TYPE_DEPTH
-from gcrun.shader.opcodes import Op
+from gcrun.shader.opcodes import Decoration, Op
 
 HEAD = "#version 450\nbuffer B { int y; };\n"
 MAIN = "void main() { y = 1; }"
@@ -79,6 +79,17 @@ def test_a_damaged_header(word, value, why):
     words[word] = value
     with pytest.raises(GCError, match=why):
         compile_shader(words.tobytes())
+
+
+def test_an_input_that_is_not_built_in():
+    module = compile_shader(HEAD + "void main() { y = int(gl_WorkGroupID.x); }").module
+    kept = [
+        each
+        for each in module.instructions
+        if each.op != Op.Decorate or each.decoration != Decoration.BuiltIn
+    ]
+    with pytest.raises(GCError, match="gl_WorkGroupID, an input that is not a built-in"):
+        compile_shader(module.assemble(kept))
 
 
 def test_an_entry_point_whose_name_is_not_text():

@@ -112,6 +112,7 @@ class Interface:
         with module.reading():
             self.entry_id, self.entry_point = self._entry()
             self.usage = Usage(module)
+            self._check_inputs()
             self._local_size_ids = self._find_local_size()
             self.constants = self._constants()
             values = self.evaluator(constants)
@@ -192,6 +193,15 @@ class Interface:
         if "\N{REPLACEMENT CHARACTER}" in name:
             raise damaged(self.module.name, "the name of its entry point is not UTF-8")
         return entries[name], name
+
+    def _check_inputs(self) -> None:
+        """spirv-val lets others than the built-in ones pass, and drivers crash on them."""
+        module = self.module
+        for variable in self.usage.used.intersection(self._in(StorageClass.Input)):
+            first_member = module.member_decorations[self.type_id(variable), 0]
+            if Decoration.BuiltIn not in {*module.decorations[variable], *first_member}:
+                name = module.names.get(variable) or f"%{variable}"
+                raise damaged(module.name, f"it reads {name}, an input that is not a built-in one")
 
     def _in(self, *storage: StorageClass) -> list[int]:
         return [id_ for id_, each in self.module.variables.items() if each.storage_class in storage]

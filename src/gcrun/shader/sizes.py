@@ -12,7 +12,7 @@ from gcrun.shader.spirv import Module
 from gcrun.shader.types import ArrayOf, Struct, Type
 
 MAX_TYPE_BYTES = 2**32 - 1  # offsets have 32 bits
-MAX_PRIVATE_BYTES = 256 * 1024  # a software driver keeps them on a thread's stack
+MAX_PRIVATE_BYTES = 512 * 1024  # a software driver keeps them on a thread's stack
 _MATRIX_SHARERS = {Scope.Subgroup: 32, Scope.Workgroup: 128}  # invocations, roughly
 
 

@@ -151,7 +151,11 @@ class Module:
         """How many variables of each type an invocation has; 0 for the type of a mere value."""
         own = (StorageClass.Private, StorageClass.Function)
         variables = self.all(Op.Variable, Op.UntypedVariableKHR)
-        held = Counter(self.pointee(each) for each in variables if each.storage_class in own)
+        held = Counter[int]()
+        for each in variables:
+            if each.storage_class in own:
+                # glslang declares one of these for each look-up in a constant table.
+                held[self.pointee(each)] += self.names.get(each.result) != "indexable"
         values = self.all(Op.Load, Op.ConstantNull, Op.Undef, Op.ConstantCompositeReplicateEXT)
         held.update({each.result_type: 0 for each in values})
         return held
