@@ -156,7 +156,7 @@ def objection(data: bytes, name: str, version: tuple[int, int], *, required: boo
     flags = ("--target-env", target, "--scalar-block-layout", "--workgroup-scalar-block-layout")
 
     def build() -> bytes:
-        tool = toolchain.spirv_tool("spirv-val", fetch=required)
+        tool = toolchain.spirv_tool("spirv-val", required=required)
         if tool is None:
             raise UnsupportedError(
                 f"{name} is SPIR-V, which is checked with spirv-val before a driver sees it. "

@@ -29,13 +29,17 @@ def glslang() -> Tool:
     return _choose(settings)
 
 
-def spirv_tool(name: str, *, fetch: bool = True) -> Path | None:
-    """spirv-val or spirv-as: the one beside glslang, else on PATH, else the fetched one."""
-    found = shutil.which(name, path=glslang().path.parent) or shutil.which(name)
+def spirv_tool(name: str, *, required: bool = True) -> Path | None:
+    """spirv-val or spirv-as: the one beside glslang, else on PATH, else the fetched one.
+
+    Unless it is `required`, nothing is fetched, and PATH's is left alone: it may be too old for
+    what glslang writes.
+    """
+    found = shutil.which(name, path=glslang().path.parent) or (required and shutil.which(name))
     if found:
         return Path(found)
     with suppress(UnsupportedError):
-        cached = store.ensure(GLSLANG) if fetch else store.find(GLSLANG)
+        cached = store.ensure(GLSLANG) if required else store.find(GLSLANG)
         return cached.path.with_name(name) if cached else None
     return None
 
