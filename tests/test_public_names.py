@@ -1,6 +1,7 @@
 """The stable surface. A name may be added here, but none may ever be taken away."""
 
 import importlib
+import pkgutil
 
 import pytest
 
@@ -42,6 +43,12 @@ def test_the_public_names_are_these(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == sorted(PUBLIC[name].split())
     assert all(getattr(module, member) is not None for member in module.__all__)
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name != "gcrun"])
+def test_no_submodule_shadows_a_public_name(name):
+    submodules = pkgutil.iter_modules(importlib.import_module(name).__path__)
+    assert not {each.name for each in submodules} & set(PUBLIC[name].split())
 
 
 def test_the_commands_are_these():

@@ -17,7 +17,7 @@ from vulkan_object import get_vulkan_object
 from gcrun.toolchain import store
 from gcrun.toolchain.components import SPIRV_HEADERS
 
-TARGET = Path(__file__).parents[1] / "src/gcrun/shader/opcodes.py"
+TARGET = Path(__file__).parents[1] / "src/gcrun/spirv/opcodes.py"
 ENUMS = (
     "BuiltIn Capability CooperativeMatrixUse Decoration ExecutionMode ExecutionModel LoopControl "
     "MemoryModel MemorySemantics Scope StorageClass"
@@ -39,9 +39,9 @@ def _snake(name: str) -> str:
 
 
 def _form(operand: dict[str, Any], with_parameters: set[str]) -> str:
-    kind = operand["kind"]
+    kind: str = operand["kind"]
     plain = kind if kind in with_parameters else "i" if kind.startswith("Id") else "l"
-    return LETTERS.get(kind, plain) + operand.get("quantifier", "")
+    return LETTERS.get(kind, plain) + str(operand.get("quantifier", ""))
 
 
 def _operands(instruction: dict[str, Any], with_parameters: set[str]) -> str:

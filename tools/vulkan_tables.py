@@ -74,8 +74,9 @@ def extensions(vk: Any) -> Iterator[dict[str, Any]]:
     of_devices = {name: each for name, each in vk.extensions.items() if each.device}
     for name, extension in sorted(of_devices.items()):
         needs = sorted(of_devices.keys() & re.findall(r"\w+", extension.depends or ""))
-        row = {"core": minor_version(extension.promotedTo), "spirv": name in for_shaders}
-        if row := {key: value for key, value in {**row, "needs": needs}.items() if value}:
+        core = minor_version(extension.promotedTo)
+        row: dict[str, object] = {"core": core, "spirv": name in for_shaders, "needs": needs}
+        if row := {key: value for key, value in row.items() if value}:
             yield {"name": name, **row}
 
 

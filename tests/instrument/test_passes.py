@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import gcrun
+from gcrun.glsl.tools import validate
 from gcrun.instrument import loop_cap
 from gcrun.instrument.probes import PROBED_CHECKS, probed
 from gcrun.shader.compiler import compile_shader
-from gcrun.shader.opcodes import Op
-from gcrun.shader.tools import validate
+from gcrun.spirv.opcodes import Op
 from gcrun.testing import check
 from gcrun.testing.checks import CheckError
 

@@ -8,7 +8,7 @@ import pytest
 
 import gcrun
 from gcrun import Activation, GCError, ops, reference
-from gcrun.ops.elementwise.program import ElementwiseProgram
+from gcrun.ops.codegen.program import ElementwiseProgram
 from gcrun.ops.matmul import operation
 
 

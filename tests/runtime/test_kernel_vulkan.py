@@ -9,10 +9,11 @@ import pytest
 import gcrun
 from gcrun import GCError, Kernel, UnsupportedError
 from gcrun.backends.vulkan.backend import open_device
-from gcrun.shader.canary import with_canary
+from gcrun.glsl.tools import validate
+from gcrun.instrument.loop_cap import with_loop_check
+from gcrun.instrument.records import BUFFER_NAME
 from gcrun.shader.compiler import compile_shader
-from gcrun.shader.opcodes import Op
-from gcrun.shader.tools import validate
+from gcrun.spirv.opcodes import Op
 
 TYPES = "#version 450\n#extension GL_EXT_shader_explicit_arithmetic_types : require\n"
 
@@ -162,7 +163,7 @@ def test_a_subgroup_size_that_is_not_offered(vulkan):
 
 
 @pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.3"])
-def test_the_loop_canary_is_valid_spirv(target):
-    watched = with_canary(compile_shader(CONSTANTS, target=target))
+def test_the_loop_check_is_valid_spirv(target):
+    watched = with_loop_check(compile_shader(CONSTANTS, target=target))
     validate(watched.flat_spirv, "watched", watched.module.version)
-    assert watched.interface.slots[-1].name == "gc_canary"
+    assert watched.interface.slots[-1].name == BUFFER_NAME

@@ -7,11 +7,11 @@ import pytest
 
 from gcrun import DataType, GCError, Kernel, UnsupportedError, device
 from gcrun.backends.info import MatrixTile
+from gcrun.glsl.source import join
 from gcrun.runtime.requirements import check_program
 from gcrun.shader.compiler import compile_for_device, compile_shader
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Op
-from gcrun.shader.source import join
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import Op
 
 PORTABLE = """#version 310 es
 #include "prelude.glsl"

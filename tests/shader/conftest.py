@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from gcrun import toolchain
-from gcrun.shader import cache, compiler
+from gcrun.glsl import cache
+from gcrun.shader import compiler
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from gcrun import CompileError, GCError, UnsupportedError, toolchain
-from gcrun.shader import cache
+from gcrun.glsl import cache
+from gcrun.glsl.source import MAX_INCLUDE_DEPTH
+from gcrun.glsl.text import MAX_SOURCE_BYTES
 from gcrun.shader.compiler import compile_shader
-from gcrun.shader.source import MAX_INCLUDE_DEPTH
-from gcrun.shader.text import MAX_SOURCE_BYTES
 
 MAIN = """#version 310 es
 #include "width.glsl"

@@ -5,9 +5,9 @@ import pytest
 
 from gcrun import GCError
 from gcrun.shader.compiler import compile_shader
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.limits import MAX_TYPE_DEPTH
-from gcrun.shader.opcodes import Decoration, Op
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.limits import MAX_TYPE_DEPTH
+from gcrun.spirv.opcodes import Decoration, Op
 
 HEAD = "#version 450\nbuffer B { int y; };\n"
 MAIN = "void main() { y = 1; }"

@@ -12,8 +12,8 @@ import gcrun
 from gcrun import GCError
 from gcrun.core.sizes import round_up
 from gcrun.shader import packing
-from gcrun.shader.memory_layout import memory_dtype
-from gcrun.shader.types import (
+from gcrun.shader.memory_layout import element_dtype, memory_dtype
+from gcrun.spirv.types import (
     GLSL_NAMES,
     ArrayOf,
     Matrix,
@@ -132,3 +132,11 @@ def test_the_device_agrees_on_a_nested_layout(gc_device, layout):
     seen = np.zeros(5, np.float32)
     kernel[1](head=0, items=items, seen=seen)
     assert seen.tolist() == [29, 3, 35, 19, 2]
+
+
+def test_a_type_too_large_for_numpy_is_refused():
+    word = Scalar(np.dtype("u4"))
+    far = Struct("Far", (Member("x", word, 2**31),))
+    for kind in (far, ArrayOf(word, None, 2**31), Matrix(word, 4, 4, 2**29)):
+        with pytest.raises(GCError, match="2 GiB"):
+            element_dtype(kind)

@@ -19,10 +19,10 @@ import numpy as np
 import pytest
 
 from gcrun import GCError
-from gcrun.shader.text import decode
+from gcrun.glsl.text import decode
 from gcrun.testing import load_dataset
 from gcrun.testing.scripts import verifier
-from gcrun.testing.scripts.model import MAX_BUFFER_BYTES, Probe, WriteValues
+from gcrun.testing.scripts.model import MAX_BUFFER_BYTES, ScriptProbe, WriteValues
 from gcrun.testing.scripts.vkrunner.parser import parse
 
 MEMORY_CAP = 2**30  # bytes, beyond what the imports take
@@ -67,9 +67,9 @@ def script(rng, path):
     parsed = parse(decode(path.read_bytes(), "x"), rng.choice(["x.shader_test", "x.vkscript"]))
     assert sum(parsed.sizes.values()) <= MAX_BUFFER_BYTES
     for command in parsed.commands:
-        if isinstance(command, WriteValues | Probe):
+        if isinstance(command, WriteValues | ScriptProbe):
             assert command.values.end <= parsed.sizes[command.buffer]
-        if isinstance(command, Probe) and command.values.end < 2**20:
+        if isinstance(command, ScriptProbe) and command.values.end < 2**20:
             assert command.values.numbers.size
             verifier.failure(command, np.zeros(command.values.end, np.uint8))
 

@@ -62,8 +62,8 @@ def command(
 def _describe(shader: Shader) -> dict[str, Any]:
     import math
 
-    from gcrun.shader.features import required_features
     from gcrun.shader.signature import Parameter, Signature
+    from gcrun.spirv.features import required_features
 
     interface = shader.interface
     signature = Signature(interface, shader.name)
@@ -108,7 +108,7 @@ def _describe(shader: Shader) -> dict[str, Any]:
 def _print(report: dict[str, Any]) -> None:
     from rich.table import Table
 
-    from gcrun.shader.types import GLSL_NAMES
+    from gcrun.spirv.types import GLSL_NAMES
 
     size = " x ".join(map(str, report["local_size"]))
     print(f"{report['shader']}: SPIR-V {report['spirv_version']}, local size {size}, ", end="")

@@ -15,7 +15,7 @@ from gcrun.core.errors import GCError, did_you_mean
 
 if TYPE_CHECKING:
     from gcrun.runtime.kernel import Kernel
-    from gcrun.testing.tolerances import Tolerance
+    from gcrun.testing.validation.tolerances import Tolerance
 
 DefineOption = Annotated[
     list[str] | None,
@@ -58,7 +58,7 @@ _KEYED = re.compile(r"(.+\.npz):([^/]+)", re.I)
 
 def tolerance(rtol: float | None, atol: float | None, ulp: int | None = None) -> Tolerance:
     """The rule that passes what is within any of --rtol, --atol and --ulp; with none, equality."""
-    from gcrun.testing import tolerances
+    from gcrun.testing.validation import tolerances
 
     rules: list[Tolerance] = [tolerances.RelativeTolerance(rtol, floor=0)] if rtol else []
     if ulp:
@@ -176,7 +176,7 @@ def _as_arrays(kind: Any, value: Any, name: str) -> Any:
     import numpy as np
 
     from gcrun.shader import packing
-    from gcrun.shader.types import ArrayOf, Scalar
+    from gcrun.spirv.types import ArrayOf, Scalar
 
     inner, _ = packing.descend(kind, packing.Grid())
     if isinstance(inner, Scalar):
@@ -196,7 +196,7 @@ def _filled(kind: Any, how: str, shape: tuple[int, ...], name: str) -> Any:
     import numpy as np
 
     from gcrun.shader import packing
-    from gcrun.shader.types import ArrayOf, Scalar
+    from gcrun.spirv.types import ArrayOf, Scalar
 
     inner, grid = packing.descend(
         kind.element if isinstance(kind, ArrayOf) else kind, packing.Grid()

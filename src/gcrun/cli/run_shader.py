@@ -16,9 +16,9 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
-from gcrun.testing.arrays import named_leaves
-from gcrun.testing.tolerances import Tolerance
-from gcrun.testing.validator import compare
+from gcrun.testing.validation.arrays import named_leaves
+from gcrun.testing.validation.tolerances import Tolerance
+from gcrun.testing.validation.validator import compare
 
 
 class LaunchOptions(NamedTuple):
@@ -49,7 +49,7 @@ def run(
                 device=device,
             )
             arguments = parse_arguments(kernel, launch.words)
-            kernel._variant(arguments).fillers(tuple(arguments))  # names what is missing
+            kernel._variant(arguments).marshallers(tuple(arguments))  # names what is missing
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
             files = [_destination(word, outputs) for word in wanted.files]
             pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]

@@ -94,7 +94,7 @@ def command(
 
 def _select(mode: str, pattern: str) -> list[Case]:
     from gcrun.testing.conformance import all_cases
-    from gcrun.testing.dataset import check_mode
+    from gcrun.testing.data.dataset import check_mode
 
     check_mode(mode)
     cases = all_cases()

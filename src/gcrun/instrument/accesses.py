@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from gcrun.instrument.pointers import Pointer, Pointers
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Decoration, Op, Scope, StorageClass
-from gcrun.shader.spirv import Module
-from gcrun.shader.usage import ATOMICS, LOADS, STORES
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.module import Module
+from gcrun.spirv.opcodes import Decoration, Op, Scope, StorageClass
+from gcrun.spirv.usage import ATOMICS, LOADS, STORES
 
 Manner = Literal["read", "write", "atomic"]
 _PASSING_POINTERS = (Op.FunctionCall, Op.CopyMemory)

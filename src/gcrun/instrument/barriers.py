@@ -11,7 +11,7 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.instrument.records import Records
-from gcrun.shader.opcodes import BuiltIn, MemorySemantics, Op, Scope
+from gcrun.spirv.opcodes import BuiltIn, MemorySemantics, Op, Scope
 
 _ORDER_BUFFERS_AND_SHARED = (
     MemorySemantics.AcquireRelease | MemorySemantics.UniformMemory | MemorySemantics.WorkgroupMemory

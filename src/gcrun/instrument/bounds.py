@@ -6,12 +6,12 @@ import functools
 
 from gcrun.instrument.accesses import Access, Accesses
 from gcrun.instrument.passes import Pass
-from gcrun.instrument.pointers import Pointers, Step
+from gcrun.instrument.pointers import ChainIndex, Pointers
 from gcrun.instrument.records import Description, Hit, Records, invocations, signed
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Op
-from gcrun.shader.types import Scalar, Struct
-from gcrun.shader.usage import INDEXING
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import Op
+from gcrun.spirv.types import Scalar, Struct
+from gcrun.spirv.usage import INDEXING
 
 
 def as_uint(records: Records, pointers: Pointers, index: int) -> int:
@@ -45,7 +45,7 @@ class Bounds(Pass):
         self._at = accesses.at
         reads_first = sorted(accesses.at.values(), key=lambda each: each.manner != "read")
         self._by_pointer = {each.pointer_id: each for each in reads_first}
-        self._lengths: dict[int, tuple[int, int, Step]] = {}
+        self._lengths: dict[int, tuple[int, int, ChainIndex]] = {}
 
     def before(self, position: int, instruction: Instruction) -> Instruction:
         if instruction.op in INDEXING and instruction.result in self._pointers.known:

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from gcrun.instrument.records import Records
 from gcrun.shader.compiler import Shader
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Op
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import Op
 
 
 class Pass:

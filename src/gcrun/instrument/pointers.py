@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError
-from gcrun.shader.evaluate import Evaluator
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Op, StorageClass
-from gcrun.shader.spirv import Module
-from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
-from gcrun.shader.usage import INDEXING
+from gcrun.spirv.evaluate import Evaluator
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.module import Module
+from gcrun.spirv.opcodes import Op, StorageClass
+from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
+from gcrun.spirv.usage import INDEXING
 
 
-class Step(NamedTuple):
+class ChainIndex(NamedTuple):
     """One index of an access chain. `length` is None for an array as long as its buffer."""
 
     position: int  # among the chain's indexes
@@ -31,7 +31,7 @@ class Pointer(NamedTuple):
     name: str
     offset: int = 0
     terms: tuple[tuple[int, int], ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChainIndex, ...] = ()
 
 
 class Pointers:
@@ -99,7 +99,7 @@ class Pointers:
                 kind=inner,
                 name=f"{name}[]",
                 terms=(*pointer.terms, (index, stride)),
-                steps=(*pointer.steps, Step(position, stride, length, name)),
+                steps=(*pointer.steps, ChainIndex(position, stride, length, name)),
             )
         if row_stride and isinstance(pointer.kind, Vector):
             return pointer._replace(

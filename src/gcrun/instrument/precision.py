@@ -9,9 +9,9 @@ import numpy as np
 from gcrun.instrument.passes import Pass
 from gcrun.instrument.pointers import Pointers
 from gcrun.instrument.records import Description, Hit, Records, invocations
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Decoration, Op
-from gcrun.shader.types import Matrix, Scalar, Vector
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import Decoration, Op
+from gcrun.spirv.types import Matrix, Scalar, Vector
 
 _OVERFLOW, _INFINITY = 0x477FF000, 0x7F800000  # 65520 is the first to round to F16's infinity
 _NOT_VALUES = (Op.Phi, Op.Variable, Op.Function, Op.FunctionParameter, Op.Undef)
@@ -28,7 +28,7 @@ def _describe(scalar: Scalar, name: str | None, hit: Hit) -> Description:
     )
 
 
-class Precision(Pass):
+class PrecisionPass(Pass):
     name = "mediump"
 
     def __init__(self, records: Records, pointers: Pointers) -> None:

@@ -12,14 +12,14 @@ from gcrun.instrument.bounds import Bounds
 from gcrun.instrument.loop_cap import LoopCap, initial_words
 from gcrun.instrument.passes import Pass, apply
 from gcrun.instrument.pointers import Pointers
-from gcrun.instrument.precision import Precision
+from gcrun.instrument.precision import PrecisionPass
 from gcrun.instrument.races import Races
 from gcrun.instrument.records import Description, Records
-from gcrun.instrument.uninitialized import Uninitialized, Variable
+from gcrun.instrument.uninitialized import TrackedVariable, Uninitialized
 from gcrun.shader.compiler import Shader
-from gcrun.shader.evaluate import Number
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import Decoration, LoopControl, Op
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import Decoration, LoopControl, Op
 
 PROBED_CHECKS = frozenset({"bounds", "races", "uninitialized", "mediump"})
 
@@ -67,7 +67,7 @@ class Probed:
             self._uninitialized,
             Bounds(records, pointers, accesses),
             self._races,
-            Precision(records, pointers),
+            PrecisionPass(records, pointers),
             loop_cap,
         ]
         self.passes = [each for each in order if each.name in {"hints", "bounds", *checks}]
@@ -100,7 +100,7 @@ class Probed:
                     seen.add((probe.line, description.buffer))
                     yield Fault(probe.line, description)
 
-    def first_read(self, words: Array, variable: Variable) -> tuple[str, int | None, int]:
+    def first_read(self, words: Array, variable: TrackedVariable) -> tuple[str, int | None, int]:
         """The path, index and line of a read of a variable that nothing had written."""
         for probe, hit in self.records.hits(words):
             if probe.variable == variable.id:

@@ -18,9 +18,9 @@ from gcrun.instrument.passes import Pass
 from gcrun.instrument.pointers import Pointers
 from gcrun.instrument.records import Description, Hit, Records, invocations
 from gcrun.instrument.shadow import ACTOR_BITS, ACTOR_MASK, CELL_WORDS, OTHERS, Shadow
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
-from gcrun.shader.types import Scalar, Type, path_within
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
+from gcrun.spirv.types import Scalar, Type, path_within
 
 MAX_SHADOW_CELLS = 1 << 20  # of all regions together; the rest of a large launch goes unwatched
 _UNROLLED_CELLS = 2

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gcrun.core.dtypes import Array
+from gcrun.instrument.editor import Editor
 from gcrun.shader.compiler import Shader
-from gcrun.shader.editor import Editor
-from gcrun.shader.opcodes import BuiltIn, Op, StorageClass
+from gcrun.spirv.opcodes import BuiltIn, Op, StorageClass
 
-BUFFER_NAME = "gc_canary"
+BUFFER_NAME = "gc_records"
 _RECORD_WORDS = 6
 _ALL = 0xFFFFFFFF
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from gcrun.instrument.accesses import Manner
 from gcrun.instrument.records import Records
-from gcrun.shader.opcodes import Op
+from gcrun.spirv.opcodes import Op
 
 # The words of a cell. For readers and atomics, the highest stamp and the lowest are both kept.
 _WRITER, _VALUE, _READERS, _ATOMICS, CELL_WORDS = 0, 1, 2, 4, 6

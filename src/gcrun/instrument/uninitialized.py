@@ -12,15 +12,15 @@ from gcrun.instrument.barriers import synchronize
 from gcrun.instrument.passes import Pass
 from gcrun.instrument.pointers import Pointers
 from gcrun.instrument.records import Records
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.opcodes import BuiltIn, Op, StorageClass
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.opcodes import BuiltIn, Op, StorageClass
 
 # Infinity survives max() and a product with zero. The integer is small, in case it bounds a loop.
 _FLOAT, _INTEGER = np.inf, 0x55
 _PREAMBLE = (Op.Function, Op.FunctionParameter, Op.Label, Op.Variable, Op.Line, Op.NoLine)
 
 
-class Variable(NamedTuple):
+class TrackedVariable(NamedTuple):
     id: int
     name: str
     switch: int  # the word of the record buffer that poisons it
@@ -37,7 +37,7 @@ class Uninitialized(Pass):
         self._declared: list[int] = []
         self._module = records.editor.module
         self._functions: dict[int, int] = {}
-        self.variables: list[Variable] = []
+        self.variables: list[TrackedVariable] = []
 
     def _is_blank(self, variable: Instruction) -> bool:
         """Whether a variable is read, and starts with no value."""
@@ -74,7 +74,7 @@ class Uninitialized(Pass):
         name = self._module.names.get(variable) or f"%{variable}"
         records = self._records
         self.variables.append(
-            Variable(variable, name, records.reserve(), self._first_use[variable])
+            TrackedVariable(variable, name, records.reserve(), self._first_use[variable])
         )
         return records.test(
             Op.INotEqual, records.setting(self.variables[-1].switch), records.editor.constant(0)

@@ -4,12 +4,22 @@ Each takes GCTensors or arrays and returns a GCTensor: `out`, if that is one. An
 `out` receives a copy. The work is queued, and reading the result waits for it.
 """
 
-from gcrun.ops.activations import activation
-from gcrun.ops.arithmetic import add, div, maximum, minimum, mul, pow, prelu, squared_diff, sub
-from gcrun.ops.casting import cast
-from gcrun.ops.layout import interleave4x4, interleave_blocked, transpose, transpose1xw
+from gcrun.ops.elementwise.activations import activation
+from gcrun.ops.elementwise.arithmetic import (
+    add,
+    div,
+    maximum,
+    minimum,
+    mul,
+    pow,
+    prelu,
+    squared_diff,
+    sub,
+)
+from gcrun.ops.elementwise.casting import cast
 from gcrun.ops.matmul import gemm, gemmlowp
-from gcrun.ops.reshaping import reshape
+from gcrun.ops.movement.layout import interleave4x4, interleave_blocked, transpose, transpose1xw
+from gcrun.ops.movement.reshaping import reshape
 
 __all__ = [
     "activation",

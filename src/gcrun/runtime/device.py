@@ -15,7 +15,7 @@ from gcrun.backends.waiting import CLOSE_TIMEOUT
 from gcrun.core.errors import DeviceLostError, GCError
 from gcrun.runtime.command_list import CommandList, recording
 from gcrun.runtime.launch import Setup, Work, hook
-from gcrun.runtime.memory import GRANULE, Memory, Pool
+from gcrun.runtime.memory import Memory, Pool
 from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 if TYPE_CHECKING:
@@ -139,14 +139,6 @@ class Device:
         self._driver.failure = (GCError, reason)
 
     def _allocate(self, size: int) -> Memory:
-        # In a loop, a result mostly takes the place of the one that was just dropped.
-        with self._driver.lock:
-            returned = self._pool._returned
-            if len(returned) == 1 and not self._driver.failure:
-                buffer, capacity = returned[0]
-                if 0 <= capacity - size < (size >> 3 if size > 8 * GRANULE else GRANULE):
-                    returned.popleft()
-                    return Memory(buffer, capacity, returned)
         with self._driver as backend:
             return self._pool.take(backend, size)
 

@@ -15,25 +15,25 @@ from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.sizes import ceil_div
 from gcrun.core.variables import exact
+from gcrun.instrument.loop_cap import with_loop_check
 from gcrun.runtime import requirements
 from gcrun.runtime.arguments import binding
 from gcrun.runtime.arguments.marshallers import BlockMarshaller
 from gcrun.runtime.arguments.repeats import Repeat
-from gcrun.runtime.canary import Canary, cap_notice
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
+from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tracing import refuse_in_trace
 from gcrun.shader import packing
-from gcrun.shader.canary import with_canary
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
-from gcrun.shader.evaluate import Number
-from gcrun.shader.interface import Slot
 from gcrun.shader.memory_layout import element_dtype
 from gcrun.shader.signature import Signature
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.interface import Slot
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64
@@ -60,8 +60,6 @@ class _Specialization:
                 given and BlockMarshaller(slot, given, signature) for slot, given in blocks
             ]
         return self._marshallers[names]
-
-    fillers = marshallers  # as cli/run_shader.py calls it
 
 
 def as_groups(groups: Any) -> tuple[int, int, int]:
@@ -190,8 +188,8 @@ class Kernel:
             each for each, marshal in zip(contents, marshallers, strict=False) if not marshal
         ]
         own = [each for each in unnamed if isinstance(each, GCTensor)]
-        if len(work.launches[0].bindings) > len(slots) and self._canary is not None:
-            own.append(self._canary)
+        if len(work.launches[0].bindings) > len(slots) and self._loop_check is not None:
+            own.append(self._loop_check)
         repeat = Repeat(work, marshallers, [*contents, push], own)
         remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
 
@@ -206,20 +204,20 @@ class Kernel:
         shader = self._shader
         requirements.check_grid(shader, groups, self._device.info)
         # The hook of the shader checks watches the loops itself.
-        if shader.interface.has_loops and hook.get() is None and self._canary is not None:
-            shader, contents = with_canary(shader), [*contents, self._canary]
+        if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
+            shader, contents = with_loop_check(shader), [*contents, self._loop_check]
         size = variant.interface.push.size if variant.interface.push else 0
         dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
         return binding.run(self._device, self._shader, dispatch, contents)
 
     @functools.cached_property
-    def _canary(self) -> Canary | None:
+    def _loop_check(self) -> LoopCheckBuffer | None:
         device, name = self._device, self._shader.name
         if device._loop_cap is None:
             return None
         taken = sum(slot.kind == "storage" for slot in self._shader.interface.slots)
         if taken < device._backend.info.limits.max_storage_bindings:
-            return Canary(name, device)
+            return LoopCheckBuffer(name, device)
         message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
         warnings.warn(message, GCWarning, stacklevel=6)
         return None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from gcrun.backends.info import DeviceInfo, MatrixTile
 from gcrun.core.errors import UnsupportedError
-from gcrun.shader.evaluate import Evaluator
-from gcrun.shader.matrices import CooperativeMatrix, matrix_types, products
-from gcrun.shader.opcodes import CooperativeMatrixUse as Use
-from gcrun.shader.opcodes import Scope
-from gcrun.shader.spirv import Module
+from gcrun.spirv.evaluate import Evaluator
+from gcrun.spirv.matrices import CooperativeMatrix, matrix_types, products
+from gcrun.spirv.module import Module
+from gcrun.spirv.opcodes import CooperativeMatrixUse as Use
+from gcrun.spirv.opcodes import Scope
 
 _Shape = tuple[int, int, int, str | None]  # use, rows, columns, element
 _USES: dict[int, str] = {

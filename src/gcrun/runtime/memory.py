@@ -20,7 +20,7 @@ _MAX_IDLE_BUFFERS = 1024  # each is an object of the driver's, however small
 
 
 class Memory:
-    """A buffer on loan from a pool. It goes back when the last tensor or list lets go of it."""
+    """A buffer from a pool. It goes back when the last tensor or list lets go of it."""
 
     __slots__ = ("_returned", "buffer", "capacity", "fresh")
 
@@ -50,6 +50,12 @@ class Pool:
         self.idle_bytes = 0
 
     def take(self, backend: Backend, size: int) -> Memory:
+        # In a loop, a result mostly takes the place of the one that was just dropped.
+        if len(self._returned) == 1:
+            buffer, capacity = self._returned[0]
+            if 0 <= capacity - size < (size >> 3 if size > 8 * GRANULE else GRANULE):
+                self._returned.popleft()
+                return Memory(buffer, capacity, self._returned)
         limit = backend.info.limits.max_buffer_bytes // GRANULE * GRANULE
         if size > limit:
             raise OutOfMemoryError(

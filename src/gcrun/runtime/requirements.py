@@ -10,10 +10,10 @@ from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.runtime.matrix_rules import check_matrices
 from gcrun.shader.compiler import TARGETS, Shader
-from gcrun.shader.evaluate import Number
-from gcrun.shader.features import never_supported, required_extensions, required_features
-from gcrun.shader.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot
-from gcrun.shader.sizes import moves
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.features import never_supported, required_extensions, required_features
+from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot
+from gcrun.spirv.sizes import moves
 
 
 def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | None = None) -> None:

@@ -1,1 +1,1 @@
-"""From GLSL to SPIR-V, and from SPIR-V to what a shader asks of its caller."""
+"""A compiled shader: its signature, and packing values into it."""

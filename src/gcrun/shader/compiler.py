@@ -13,18 +13,18 @@ from typing import TypeVar
 import cachetools
 
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.shader import tools
-from gcrun.shader.cache import digest
-from gcrun.shader.es import pin_layouts
-from gcrun.shader.evaluate import Number
-from gcrun.shader.freeze import freeze, with_constants
-from gcrun.shader.instruction import Instruction
-from gcrun.shader.interface import Interface
-from gcrun.shader.limits import check_module
-from gcrun.shader.opcodes import Decoration, Op
-from gcrun.shader.source import Source, join
-from gcrun.shader.spirv import Module, is_spirv
-from gcrun.shader.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
+from gcrun.glsl import tools
+from gcrun.glsl.cache import digest
+from gcrun.glsl.es import pin_layouts
+from gcrun.glsl.source import Source, join
+from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.freeze import freeze, with_constants
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.interface import Interface
+from gcrun.spirv.limits import check_module
+from gcrun.spirv.module import Module, is_spirv
+from gcrun.spirv.opcodes import Decoration, Op
 
 # Each target environment, and the newest SPIR-V that it takes.
 TARGETS = {

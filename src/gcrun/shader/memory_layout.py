@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gcrun.core.errors import GCError
 from gcrun.shader.packing import Grid, leaves
-from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
+from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
 
 def memory_dtype(kind: Type, size: int | None = None) -> np.dtype[Any]:
@@ -38,9 +39,11 @@ def memory_dtype(kind: Type, size: int | None = None) -> np.dtype[Any]:
 
 def element_dtype(kind: Type) -> np.dtype[Any]:
     """The NumPy type of one element of an array, or of any other type as a whole."""
-    if isinstance(kind, ArrayOf):
-        return memory_dtype(kind.element, kind.stride)
-    return memory_dtype(kind)
+    element, size = (kind.element, kind.stride) if isinstance(kind, ArrayOf) else (kind, None)
+    try:
+        return memory_dtype(element, size)
+    except (ValueError, OverflowError):
+        raise GCError(f"{element} spans 2 GiB or more, which no NumPy type can") from None
 
 
 def _covers(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.sizes import round_up
-from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
+from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
 _PLAIN = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.uint32, np.int64})
 _STRUCT_CODES = dict(

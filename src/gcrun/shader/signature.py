@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, did_you_mean
-from gcrun.shader.interface import Block, Interface, Slot
-from gcrun.shader.types import Member
+from gcrun.spirv.interface import Block, Interface, Slot
+from gcrun.spirv.types import Member
 
 
 class Parameter(NamedTuple):

@@ -45,9 +45,9 @@ def test_a_recorded_launch_keeps_its_slot(slabs):
 
 def test_a_block_larger_than_a_slab_gets_its_own(slabs):
     device, made = slabs
-    loan = device._backend._uniforms.lend(b"\1" * 1030)
+    written = device._backend._uniforms.write(b"\1" * 1030)
     assert made == [2048]
-    assert bytes(loan.range.buffer.mapped()[: loan.range.size]) == b"\1" * 1030 + bytes(10)
+    assert bytes(written.range.buffer.mapped()[: written.range.size]) == b"\1" * 1030 + bytes(10)
 
 
 def test_a_launch_that_ran_once_is_let_go_when_it_has_finished(slabs):

@@ -5,8 +5,8 @@ import pytest
 
 import gcrun
 from gcrun import ops, reference
-from gcrun.ops.elementwise.indexing import IndexMap
-from gcrun.shader import tools
+from gcrun.glsl import tools
+from gcrun.ops.codegen.indexing import IndexMap
 
 EXACT = ["add", "sub", "mul", "div", "minimum", "maximum", "squared_diff", "prelu"]
 

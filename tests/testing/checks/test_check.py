@@ -10,10 +10,10 @@ import pytest
 import gcrun
 from gcrun import GCError, GCWarning, UnsupportedError, toolchain
 from gcrun.core.resources import SHADERS
+from gcrun.glsl.tools import validate
 from gcrun.instrument.probes import PROBED_CHECKS, probed
 from gcrun.instrument.records import BUFFER_NAME
 from gcrun.shader.compiler import compile_shader
-from gcrun.shader.tools import validate
 from gcrun.testing import check
 from gcrun.testing.checks import CheckError, probing
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from gcrun.backends.gles import api, buffers, egl
 from gcrun.backends.gles.buffers import Buffer
-from gcrun.backends.gles.encoder import Call, Command, Dispatch, Encoder, Release, Write
+from gcrun.backends.gles.encoder import Call, Command, Encoder, GlesDispatch, Release, Write
 from gcrun.backends.gles.fences import Fences
 from gcrun.backends.gles.gl import new_name
-from gcrun.backends.gles.program import Program
+from gcrun.backends.gles.program import GlesProgram
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
@@ -76,18 +76,18 @@ class GlesBackend:
 
     def program(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> Program:
+    ) -> GlesProgram:
         if subgroup_size is not None:
             raise UnsupportedError("GLES cannot choose a subgroup size; use a Vulkan device")
         source = driver_source(shader, constants)
-        return self._run(lambda: Program(self._gl, shader, source, self._dropped_programs))
+        return self._run(lambda: GlesProgram(self._gl, shader, source, self._dropped_programs))
 
-    def statistics(self, program: Program) -> Statistics:
+    def statistics(self, program: GlesProgram) -> Statistics:
         return {}
 
     def dispatch(
         self,
-        program: Program,
+        program: GlesProgram,
         bindings: Sequence[Binding],
         push: bytes,
         groups: tuple[int, int, int],
@@ -96,7 +96,7 @@ class GlesBackend:
         readers = api.SHADER_STORAGE_BARRIER_BIT
         if any(not isinstance(given[index], bytes) for index in program.uniform_slots):
             readers |= api.UNIFORM_BARRIER_BIT
-        return Dispatch(program, given, groups, readers)
+        return GlesDispatch(program, given, groups, readers)
 
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
         return tuple(commands)

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple, TypeAlias
 from gcrun.backends.gles import api, buffers
 from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
-from gcrun.backends.gles.program import Program
+from gcrun.backends.gles.program import GlesProgram
 from gcrun.backends.protocol import Binding
 from gcrun.core.sizes import round_up
 
 Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
 
 
-class Dispatch(NamedTuple):
-    program: Program
+class GlesDispatch(NamedTuple):
+    program: GlesProgram
     bindings: tuple[Binding, ...]  # follow program.points
     groups: tuple[int, int, int]
     readers: int  # the barrier bits that it needs after an earlier dispatch
@@ -35,7 +35,7 @@ class Release(NamedTuple):
     buffer: Buffer
 
 
-Command: TypeAlias = Dispatch | Write | Release
+Command: TypeAlias = GlesDispatch | Write | Release
 
 _ALL_READERS = (
     api.SHADER_STORAGE_BARRIER_BIT | api.UNIFORM_BARRIER_BIT | api.BUFFER_UPDATE_BARRIER_BIT
@@ -63,7 +63,7 @@ class Encoder:
         """Calls to make after those returned before."""
         self._calls = []
         for command in commands:
-            if isinstance(command, Dispatch):
+            if isinstance(command, GlesDispatch):
                 self._dispatch(command)
             elif isinstance(command, Release):
                 self._calls.append((buffers.delete, (self._gl, command.buffer)))
@@ -83,7 +83,7 @@ class Encoder:
             data = bytes(self._blocks)
             self._gl.BufferData(api.UNIFORM_BUFFER, len(data), data, api.STREAM_DRAW)
 
-    def _dispatch(self, command: Dispatch) -> None:
+    def _dispatch(self, command: GlesDispatch) -> None:
         gl, calls, state, program = self._gl, self._calls, self._state, command.program
         if state.get("program") is not program:
             state["program"] = program

@@ -37,7 +37,7 @@ _KINDS = {
 _PLACE = re.compile(r"^(?:\w+: )?\d+(?::(\d+)(?:\(\d+\))?|\((\d+)\)) ?:", re.M)
 
 
-class Program:
+class GlesProgram:
     """Made on the driver's thread. Once dropped, on any thread, its name goes into `dropped`.
 
     `points` follow the interface's slots, and end with one for the push constants if `has_push`.

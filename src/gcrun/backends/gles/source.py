@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gcrun.core.errors import UnsupportedError
-from gcrun.shader.interface import Interface
-from gcrun.shader.types import Scalar, Vector
+from gcrun.spirv.interface import Interface
+from gcrun.spirv.types import Scalar, Vector
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader

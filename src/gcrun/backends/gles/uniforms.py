@@ -10,7 +10,7 @@ import numpy as np
 
 from gcrun.backends.gles.gl import GL
 from gcrun.core.dtypes import Array
-from gcrun.shader.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
+from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 
 _STEP = re.compile(r"\[(\d+)\]|(\w+)")
 _SUFFIXES = {"f": "fv", "i": "iv", "u": "uiv", "b": "uiv"}

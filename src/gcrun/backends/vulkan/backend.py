@@ -13,9 +13,9 @@ from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
-from gcrun.backends.vulkan.programs import Program, Programs
+from gcrun.backends.vulkan.programs import Programs, VulkanProgram
 from gcrun.backends.vulkan.transfer import Staging, read_mapped, write_mapped
-from gcrun.backends.vulkan.uniforms import Loan, Uniforms
+from gcrun.backends.vulkan.uniforms import UniformRange, Uniforms
 from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
@@ -33,9 +33,9 @@ _CACHED = (_COHERENT | MemoryFlag.HOST_CACHED, MemoryFlag.HOST_VISIBLE | MemoryF
 
 
 class _DispatchWithUniforms(_native.Dispatch):
-    """A stream keeps its commands until they have run, and so the loans that they hold."""
+    """A stream keeps its commands until they have run, and so the uniform ranges that they hold."""
 
-    loans: list[Loan]
+    uniforms: list[UniformRange]
 
 
 def open_device(index: int, *, validation: str | None = None) -> VulkanBackend:
@@ -105,25 +105,27 @@ class VulkanBackend:
 
     def program(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> Program:
+    ) -> VulkanProgram:
         return self._programs.build(shader, constants, subgroup_size)
 
-    def statistics(self, program: Program) -> Statistics:
+    def statistics(self, program: VulkanProgram) -> Statistics:
         return self._programs.statistics(program)
 
     def dispatch(
         self,
-        program: Program,
+        program: VulkanProgram,
         bindings: Sequence[Binding],
         push: bytes,
         groups: tuple[int, int, int],
     ) -> _native.Command:
         if not program.has_uniforms:
             return _native.Dispatch(program, bindings, push, groups)  # type: ignore[arg-type]
-        loans = {i: self._uniforms.lend(b) for i, b in enumerate(bindings) if isinstance(b, bytes)}
-        ranges = [loans[i].range if isinstance(b, bytes) else b for i, b in enumerate(bindings)]
+        uniforms = {
+            i: self._uniforms.write(b) for i, b in enumerate(bindings) if isinstance(b, bytes)
+        }
+        ranges = [uniforms[i].range if isinstance(b, bytes) else b for i, b in enumerate(bindings)]
         command = _DispatchWithUniforms(program, ranges, push, groups)
-        command.loans = list(loans.values())
+        command.uniforms = list(uniforms.values())
         return command
 
     def commands(self, commands: Sequence[_native.Command]) -> _native.CommandList:

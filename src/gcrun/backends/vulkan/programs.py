@@ -16,7 +16,7 @@ from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
 from gcrun.core.sizes import round_up
-from gcrun.shader.features import required_features
+from gcrun.spirv.features import required_features
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -25,7 +25,7 @@ _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
 _SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)
 
 
-class Description(NamedTuple):
+class PipelineDescription(NamedTuple):
     """All that a pipeline is built from, in the order that `_native.Program` takes it."""
 
     spirv: bytes
@@ -37,8 +37,8 @@ class Description(NamedTuple):
     full_subgroups: bool
 
 
-class Program(_native.Program):
-    description: Description
+class VulkanProgram(_native.Program):
+    description: PipelineDescription
     has_uniforms: bool
     known_statistics: Statistics | None = None
 
@@ -52,11 +52,11 @@ class Programs:
 
     def build(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> Program:
+    ) -> VulkanProgram:
         description = self._describe(shader, constants, subgroup_size)
         key = self._key("pipeline", description)
         cached = disk_cache.load(key)
-        program = Program(self._context, *description, cached, False)
+        program = VulkanProgram(self._context, *description, cached, False)
         # A driver adds to the data if it could not use what it was given.
         if len(data := program.cache_data()) > max(len(cached), _CACHE_HEADER_BYTES):
             disk_cache.store(key, data)
@@ -64,7 +64,7 @@ class Programs:
         program.has_uniforms = any(slot.kind == "uniform" for slot in shader.interface.slots)
         return program
 
-    def statistics(self, program: Program) -> Statistics:
+    def statistics(self, program: VulkanProgram) -> Statistics:
         """From a second build, since a driver need not cache a pipeline that keeps statistics."""
         if "pipelineExecutableInfo" not in self._info.features:
             return {}
@@ -76,12 +76,12 @@ class Programs:
             program.known_statistics = json.loads(text)
         return program.known_statistics
 
-    def _key(self, kind: str, description: Description) -> bytes:
+    def _key(self, kind: str, description: PipelineDescription) -> bytes:
         return repr((kind, self._identity, description[1:])).encode() + description.spirv
 
     def _describe(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> Description:
+    ) -> PipelineDescription:
         interface = shader.interface
         values = {}
         for name, value in constants.items():
@@ -90,7 +90,7 @@ class Programs:
             values[constant.id] = np.array(value, dtype).tobytes()
         local_size = interface.local_size(constants)
         size = subgroup_size or self._pinned_subgroup_size(shader, math.prod(local_size))
-        return Description(
+        return PipelineDescription(
             shader.flat_spirv,
             interface.entry_point,
             [(slot.kind == "uniform", slot.writable) for slot in interface.slots],

@@ -12,11 +12,11 @@ _SMALLEST = 256  # also the coarsest alignment that a device may ask for
 _SLAB_BYTES = 256 << 10
 
 
-class Loan:
+class UniformRange:
     """A filled range, which is free for another launch once this object is gone."""
 
     def __init__(self, slot: Range, size: int, free: list[Range]) -> None:
-        self.range = slot._replace(size=size)
+        self.range = Range(slot.buffer, slot.offset, size)
         self._slot = slot
         self._free = free
 
@@ -31,7 +31,7 @@ class Uniforms:
         self._allocate = allocate
         self._free: defaultdict[int, list[Range]] = defaultdict(list)
 
-    def lend(self, data: bytes) -> Loan:
+    def write(self, data: bytes) -> UniformRange:
         data += bytes(-len(data) % 16)
         room = max(_SMALLEST, 1 << (len(data) - 1).bit_length())
         free = self._free[room]
@@ -41,4 +41,4 @@ class Uniforms:
             free += [Range(slab, offset, room) for offset in range(0, size, room)]
         slot = free.pop()
         slot.buffer.mapped()[slot.offset : slot.offset + len(data)] = data
-        return Loan(slot, len(data), free)
+        return UniformRange(slot, len(data), free)

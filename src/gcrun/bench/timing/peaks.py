@@ -18,7 +18,7 @@ from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.testing.validator import validate
+from gcrun.testing.validation.validator import validate
 
 _FOLDER = SHADERS / "bench"
 _THREADS = 128  # the most that every device takes

@@ -19,7 +19,7 @@ from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import hook
-from gcrun.testing.tolerances import non_negative
+from gcrun.testing.validation.tolerances import non_negative
 
 _GPU_SAMPLES = 30
 _CPU_SAMPLE_SECONDS = 0.002  # shorter than a time slice, so that most samples escape other tasks

@@ -26,10 +26,10 @@ from gcrun.ops.matmul.tilings import Kind
 from gcrun.runtime import choice, tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import hook
-from gcrun.testing.arrays import named_leaves
 from gcrun.testing.checks import CheckError, check
-from gcrun.testing.tolerances import AbsoluteTolerance, Tolerance
+from gcrun.testing.checks.session import checks_in_force
+from gcrun.testing.validation.arrays import named_leaves
+from gcrun.testing.validation.tolerances import AbsoluteTolerance, Tolerance
 
 _FIRST_SECONDS = 0.04  # that a candidate is timed for by itself
 FINAL_SECONDS = 1.5  # at most, for all finalists together
@@ -44,9 +44,8 @@ class Checks(NamedTuple):
 
     @classmethod
     def in_force(cls) -> Checks:
-        session = getattr(hook.get(), "__self__", None)
         profile = getattr(choice.device().info, "profile", None) if choice.on_open else None
-        return cls(tuple(sorted(getattr(session, "_chosen", ()))), profile)
+        return cls(tuple(sorted(checks_in_force())), profile)
 
 
 class _Race(Rounds[Sampler]):

@@ -18,9 +18,9 @@ from gcrun.bench.tuning.trials import ResumeLog, Trial, identity
 from gcrun.bench.workloads.grids import Params
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError
+from gcrun.glsl.cache import digest
 from gcrun.runtime import tunings
-from gcrun.shader.cache import digest
-from gcrun.testing.tolerances import non_negative
+from gcrun.testing.validation.tolerances import non_negative
 
 _FINALISTS = 12
 # Times the best first timing. On a CPU, load alone can double the time of the fastest candidate.

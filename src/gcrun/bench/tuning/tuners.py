@@ -18,7 +18,7 @@ from gcrun.core.errors import GCError
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.shader.compiler import Folders, ShaderSource
-from gcrun.testing.tolerances import Tolerance
+from gcrun.testing.validation.tolerances import Tolerance
 
 DEFAULT_TIMEOUT = 60.0
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
-from gcrun.testing.arrays import named_leaves, numeric
-from gcrun.testing.tolerances import BoundTolerance, Tolerance
-from gcrun.testing.validator import compare
+from gcrun.testing.validation.arrays import named_leaves, numeric
+from gcrun.testing.validation.tolerances import BoundTolerance, Tolerance
+from gcrun.testing.validation.validator import compare
 
 _ROUNDINGS, _HALF_ROUNDINGS = 64, 2  # epsilons; F16 results are summed in F32 as a rule
 

@@ -17,9 +17,9 @@ from gcrun.bench.workloads.products import check_host_memory
 from gcrun.core.dtypes import QuantizationInfo, as_data_type
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import tensor
-from gcrun.testing.fills import fill
-from gcrun.testing.tolerances import ULPTolerance
-from gcrun.testing.validator import validate
+from gcrun.testing.data.fills import fill
+from gcrun.testing.validation.tolerances import ULPTolerance
+from gcrun.testing.validation.validator import validate
 
 Shape = tuple[int, ...]
 _QUANTIZED = QuantizationInfo(1 / 64)

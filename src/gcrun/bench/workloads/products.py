@@ -18,10 +18,10 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.matmul import GCGEMM, GCGEMMLowp, GemmVariant
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, empty, tensor
-from gcrun.testing.fills import fill
-from gcrun.testing.gemm_bound import gemm_tolerance
-from gcrun.testing.tolerances import Tolerance, ULPTolerance
-from gcrun.testing.validator import validate
+from gcrun.testing.data.fills import fill
+from gcrun.testing.validation.gemm_bound import gemm_tolerance
+from gcrun.testing.validation.tolerances import Tolerance, ULPTolerance
+from gcrun.testing.validation.validator import validate
 
 _DEEP = 512  # from this K on, the error bound could hide a lost term
 _HOST_BYTES_PER_ELEMENT = 24  # the operands, their float64 copies and the bound

@@ -21,6 +21,8 @@ from gcrun.bench.workloads.expressions import Expression, scalars
 from gcrun.bench.workloads.grids import Params, Sizer, Task
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import CompileError, GCError, GCWarning, did_you_mean
+from gcrun.glsl.cache import digest
+from gcrun.glsl.source import Source, join
 from gcrun.runtime import tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
@@ -29,10 +31,8 @@ from gcrun.runtime.launch import Work, hook
 from gcrun.runtime.requirements import check_features
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
-from gcrun.shader.cache import digest
-from gcrun.shader.source import Source, join
-from gcrun.testing.arrays import named_leaves
-from gcrun.testing.tolerances import Tolerance
+from gcrun.testing.validation.arrays import named_leaves
+from gcrun.testing.validation.tolerances import Tolerance
 
 SUBGROUP_SIZE = "subgroup_size"
 

@@ -15,8 +15,8 @@ from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.dtypes import DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.ops.matmul.floating import Precision
-from gcrun.testing.dataset import Row
-from gcrun.testing.dataset_files import load_dataset
+from gcrun.testing.data.dataset import Row
+from gcrun.testing.data.dataset_files import load_dataset
 
 _TYPE_NAMES = {
     **dict.fromkeys(("fp32", "float", "single", "s", "r_32f"), "f32"),

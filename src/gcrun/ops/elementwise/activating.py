@@ -16,8 +16,8 @@ from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationFunction, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
-from gcrun.ops.elementwise.scalars import Scope
 
 _FORMULAS = {
     ActivationFunction.IDENTITY: "{x}",

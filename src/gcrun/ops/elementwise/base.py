@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.elementwise.indexing import IDENTITY
-from gcrun.ops.elementwise.launching import ProgramLauncher
-from gcrun.ops.elementwise.program import ElementwiseProgram, Node, Stored, TensorAccess
-from gcrun.ops.elementwise.scalars import Scope
+from gcrun.ops.codegen.indexing import IDENTITY
+from gcrun.ops.codegen.launching import ProgramLauncher
+from gcrun.ops.codegen.program import ElementwiseProgram, Node, Stored, TensorAccess
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device

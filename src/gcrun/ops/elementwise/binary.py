@@ -16,9 +16,9 @@ from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
 from gcrun.core.tensor_info import TensorInfo, broadcast_shape
 from gcrun.core.variables import Variable, derived
+from gcrun.ops.codegen.scalars import Scope, narrowed
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
-from gcrun.ops.elementwise.scalars import Scope, narrowed
 
 _SCALE_FRACTION_BITS = 64  # of int_mul's fixed-point scale
 

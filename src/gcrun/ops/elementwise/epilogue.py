@@ -7,11 +7,11 @@ from typing import cast
 
 from gcrun.core.options import Activation
 from gcrun.core.tensor_info import MAX_RANK, TensorInfo
-from gcrun.ops.elementwise import scalars
+from gcrun.ops.codegen import scalars
+from gcrun.ops.codegen.indexing import Axis, regrouped_strides
+from gcrun.ops.codegen.program import Node, NoFitError
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.elementwise.indexing import Axis, regrouped_strides
-from gcrun.ops.elementwise.program import Node, NoFitError
 from gcrun.ops.plan import Encoder, Epilogue, varying
 
 _FIRST_CONSTANT_ID = 64

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from gcrun.ops.codegen.program import Node
 from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.elementwise.program import Node
-from gcrun.ops.reshaping import Reshape
+from gcrun.ops.movement.reshaping import Reshape
 
 # An epilogue is compiled once for each result that an invocation of a GEMM holds.
 _MAX_EPILOGUE_OPERATIONS = 16

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.codegen.launching import ProgramLauncher
+from gcrun.ops.codegen.program import ElementwiseProgram, Node, NoFitError, Stored
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.epilogue import build_epilogue
-from gcrun.ops.elementwise.launching import ProgramLauncher
-from gcrun.ops.elementwise.program import ElementwiseProgram, Node, NoFitError, Stored
 from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
 from gcrun.ops.fusion.scratch import renumbered, with_shared_scratch
 from gcrun.ops.matmul.floating import Gemm
+from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.plan import Plan, Step
-from gcrun.ops.reshaping import Reshape
 from gcrun.runtime.device import Device
 
 Placed = tuple[Node, Stored]

@@ -13,7 +13,7 @@ from gcrun import ops
 from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.elementwise.program import Node
+from gcrun.ops.codegen.program import Node
 from gcrun.ops.fusion.workload import Captured, Workload
 from gcrun.ops.operator import (
     Operation,

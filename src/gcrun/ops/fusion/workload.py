@@ -9,12 +9,12 @@ from typing import Any
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Numbers
-from gcrun.ops.elementwise.program import Node, Stored
+from gcrun.ops.codegen.program import Node, Stored
 from gcrun.ops.fusion.graph import in_order
 from gcrun.ops.fusion.schedule import Schedule, schedule
+from gcrun.ops.movement.reshaping import reshape
 from gcrun.ops.operator import TensorLike, check_matches, trace_of
 from gcrun.ops.plan import NO_NUMBERS
-from gcrun.ops.reshaping import reshape
 from gcrun.runtime.device import Device
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, empty, tensor

@@ -16,9 +16,9 @@ from gcrun.core.errors import GCError, Status
 from gcrun.core.options import Activation, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived, named
+from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.epilogue import activation_epilogue
-from gcrun.ops.elementwise.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator

@@ -14,9 +14,9 @@ from gcrun.ops.matmul.planner import make_plan
 from gcrun.ops.matmul.problem import Problem, problems, stack_batches
 from gcrun.ops.matmul.tilings import Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
+from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.operator import Operation, Operator, operand_buffers
 from gcrun.ops.plan import Plan
-from gcrun.ops.reshaping import Reshape
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup
 from gcrun.runtime.tensor import GCTensor, empty

@@ -13,7 +13,7 @@ import numpy as np
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.elementwise.indexing import broadcast_strides
+from gcrun.ops.codegen.indexing import broadcast_strides
 
 BATCH, M, N, K = range(4)
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import GCError
 from gcrun.core.resources import SHADERS
+from gcrun.glsl.cache import digest
 from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import FAMILIES, GemmVariant
 from gcrun.runtime import tunings
-from gcrun.shader.cache import digest
 from gcrun.shader.compiler import read_shader
 
 # How far a tuned shape may be from one that it serves, in doublings: along one axis, and in all.

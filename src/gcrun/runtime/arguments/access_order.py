@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gcrun.shader.compiler import Shader
-from gcrun.shader.interface import Slot
-from gcrun.shader.opcodes import Op
-from gcrun.shader.usage import INDEXING, LOADS
+from gcrun.spirv.interface import Slot
+from gcrun.spirv.opcodes import Op
+from gcrun.spirv.usage import INDEXING, LOADS
 
 
 def may_interfere(shader: Shader, first: Slot, second: Slot) -> bool:

@@ -21,7 +21,7 @@ from gcrun.runtime.temporaries import Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
-from gcrun.shader.interface import Slot
+from gcrun.spirv.interface import Slot
 
 _COPY_ROW = 1024  # workgroups
 

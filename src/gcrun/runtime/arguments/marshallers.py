@@ -17,11 +17,11 @@ from gcrun.runtime.contents import Contents, ExtendedTensor, HostData
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
-from gcrun.shader.interface import Slot
 from gcrun.shader.memory_layout import element_dtype, lies_as
 from gcrun.shader.packing import Grid, Piece
 from gcrun.shader.signature import BlockArguments, Parameter, Signature
-from gcrun.shader.types import ArrayOf, Scalar, Struct, Type
+from gcrun.spirv.interface import Slot
+from gcrun.spirv.types import ArrayOf, Scalar, Struct, Type
 
 _REMEMBERED_LAYOUTS = 256
 _SPARE_BYTES = 16  # every buffer is a multiple of this

@@ -23,8 +23,8 @@ from gcrun.core.resources import SHADERS
 from gcrun.runtime.child import Child
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import Shader, compile_shader
-from gcrun.shader.evaluate import Number
-from gcrun.shader.spirv import Module
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.module import Module
 from gcrun.testing.checks.sandbox import GUARD_BYTES
 
 _REMEMBERED_PROGRAMS = 256

@@ -8,10 +8,10 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.shader.compiler import Shader
-from gcrun.shader.interface import Block, Slot
 from gcrun.shader.packing import Grid, leaves
-from gcrun.shader.types import ArrayOf, Member, member_at, path_within
-from gcrun.shader.usage import LOADS, STORES
+from gcrun.spirv.interface import Block, Slot
+from gcrun.spirv.types import ArrayOf, Member, member_at, path_within
+from gcrun.spirv.usage import LOADS, STORES
 
 
 class Where(TypedDict, total=False):

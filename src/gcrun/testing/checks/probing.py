@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from gcrun.core.errors import UnsupportedError
 from gcrun.instrument import loop_cap
 from gcrun.instrument.probes import PROBED_CHECKS, Probed, probed
-from gcrun.runtime.canary import cap_notice
+from gcrun.runtime.loop_check import cap_notice
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, source_line
 from gcrun.testing.checks.sandbox import RunResult, Sandbox

@@ -16,7 +16,7 @@ from gcrun.core.errors import CompileError, GCError, UnsupportedError, did_you_m
 from gcrun.runtime import choice
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import TARGETS, Shader, compile_source
-from gcrun.shader.types import ArrayOf, Matrix, Struct, Type, Vector
+from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector
 
 Constants: TypeAlias = Mapping[str, bool | int | float]
 

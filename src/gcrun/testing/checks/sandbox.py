@@ -14,7 +14,7 @@ from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch
 from gcrun.shader.compiler import Shader
-from gcrun.shader.opcodes import Op
+from gcrun.spirv.opcodes import Op
 
 GUARD_BYTES = 16384
 _ALIGNMENT = 256  # the most that any device may ask of a binding's offset

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from gcrun.core.errors import GCError, GCWarning, UnsupportedError, did_you_mean
 from gcrun.instrument import loop_cap
 from gcrun.instrument.records import BUFFER_NAME
-from gcrun.runtime.canary import cap_notice
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
+from gcrun.runtime.loop_check import cap_notice
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
-from gcrun.shader.opcodes import Op
+from gcrun.spirv.opcodes import Op
 from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
 from gcrun.testing.checks.layer import stray_accesses
 from gcrun.testing.checks.places import source_line
@@ -54,7 +54,7 @@ def _checking(chosen: frozenset[str], profile: str | None) -> Iterator[CheckRepo
     __tracebackhide__ = True
     session = _Session(chosen)
     with held_to(profile) if profile else contextlib.nullcontext():
-        token = hook.set(session.intercept if chosen else None)
+        token = hook.set(session if chosen else None)
         try:
             yield session.report
         except AssertionError as error:
@@ -66,30 +66,36 @@ def _checking(chosen: frozenset[str], profile: str | None) -> Iterator[CheckRepo
     session.fail_on(session.gaps())
 
 
+def checks_in_force() -> frozenset[str]:
+    """The checks that a launch from here would get."""
+    session = hook.get()
+    return session.chosen if isinstance(session, _Session) else frozenset()
+
+
 class _Session:
+    """The hook of one `check` block."""
+
     def __init__(self, chosen: frozenset[str]) -> None:
         self.report = CheckReport()
-        self._chosen = chosen
+        self.chosen = chosen
         self._writes = WriteTracker()
 
     def gaps(self) -> list[Finding]:
-        return list(self._writes.unwritten()) if "unwritten" in self._chosen else []
+        return list(self._writes.unwritten()) if "unwritten" in self.chosen else []
 
     def fail_on(self, findings: Iterable[Finding]) -> None:
         __tracebackhide__ = True
-        found = [
-            each for each in findings if each.check in self._chosen or each.check not in CHECKS
-        ]
+        found = [each for each in findings if each.check in self.chosen or each.check not in CHECKS]
         if found:
             self.report.findings += found
             raise CheckError(found)
 
     def _could_not_run(self, name: str, why: str) -> None:
-        if name in self._chosen and name not in self.report.not_run:
+        if name in self.chosen and name not in self.report.not_run:
             self.report.not_run[name] = why
             warnings.warn(f"the {name} check could not run in full: {why}", GCWarning, stacklevel=2)
 
-    def intercept(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
+    def __call__(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
         __tracebackhide__ = True
         self._writes.begin(tensors)
         try:
@@ -106,7 +112,7 @@ class _Session:
     def _examine(self, box: Sandbox) -> None:
         """Causes come before their effects, and a stray access before any unguarded run."""
         __tracebackhide__ = True
-        chosen, reruns = self._chosen, Reruns(box, self._writes.scratch())
+        chosen, reruns = self.chosen, Reruns(box, self._writes.scratch())
         probing = Probing(box, chosen, self._could_not_run)
         self.fail_on(probing.findings("bounds"))
         if "layer" in chosen:

@@ -16,13 +16,13 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, empty
-from gcrun.testing.dataset import Dataset
-from gcrun.testing.dataset_files import load_dataset
+from gcrun.testing.data.dataset import Dataset
+from gcrun.testing.data.dataset_files import load_dataset
 from gcrun.testing.validation.layout import validate_border
 from gcrun.testing.validation.report import ZEROS_WOULD_PASS
 
 
-class Rig:
+class CaseContext:
     """What a case works with: a device, random numbers, and tensors whose padding is watched."""
 
     _POISON = 85
@@ -64,15 +64,15 @@ class Case(NamedTuple):
 
     name: str
     mode: str
-    body: Callable[[Rig], None]
+    body: Callable[[CaseContext], None]
 
     def run(self, device: Device, seed: int) -> None:
         """Raise AssertionError for a wrong result. The data depend on the seed and name alone."""
-        rig = Rig(device, np.random.default_rng([seed, zlib.crc32(self.name.encode())]))
+        context = CaseContext(device, np.random.default_rng([seed, zlib.crc32(self.name.encode())]))
         with warnings.catch_warnings():  # a few of ACL's cases are that small, or that lenient
             warnings.filterwarnings("ignore", ZEROS_WOULD_PASS, GCWarning)
-            self.body(rig)
-        rig.check_padding()
+            self.body(context)
+        context.check_padding()
 
 
 def for_each(name: str, rows: Dataset, body: Callable[..., None]) -> Iterator[Case]:

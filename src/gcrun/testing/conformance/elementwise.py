@@ -12,12 +12,12 @@ import gcrun
 from gcrun import ops, reference
 from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
 from gcrun.core.options import Activation, ActivationFunction
-from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
-from gcrun.testing.dataset import Dataset, make
-from gcrun.testing.dataset_files import load_dataset
-from gcrun.testing.fills import fill
-from gcrun.testing.tolerances import BoundTolerance, Tolerance, ULPTolerance
-from gcrun.testing.validator import validate
+from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
+from gcrun.testing.data.dataset import Dataset, make
+from gcrun.testing.data.dataset_files import load_dataset
+from gcrun.testing.data.fills import fill
+from gcrun.testing.validation.tolerances import BoundTolerance, Tolerance, ULPTolerance
+from gcrun.testing.validation.validator import validate
 
 Shape = tuple[int, ...]
 
@@ -74,11 +74,11 @@ def _same(shapes: Dataset) -> Dataset:
     return functools.reduce(Dataset.__add__, pairs)
 
 
-def _operand(rig: Rig, op: str, type: str, shape: Shape) -> Array:
+def _operand(context: CaseContext, op: str, type: str, shape: Shape) -> Array:
     if type not in _FLOAT_RANGE:
-        return fill(shape, type, seed=rig.rng)
+        return fill(shape, type, seed=context.rng)
     low, high = (0, 5) if op == "pow" else (-_FLOAT_RANGE[type], _FLOAT_RANGE[type])
-    return fill(shape, type, seed=rig.rng, low=low, high=high)
+    return fill(shape, type, seed=context.rng, low=low, high=high)
 
 
 def _validate(op: str, result: object, expected: Array) -> None:
@@ -89,7 +89,7 @@ def _validate(op: str, result: object, expected: Array) -> None:
 
 def _binary(
     op: str,
-    rig: Rig,
+    context: CaseContext,
     type: str,
     shape0: Shape,
     shape1: Shape,
@@ -97,26 +97,31 @@ def _binary(
     in_place: bool = False,
     **options: object,
 ) -> None:
-    arrays = [_operand(rig, op, type, shape) for shape in (shape0, shape1)]
+    arrays = [_operand(context, op, type, shape) for shape in (shape0, shape1)]
     expected = getattr(reference, op)(*arrays, **options)
-    inputs = [rig.tensor(array, padded=padded) for array in arrays]
+    inputs = [context.tensor(array, padded=padded) for array in arrays]
     if in_place:
         out = next(tensor for tensor in inputs if tensor.shape == expected.shape)
     else:
-        out = rig.output(expected, padded=padded)
+        out = context.output(expected, padded=padded)
     getattr(ops, op)(*inputs, **options, out=out)
     _validate("activation" if "activation" in options else op, out, expected)
 
 
 def _quantized(
-    op: str, rig: Rig, data_type: str, shape: Shape, in_place: bool, **sets: Mapping[str, Any]
+    op: str,
+    context: CaseContext,
+    data_type: str,
+    shape: Shape,
+    in_place: bool,
+    **sets: Mapping[str, Any],
 ) -> None:
     first, second, result = (QuantizationInfo(**sets[name]) for name in ("in0", "in1", "out"))
-    a, b = (fill(shape, data_type, seed=rig.rng) for _ in range(2))
+    a, b = (fill(shape, data_type, seed=context.rng) for _ in range(2))
     model = getattr(reference, op)
     expected = model(a, b, a_qinfo=first, b_qinfo=second, out_qinfo=result)
-    inputs = rig.tensor(a, first), rig.tensor(b, second)
-    out = inputs[0] if in_place else rig.output(expected, result)
+    inputs = context.tensor(a, first), context.tensor(b, second)
+    out = inputs[0] if in_place else context.output(expected, result)
     getattr(ops, op)(*inputs, out_qinfo=result, out=out)
     real = model(reference.dequantize(a, first), reference.dequantize(b, second))
     validate(out, expected, _but_for_near_ties(real, result))
@@ -129,30 +134,32 @@ def _but_for_near_ties(real: Array, qinfo: QuantizationInfo) -> Tolerance:
     return BoundTolerance((gap > 0) & (gap <= np.maximum(1e-4, 1e-6 * steps)))
 
 
-def _activation(rig: Rig, type: str, function: ActivationFunction, shape: Shape) -> None:
-    source = fill(shape, type, seed=rig.rng, low=-8, high=8)
+def _activation(
+    context: CaseContext, type: str, function: ActivationFunction, shape: Shape
+) -> None:
+    source = fill(shape, type, seed=context.rng, low=-8, high=8)
     source.flat[::3] *= 30
     chosen = Activation(function, 0.5, 0.5 if function is not function.LU_BOUNDED_RELU else -1)
     expected = reference.activation(source, chosen)
-    result = ops.activation(rig.tensor(source), chosen, out=rig.output(expected))
+    result = ops.activation(context.tensor(source), chosen, out=context.output(expected))
     _validate("activation", result, expected)
 
 
-def _cast(rig: Rig, type: str, to: str, shape: Shape) -> None:
-    source = _operand(rig, "cast", type, shape)
+def _cast(context: CaseContext, type: str, to: str, shape: Shape) -> None:
+    source = _operand(context, "cast", type, shape)
     expected = reference.cast(source, to)
-    result = ops.cast(rig.tensor(source), to, out=rig.output(expected))
+    result = ops.cast(context.tensor(source), to, out=context.output(expected))
     inexact = as_data_type(to).is_float and type in ("u32", "s32")  # may round either way
     validate(result, expected, ULPTolerance(int(inexact)))
 
 
-def _fusion(rig: Rig, type: str, shape: Shape) -> None:
+def _fusion(context: CaseContext, type: str, shape: Shape) -> None:
     def gate(library: Any, a: object, b: object, c: object) -> Any:
         return library.activation(library.mul(library.add(a, b), c), "logistic")
 
     def on_device(a: object, b: object, c: object) -> Any:
         return gate(ops, a, b, c)
 
-    arrays = [fill(extents, type, seed=rig.rng) for extents in (shape, shape[-1:], shape)]
-    result = gcrun.fuse(on_device)(*map(rig.tensor, arrays))
+    arrays = [fill(extents, type, seed=context.rng) for extents in (shape, shape[-1:], shape)]
+    result = gcrun.fuse(on_device)(*map(context.tensor, arrays))
     _validate("activation", result, gate(reference, *arrays))

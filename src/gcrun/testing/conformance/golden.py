@@ -11,12 +11,12 @@ import numpy as np
 from gcrun import ops, reference
 from gcrun.core.dtypes import Array
 from gcrun.runtime.tensor import GCTensor
-from gcrun.testing.conformance.case import Case, Rig
+from gcrun.testing.conformance.case import Case, CaseContext
 from gcrun.testing.data.golden import GoldenCase, golden_cases
-from gcrun.testing.gemm_bound import gemm_tolerance
-from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.gemm_bound import gemm_tolerance
 from gcrun.testing.validation.report import ValidationError
-from gcrun.testing.validator import compare, validate
+from gcrun.testing.validation.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.validator import compare, validate
 
 _FUNCTIONS = {"min": "minimum", "max": "maximum", "gemm_mixed_precision": "gemm"}
 _PLAIN_OPTIONS = (
@@ -44,11 +44,11 @@ def _options(case: GoldenCase) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _run(case: GoldenCase, rig: Rig) -> None:
+def _run(case: GoldenCase, context: CaseContext) -> None:
     function, options = _FUNCTIONS.get(case.op, case.op), _options(case)
-    inputs = [rig.tensor(array, case.qinfo(f"in{i}")) for i, array in enumerate(case.inputs)]
+    inputs = [context.tensor(array, case.qinfo(f"in{i}")) for i, array in enumerate(case.inputs)]
     third = {"c" if function == "gemm" else "bias": inputs.pop()} if len(inputs) == 3 else {}
-    out = rig.output(case.expected, options.get("out_qinfo"))
+    out = context.output(case.expected, options.get("out_qinfo"))
     getattr(ops, function)(*inputs, **third, **options, out=out)
     if function == "gemm":
         _judge_product(case, out, options)

@@ -11,13 +11,13 @@ import numpy as np
 import gcrun
 from gcrun import ops, reference
 from gcrun.core.options import FixedPointStage
-from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
-from gcrun.testing.dataset import Dataset, concat, make
-from gcrun.testing.dataset_files import load_dataset
-from gcrun.testing.fills import fill
-from gcrun.testing.gemm_bound import gemm_tolerance
-from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance
-from gcrun.testing.validator import validate
+from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
+from gcrun.testing.data.dataset import Dataset, concat, make
+from gcrun.testing.data.dataset_files import load_dataset
+from gcrun.testing.data.fills import fill
+from gcrun.testing.validation.gemm_bound import gemm_tolerance
+from gcrun.testing.validation.tolerances import AbsoluteTolerance, RelativeTolerance
+from gcrun.testing.validation.validator import validate
 
 Shape = tuple[int, ...]
 
@@ -42,7 +42,7 @@ def cases() -> Iterator[Case]:
 
 
 def _gemm(
-    rig: Rig,
+    context: CaseContext,
     type: str,
     m: int,
     n: int,
@@ -59,11 +59,11 @@ def _gemm(
     as_acl: bool = False,
 ) -> None:
     shapes = a or ((k, m) if transpose_a else (m, k)), b or ((n, k) if transpose_b else (k, n))
-    left, right, addend = (fill(shape, type, seed=rig.rng) for shape in (*shapes, c or (m, n)))
+    left, right, addend = (fill(shape, type, seed=context.rng) for shape in (*shapes, c or (m, n)))
     flips: dict[str, Any] = {"transpose_a": transpose_a, "transpose_b": transpose_b}
     expected = reference.gemm(left, right, addend, alpha=alpha, beta=beta, **flips)
-    out = rig.output(expected.astype(left.dtype), padded=padded)
-    x, y, z = (rig.tensor(array, padded=padded) for array in (left, right, addend))
+    out = context.output(expected.astype(left.dtype), padded=padded)
+    x, y, z = (context.tensor(array, padded=padded) for array in (left, right, addend))
     ops.gemm(x, y, c=z, alpha=alpha, beta=beta, out=out, **flips)
     result = np.asarray(ops.reshape(out, dst) if dst else out).reshape(expected.shape)
     validate(result, expected, gemm_tolerance(left, right, addend, alpha=alpha, beta=beta, **flips))
@@ -71,12 +71,14 @@ def _gemm(
         validate(result, expected, RelativeTolerance(0.001))
 
 
-def _variants(rig: Rig, type: str, m: int, n: int, k: int) -> None:
+def _variants(context: CaseContext, type: str, m: int, n: int, k: int) -> None:
     """Small integers, whose product is exact whatever the order of the sums."""
-    a, b = (np.rint(fill(shape, type, seed=rig.rng)) for shape in ((m, k), (k, n)))
+    a, b = (np.rint(fill(shape, type, seed=context.rng)) for shape in ((m, k), (k, n)))
     expected = reference.gemm(a, b).astype(a.dtype)
-    for variant in gcrun.GCGEMM.variants(rig.device, type):
-        result = ops.gemm(rig.tensor(a), rig.tensor(b), variant=variant, out=rig.output(expected))
+    for variant in gcrun.GCGEMM.variants(context.device, type):
+        result = ops.gemm(
+            context.tensor(a), context.tensor(b), variant=variant, out=context.output(expected)
+        )
         try:
             validate(result, expected, AbsoluteTolerance(0))
         except AssertionError as error:
@@ -85,22 +87,29 @@ def _variants(rig: Rig, type: str, m: int, n: int, k: int) -> None:
 
 
 def _gemmlowp(
-    rig: Rig, type: str, staged: bool, m: int, n: int, k: int, a_offset: int, b_offset: int
+    context: CaseContext,
+    type: str,
+    staged: bool,
+    m: int,
+    n: int,
+    k: int,
+    a_offset: int,
+    b_offset: int,
 ) -> None:
-    a, b = fill((m, k), type, seed=rig.rng), fill((k, n), type, seed=rig.rng)
-    bias = fill(n, "s32", seed=rig.rng, low=-5000, high=5000) if staged else None
+    a, b = fill((m, k), type, seed=context.rng), fill((k, n), type, seed=context.rng)
+    bias = fill(n, "s32", seed=context.rng, low=-5000, high=5000) if staged else None
     spread = 2**7 * k if type == "u8" else 2**7 * int(k**0.5)  # brings the sums into range
     stage = FixedPointStage(1_500_000_000, spread.bit_length() - 1, 3) if staged else None
     expected = reference.gemmlowp(
         a, b, a_offset=a_offset, b_offset=b_offset, bias=bias, output_stage=stage
     )
     result = ops.gemmlowp(
-        rig.tensor(a),
-        rig.tensor(b),
+        context.tensor(a),
+        context.tensor(b),
         a_offset=a_offset,
         b_offset=b_offset,
-        bias=None if bias is None else rig.tensor(bias),
+        bias=None if bias is None else context.tensor(bias),
         output_stage=stage,
-        out=rig.output(expected),
+        out=context.output(expected),
     )
     validate(result, expected)

@@ -10,13 +10,13 @@ import numpy as np
 from gcrun import ops, reference
 from gcrun.core.dtypes import DataType, QuantizationInfo, as_data_type
 from gcrun.core.errors import GCError
-from gcrun.testing.conformance.case import Case, Rig, for_each, small_and_large
-from gcrun.testing.dataset import make
-from gcrun.testing.dataset_files import load_dataset
-from gcrun.testing.fills import fill
-from gcrun.testing.tolerances import AbsoluteTolerance
+from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
+from gcrun.testing.data.dataset import make
+from gcrun.testing.data.dataset_files import load_dataset
+from gcrun.testing.data.fills import fill
 from gcrun.testing.validation.report import ValidationError
-from gcrun.testing.validator import validate
+from gcrun.testing.validation.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.validator import validate
 
 _EXACT = AbsoluteTolerance(0)
 _ONE_OF_EACH_SIZE = make("type", ["u8", "f16", "f32"])
@@ -43,40 +43,44 @@ def cases() -> Iterator[Case]:
     yield from for_each("reshape/validate", load_dataset("ReshapeValidate"), _reshape_validity)
 
 
-def _round_trip(rig: Rig, type: str, shape: tuple[int, ...], padded: bool) -> None:
+def _round_trip(context: CaseContext, type: str, shape: tuple[int, ...], padded: bool) -> None:
     """Any bits at all, NaNs' payloads included, come back as they went."""
     kind = as_data_type(type)
-    bits = fill(shape, f"u{8 * kind.dtype.itemsize}", seed=rig.rng)
+    bits = fill(shape, f"u{8 * kind.dtype.itemsize}", seed=context.rng)
     qinfo = QuantizationInfo(0.5) if kind.is_quantized else None
-    tensor = rig.tensor(bits.view(kind.dtype), qinfo, padded=padded)
+    tensor = context.tensor(bits.view(kind.dtype), qinfo, padded=padded)
     validate(tensor.numpy().view(bits.dtype), bits)
 
 
 def _relayout(op: str) -> Any:
     def body(
-        rig: Rig, type: str, shape: tuple[int, ...], padded: bool = False, **options: object
+        context: CaseContext,
+        type: str,
+        shape: tuple[int, ...],
+        padded: bool = False,
+        **options: object,
     ) -> None:
-        source = fill(shape, type, seed=rig.rng)
+        source = fill(shape, type, seed=context.rng)
         expected = getattr(reference, op)(source, **options)
-        out = rig.output(expected, padded=padded)
-        getattr(ops, op)(rig.tensor(source, padded=padded), **options, out=out)
+        out = context.output(expected, padded=padded)
+        getattr(ops, op)(context.tensor(source, padded=padded), **options, out=out)
         validate(out, expected, _EXACT)
 
     return body
 
 
 def _reshape(
-    rig: Rig, type: str, input: tuple[int, ...], output: tuple[int, ...], padded: bool
+    context: CaseContext, type: str, input: tuple[int, ...], output: tuple[int, ...], padded: bool
 ) -> None:
-    source = fill(input, type, seed=rig.rng)
-    result = ops.reshape(rig.tensor(source, padded=padded), output)
+    source = fill(input, type, seed=context.rng)
+    result = ops.reshape(context.tensor(source, padded=padded), output)
     validate(result, reference.reshape(source, output), _EXACT)
 
 
 def _reshape_validity(
-    rig: Rig, input: tuple[int, ...], output: tuple[int, ...], valid: bool
+    context: CaseContext, input: tuple[int, ...], output: tuple[int, ...], valid: bool
 ) -> None:
-    source = rig.tensor(np.zeros(input, np.float32))
+    source = context.tensor(np.zeros(input, np.float32))
     try:
         ops.reshape(source, output)
     except GCError:

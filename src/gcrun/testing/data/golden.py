@@ -13,7 +13,7 @@ from gcrun.core.documents import read_document
 from gcrun.core.dtypes import Array, DataType, QuantizationInfo, as_data_type
 from gcrun.core.options import Activation, FixedPointStage
 from gcrun.core.resources import DATASETS
-from gcrun.testing.tolerances import AbsoluteTolerance, RelativeTolerance, WrapTolerance
+from gcrun.testing.validation.tolerances import AbsoluteTolerance, RelativeTolerance, WrapTolerance
 
 _FOLDER = DATASETS / "golden"
 _VERSION = 1

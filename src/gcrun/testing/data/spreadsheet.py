@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gcrun.core.errors import GCError
 from gcrun.testing.data.cells import NUMBER, Cell, column_name
-from gcrun.testing.dataset import MAX_ROWS, MAX_VALUES, check_size
+from gcrun.testing.data.dataset import MAX_ROWS, MAX_VALUES, check_size
 
 MAX_LINE = 2**20  # characters
 _SAMPLE = 1000  # the lines by which the delimiter and the header are chosen

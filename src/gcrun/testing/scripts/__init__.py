@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from gcrun.glsl.text import decode, read_limited
 from gcrun.runtime.choice import DeviceLike, as_device
-from gcrun.shader.text import decode, read_limited
 from gcrun.testing.scripts import verifier
 from gcrun.testing.scripts.executor import ScriptExecutor
 from gcrun.testing.scripts.vkrunner.parser import parse

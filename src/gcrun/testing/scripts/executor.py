@@ -14,15 +14,15 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.shader.interface import Slot
-from gcrun.shader.types import Scalar
+from gcrun.spirv.interface import Slot
+from gcrun.spirv.types import Scalar
 from gcrun.testing.scripts.model import (
     PUSH,
     BufferName,
     Compute,
-    Probe,
     Requirement,
     Script,
+    ScriptProbe,
     WriteValues,
 )
 from gcrun.testing.scripts.shaders import build_shader, with_entry_point
@@ -62,7 +62,7 @@ class ScriptExecutor:
             buffer: np.zeros(size, np.uint8) for buffer, size in ({PUSH: 0} | script.sizes).items()
         }
 
-    def run(self) -> Iterator[tuple[Probe, Array]]:
+    def run(self) -> Iterator[tuple[ScriptProbe, Array]]:
         """Carry out the commands, stopping at each probe with the bytes of its buffer."""
         for command in self._script.commands:
             with self._script.at_line(command.line):

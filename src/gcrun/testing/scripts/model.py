@@ -23,7 +23,7 @@ class Requirement(NamedTuple):
     matrix: Mapping[str, str] | None = None  # sizes and GLSL types of a cooperative matrix product
 
 
-class ShaderCode(NamedTuple):
+class ScriptShader(NamedTuple):
     """Text keeps the line numbers that it has in the script."""
 
     language: Literal["glsl", "assembly", "binary"]
@@ -58,7 +58,7 @@ class Compute(NamedTuple):
     entry_point: str | None
 
 
-class Probe(NamedTuple):
+class ScriptProbe(NamedTuple):
     line: int
     buffer: BufferName
     values: Values
@@ -76,8 +76,8 @@ class Script:
     name: str
     requirements: list[Requirement] = field(default_factory=list)
     subgroup_size: int | None = None
-    shader: ShaderCode | None = None
-    commands: list[WriteValues | Compute | Probe] = field(default_factory=list)
+    shader: ScriptShader | None = None
+    commands: list[WriteValues | Compute | ScriptProbe] = field(default_factory=list)
     sizes: dict[BufferName, int] = field(default_factory=dict)
     _total: int = 0
 
@@ -97,7 +97,7 @@ class Script:
             with self.at_line(command.line):
                 if isinstance(command, Compute) and self.shader is None:
                     raise GCError("there is no [compute shader] section to run")
-                if not isinstance(command, Probe):
+                if not isinstance(command, ScriptProbe):
                     continue
                 if command.buffer not in self.sizes:
                     raise GCError(f"no command gives {command.buffer} a size or data")

@@ -6,14 +6,13 @@ import re
 from pathlib import Path
 
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.shader import tools
+from gcrun.glsl import tools
+from gcrun.glsl.source import join
 from gcrun.shader.compiler import DEFAULT_TARGET, Shader, compile_for_device, load_spirv
-from gcrun.shader.opcodes import Op
-from gcrun.shader.source import join
-from gcrun.shader.spirv import text_of
+from gcrun.spirv.opcodes import Op
 from gcrun.testing.scripts.model import Script
 
-_OF_AN_ENTRY = {Op.EntryPoint: 1, Op.ExecutionMode: 0, Op.ExecutionModeId: 0}
+_OF_AN_ENTRY = (Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
 _NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout")
 
 
@@ -48,12 +47,12 @@ def with_entry_point(shader: Shader, name: str | None) -> Shader:
     if name in (None, shader.interface.entry_point):
         return shader
     module = shader.module
-    entries = {text_of(args[2:]): args[1] for args in module.operands(Op.EntryPoint)}
+    entries = {each.name: each.entry_point for each in module.all(Op.EntryPoint)}
     if name not in entries:
         raise GCError(f"the shader has no entry point {name!r}, only {', '.join(entries)}")
     kept = [
         each
         for each in module.instructions
-        if each.op not in _OF_AN_ENTRY or each.args[_OF_AN_ENTRY[Op(each.op)]] == entries[name]
+        if each.op not in _OF_AN_ENTRY or each.entry_point == entries[name]
     ]
     return load_spirv(module.assemble(kept), shader.name)

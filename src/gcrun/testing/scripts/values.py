@@ -12,7 +12,7 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.sizes import round_up
 from gcrun.shader.packing import Grid, descend
-from gcrun.shader.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment
+from gcrun.spirv.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment
 
 _INTEGER = re.compile(r"[+-]?(?:(0[xX][0-9a-fA-F]{1,32})|[0-9]{1,40})")
 _REAL = re.compile(

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.testing.scripts.model import Probe
+from gcrun.testing.scripts.model import ScriptProbe
 
 COMPARISONS = {
     "==": operator.eq,
@@ -20,7 +20,7 @@ COMPARISONS = {
 }
 
 
-def failure(probe: Probe, data: Array) -> str | None:
+def failure(probe: ScriptProbe, data: Array) -> str | None:
     """What is wrong, if anything."""
     grid, expected, _ = probe.values
     observed = grid.view(data, expected.dtype)

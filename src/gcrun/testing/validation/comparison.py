@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.testing.arrays import Index, blocks
-from gcrun.testing.tolerances import Tolerance, distance, steps_between
+from gcrun.testing.validation.arrays import Index, blocks
+from gcrun.testing.validation.tolerances import Tolerance, distance, steps_between
 
 _SCRATCH_PER_ELEMENT = 64  # bytes, at most, that a rule needs while it judges a block
 

@@ -14,9 +14,9 @@ from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_info import Padding, TensorInfo, as_shape
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.tensor import GCTensor
-from gcrun.testing.tolerances import AbsoluteTolerance
 from gcrun.testing.validation.report import ValidationError
-from gcrun.testing.validator import compare
+from gcrun.testing.validation.tolerances import AbsoluteTolerance
+from gcrun.testing.validation.validator import compare
 
 
 def _info(tensor: GCTensor | TensorInfo) -> TensorInfo:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.testing.arrays import Index
+from gcrun.testing.validation.arrays import Index
 
 _PERIODS = (2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 _SMALLEST_TILE = 8

@@ -12,10 +12,10 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
-from gcrun.testing.arrays import Index, blocks
-from gcrun.testing.tolerances import Tolerance, distance
 from gcrun.testing.validation import patterns
+from gcrun.testing.validation.arrays import Index, blocks
 from gcrun.testing.validation.comparison import Comparison
+from gcrun.testing.validation.tolerances import Tolerance, distance
 
 _SHOWN = 5
 ZEROS_WOULD_PASS = "a result of all zeros would have passed too"

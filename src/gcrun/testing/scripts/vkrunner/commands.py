@@ -10,9 +10,9 @@ from gcrun.testing.scripts.model import (
     PUSH,
     BufferName,
     Compute,
-    Probe,
     ProbeTolerance,
     Script,
+    ScriptProbe,
     WriteValues,
 )
 from gcrun.testing.scripts.values import BlockLayout, Values, integer, parse_values, real
@@ -76,7 +76,7 @@ class CommandReader:
                     raise GCError(f"{comparison[:40]!r} is not one of {' '.join(COMPARISONS)}")
                 buffer = _buffer("ssbo", binding)
                 values = self._values(buffer, type_name, offset, numbers)
-                probe = Probe(line, buffer, values, comparison, self._tolerance)
+                probe = ScriptProbe(line, buffer, values, comparison, self._tolerance)
                 self._script.commands.append(probe)
             case _:
                 raise _not_understood(words)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
-from gcrun.testing.scripts.model import Script, ShaderCode
+from gcrun.testing.scripts.model import Script, ScriptShader
 from gcrun.testing.scripts.vkrunner.commands import CommandReader
 from gcrun.testing.scripts.vkrunner.requirements import read_requirement
 
@@ -77,7 +77,7 @@ def _refuse_unsupported(sections: list[Section], name: str) -> None:
                 raise UnsupportedError(f"{name} is AmberScript, which is not supported")
 
 
-def _shader(sections: list[Section], name: str) -> ShaderCode:
+def _shader(sections: list[Section], name: str) -> ScriptShader:
     first = sections[0]
     if len(sections) > 1 and any(section.title != GLSL for section in sections):
         raise GCError(f"{name}:{sections[1].line}: a shader in SPIR-V must be the only one")
@@ -85,7 +85,7 @@ def _shader(sections: list[Section], name: str) -> ShaderCode:
         rows: list[str] = []
         for section in sections:
             rows += [""] * (section.line - len(rows)) + section.rows
-        return ShaderCode("glsl" if first.title == GLSL else "assembly", "\n".join(rows) + "\n")
+        return ScriptShader("glsl" if first.title == GLSL else "assembly", "\n".join(rows) + "\n")
     width = 4 if first.title == WORDS else 1
     data = bytearray()
     for line, words in first.statements(name):
@@ -93,7 +93,7 @@ def _shader(sections: list[Section], name: str) -> ShaderCode:
             data += b"".join(int(word, 16).to_bytes(width, "little") for word in words)
         except (ValueError, OverflowError):
             raise GCError(f"{name}:{line}: expected {8 * width}-bit hexadecimal numbers") from None
-    return ShaderCode("binary", bytes(data))
+    return ScriptShader("binary", bytes(data))
 
 
 def parse(text: str, name: str) -> Script:

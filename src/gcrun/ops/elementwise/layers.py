@@ -1,0 +1,139 @@
+"""Arithmetic on two tensors, as configured operators. A quantized `dst` sets the result's scale."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from gcrun.core.errors import Status
+from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.elementwise import binary
+from gcrun.ops.elementwise.arithmetic import product_options, sum_options
+from gcrun.ops.operator import Operator
+from gcrun.runtime.tensor import GCTensor
+
+
+class _Sum(Operator):
+    _kind: ClassVar[type[binary.Binary]]
+
+    @classmethod
+    def validate(
+        cls,
+        a: TensorInfo,
+        b: TensorInfo,
+        dst: TensorInfo,
+        *,
+        policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+        activation: ActivationLike | None = None,
+    ) -> Status:
+        """Whether `configure` would accept such tensors and options."""
+        return cls._validate(lambda: cls._kind(**sum_options(policy, activation)), [a, b], dst)
+
+    def configure(
+        self,
+        a: GCTensor,
+        b: GCTensor,
+        dst: GCTensor,
+        *,
+        policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+        activation: ActivationLike | None = None,
+    ) -> None:
+        """Choose the tensors. `dst` may be blank, or an input that has the result's shape."""
+        self._configure(self._kind(**sum_options(policy, activation)), [a, b], dst)
+
+
+class GCArithmeticAddition(_Sum):
+    """dst = a + b, as `ops.add`."""
+
+    _kind = binary.Add
+
+
+class GCArithmeticSubtraction(_Sum):
+    """dst = a - b, as `ops.sub`."""
+
+    _kind = binary.Sub
+
+
+class GCPixelWiseMultiplication(Operator):
+    """dst = a * b * scale, as `ops.mul`. An S16 `dst` also takes U8, and an S32 one QSYMM16."""
+
+    @classmethod
+    def validate(
+        cls,
+        a: TensorInfo,
+        b: TensorInfo,
+        dst: TensorInfo,
+        *,
+        scale: float = 1.0,
+        policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+        rounding: RoundingPolicy | str = RoundingPolicy.TO_ZERO,
+        activation: ActivationLike | None = None,
+    ) -> Status:
+        """Whether `configure` would accept such tensors and options."""
+        return cls._validate(
+            lambda: binary.Mul(**product_options(scale, policy, rounding, activation)), [a, b], dst
+        )
+
+    def configure(
+        self,
+        a: GCTensor,
+        b: GCTensor,
+        dst: GCTensor,
+        *,
+        scale: float = 1.0,
+        policy: ConvertPolicy | str = ConvertPolicy.SATURATE,
+        rounding: RoundingPolicy | str = RoundingPolicy.TO_ZERO,
+        activation: ActivationLike | None = None,
+    ) -> None:
+        """Choose the tensors. `dst` may be blank, or an input that has the result's shape."""
+        options = product_options(scale, policy, rounding, activation)
+        self._configure(binary.Mul(**options), [a, b], dst)
+
+
+class _PlainBinary(Operator):
+    _kind: ClassVar[type[binary.Binary]]
+
+    @classmethod
+    def validate(cls, a: TensorInfo, b: TensorInfo, dst: TensorInfo) -> Status:
+        """Whether `configure` would accept such tensors."""
+        return cls._validate(cls._kind, [a, b], dst)
+
+    def configure(self, a: GCTensor, b: GCTensor, dst: GCTensor) -> None:
+        """Choose the tensors. `dst` may be blank, or an input that has the result's shape."""
+        self._configure(self._kind(), [a, b], dst)
+
+
+class GCArithmeticDivision(_PlainBinary):
+    """dst = a / b, as `ops.div`."""
+
+    _kind = binary.Div
+
+
+class GCElementwiseMin(_PlainBinary):
+    """dst = the smaller of a and b, as `ops.minimum`."""
+
+    _kind = binary.Minimum
+
+
+class GCElementwiseMax(_PlainBinary):
+    """dst = the larger of a and b, as `ops.maximum`."""
+
+    _kind = binary.Maximum
+
+
+class GCElementwiseSquaredDiff(_PlainBinary):
+    """dst = (a - b)^2, as `ops.squared_diff`."""
+
+    _kind = binary.SquaredDiff
+
+
+class GCElementwisePower(_PlainBinary):
+    """dst = a to the power b, as `ops.pow`."""
+
+    _kind = binary.Pow
+
+
+class GCPReluLayer(_PlainBinary):
+    """dst = a where it is positive, else a * b, as `ops.prelu`."""
+
+    _kind = binary.PRelu

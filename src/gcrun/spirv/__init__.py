@@ -1,0 +1,1 @@
+"""Reading SPIR-V by its grammar: reflecting, evaluating and checking a module."""
