@@ -65,7 +65,7 @@ def silent_validation_layer(request):
     messages = []
     for device in choice.open_devices():
         if device.info.backend == "vulkan":
-            with device._driver as backend:
+            with device.internal.driver as backend:
                 backend.sync()
                 messages += backend.messages()
     if messages and not request.node.get_closest_marker("gc_unchecked"):

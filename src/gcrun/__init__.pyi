@@ -11,12 +11,12 @@ from .core.errors import GCWarning as GCWarning
 from .core.errors import OutOfMemoryError as OutOfMemoryError
 from .core.errors import Status as Status
 from .core.errors import UnsupportedError as UnsupportedError
+from .core.layout import Padding as Padding
 from .core.options import Activation as Activation
 from .core.options import ActivationFunction as ActivationFunction
 from .core.options import ConvertPolicy as ConvertPolicy
 from .core.options import FixedPointStage as FixedPointStage
 from .core.options import RoundingPolicy as RoundingPolicy
-from .core.tensor_info import Padding as Padding
 from .core.tensor_info import TensorInfo as TensorInfo
 from .core.tensor_info import ValidRegion as ValidRegion
 from .ops.elementwise.activations import GCActivationLayer as GCActivationLayer

@@ -39,7 +39,7 @@ def test_padding_surrounds_every_plane_as_numpy_would_pad_it(shape, padding, kin
     values = (np.arange(info.size) % 200 + 1).astype(info.dtype).reshape(shape)
     padded = np.pad(values, [(0, 0)] * (len(shape) - 2) + [(top, bottom), (left, right)])
     assert info.total_size == padded.nbytes
-    np.testing.assert_array_equal(info._view(padded.reshape(-1).view(np.uint8)), values)
+    np.testing.assert_array_equal(info.internal.view(padded.reshape(-1).view(np.uint8)), values)
 
 
 def test_extending_padding_keeps_each_sides_maximum():

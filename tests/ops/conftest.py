@@ -69,14 +69,14 @@ class Rig:
         result = gcrun.GCTensor(info, device=self.device)
         result.allocate()
         poison = self.rng.integers(0, 256, info.total_size, np.uint8)
-        result._write_storage(poison)
+        result.internal.write_storage(poison)
         self._poisoned.append((result, poison))
         return result
 
     def assert_padding_untouched(self):
         for tensor, poison in self._poisoned:
-            stored = tensor._read_storage()
-            tensor.info._view(poison)[...] = tensor.info._view(stored)
+            stored = tensor.internal.read_storage()
+            tensor.info.internal.view(poison)[...] = tensor.info.internal.view(stored)
             assert np.array_equal(stored, poison), f"the padding of {tensor} was written"
         self._poisoned.clear()
 
@@ -84,7 +84,7 @@ class Rig:
         """Within the block, the device has these limits, or passes for this kind."""
         info = self.device.info
         lesser = dataclasses.replace(info.limits, **limits)
-        return self.device._held_to(
+        return self.device.internal.held_to(
             dataclasses.replace(info, limits=lesser, kind=kind or info.kind)
         )
 

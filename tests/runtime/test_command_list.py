@@ -30,8 +30,8 @@ def three(gc_device, increment, x):
 @pytest.mark.gc_unchecked  # the checks submit launches one at a time
 def test_chained_launches_go_in_one_submit(gc_device, three, x, monkeypatch):
     assert (len(three), x.numpy()) == (3, 0)
-    submit, submitted = gc_device._submit, []
-    monkeypatch.setattr(gc_device, "_submit", lambda work: submitted.append(submit(work)))
+    submit, submitted = gc_device.internal.submit, []
+    monkeypatch.setattr(gc_device.internal, "submit", lambda work: submitted.append(submit(work)))
     three.run()
     assert (len(submitted), x.numpy()) == (1, 3)
 
@@ -126,5 +126,8 @@ def test_the_devices_clock_fits_inside_the_hosts(gc_device, three, x):
 
 def test_timing_without_a_timer_is_refused(gc_device, three):
     lesser = dataclasses.replace(gc_device.info, has_timer=False)
-    with gc_device._held_to(lesser), pytest.raises(gcrun.UnsupportedError, match="no timer"):
+    with (
+        gc_device.internal.held_to(lesser),
+        pytest.raises(gcrun.UnsupportedError, match="no timer"),
+    ):
         three.time()

@@ -68,7 +68,7 @@ def floats(*values):
 
 def with_limits(device, **limits):
     info = device.info
-    return device._held_to(
+    return device.internal.held_to(
         dataclasses.replace(info, limits=dataclasses.replace(info.limits, **limits))
     )
 
@@ -106,9 +106,9 @@ def test_empty_arrays_and_grids(saxpy):
 def test_a_repeated_launch_builds_nothing(saxpy, gc_device, monkeypatch):
     x, y = (gcrun.tensor(floats(1, 2), device=gc_device) for _ in range(2))
     saxpy[1](x=x, y=y, alpha=1.0, n=2)
-    monkeypatch.setattr(gc_device._backend, "program", None)
+    monkeypatch.setattr(gc_device.internal.backend, "program", None)
     saxpy[1](x=x, y=y, alpha=2.0, n=2)
-    monkeypatch.setattr(gc_device._backend, "dispatch", None)
+    monkeypatch.setattr(gc_device.internal.backend, "dispatch", None)
     for _ in range(3):
         saxpy[1](x=x, y=y, alpha=1.0, n=2)
     assert y.numpy().tolist() == [7, 14]
@@ -386,10 +386,12 @@ def test_a_long_sum_is_right_or_refused(gc_device, rows, columns, recorded):
         commands.run()
         return total.numpy()[0]
 
-    if gc_device._loop_cap is None:
+    if gc_device.internal.loop_cap is None:
         assert add_up(rows, columns) == rows * columns
     else:
-        with pytest.raises(UnsupportedError, match=f"cut short.*{gc_device._loop_cap} iterations"):
+        with pytest.raises(
+            UnsupportedError, match=f"cut short.*{gc_device.internal.loop_cap} iterations"
+        ):
             add_up(rows, columns)
     with warnings.catch_warnings(action="error"):
         assert add_up(2, 30_000) == 60_000

@@ -105,7 +105,10 @@ def test_narrow_types_leave_the_validation_layer_silent(vulkan):
 
 def test_a_missing_feature_is_named(vulkan):
     lesser = dataclasses.replace(vulkan.info, features=frozenset())
-    with vulkan._held_to(lesser), pytest.raises(UnsupportedError, match="storageBuffer8BitAccess"):
+    with (
+        vulkan.internal.held_to(lesser),
+        pytest.raises(UnsupportedError, match="storageBuffer8BitAccess"),
+    ):
         Kernel(ADD, defines={"T": "uint8_t"}, device=vulkan)
 
 

@@ -99,7 +99,7 @@ def test_trimming_waits_for_queued_work_and_spoils_nothing_that_is_cached(privat
         doubled = source + source
         source.free()
         private_device.trim()
-        assert private_device._pool.idle_bytes == 0
+        assert private_device.internal.pool.idle_bytes == 0
         assert doubled.numpy() == 2 * value
 
 

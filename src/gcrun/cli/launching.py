@@ -84,13 +84,13 @@ def parse_sizes(text: str, what: str) -> tuple[int, ...]:
 def parse_groups(
     kernel: Kernel, arguments: dict[str, Any], groups: str | None, invocations: str | None = None
 ) -> tuple[int, int, int]:
-    from gcrun.runtime.kernel import as_groups
+    from gcrun.runtime.kernel_state import as_groups
 
     if groups is not None and invocations is None:
         return as_groups(parse_sizes(groups, "--groups"))
     if invocations is None or groups is not None:
         raise GCError("give the size of the launch with either --groups or --invocations")
-    return kernel._covering(parse_sizes(invocations, "--invocations"), arguments)
+    return kernel.internal.covering(parse_sizes(invocations, "--invocations"), arguments)
 
 
 def split_named(word: str) -> tuple[str | None, str]:
@@ -120,8 +120,8 @@ def parse_arguments(kernel: Kernel, words: Sequence[str] | None) -> dict[str, An
 
 
 def is_output(kernel: Kernel, name: str) -> bool:
-    is_constant = name in kernel._shader.interface.constants
-    return not is_constant and kernel._signature.lookup(name).is_written
+    is_constant = name in kernel.internal.shader.interface.constants
+    return not is_constant and kernel.internal.signature.lookup(name).is_written
 
 
 def _value(kernel: Kernel, name: str, text: str) -> Any:
@@ -138,9 +138,9 @@ def _value(kernel: Kernel, name: str, text: str) -> Any:
         if (key or name) not in loaded:
             raise GCError(f"{path} has no array {key!r}." + did_you_mean(str(key), loaded))
         return loaded[key or name]
-    if name in kernel._shader.interface.constants:
+    if name in kernel.internal.shader.interface.constants:
         return _literal(name, text)
-    parameter = kernel._signature.lookup(name)
+    parameter = kernel.internal.signature.lookup(name)
     kind = parameter.only.type if parameter.only else parameter.block.type
     if fill := _FILL.fullmatch(text):
         return _filled(kind, fill[1], parse_sizes(fill[2], f"the shape of {name}"), name)

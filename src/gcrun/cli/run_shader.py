@@ -49,7 +49,9 @@ def run(
                 device=device,
             )
             arguments = parse_arguments(kernel, launch.words)
-            kernel._variant(arguments).marshallers(tuple(arguments))  # names what is missing
+            kernel.internal.variant(arguments).marshallers(
+                tuple(arguments)
+            )  # names what is missing
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
             files = [_destination(word, outputs) for word in wanted.files]
             pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]
@@ -71,7 +73,7 @@ def run(
         result.comparisons.append((name, report))
         if not report.passed:
             result.verdict = "fail"
-        elif doubt := report._doubt():
+        elif doubt := report.internal.doubt():
             warnings.warn(f"{name}: {doubt}", GCWarning, stacklevel=1)
     failures = [f"{name}: {report}" for name, report in result.comparisons if not report.passed]
     result.message = "\n".join(failures)

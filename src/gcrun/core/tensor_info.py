@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcrun.core.arguments import as_int
-from gcrun.core.dtypes import Array, DataType, DataTypeLike, QuantizationInfo, as_data_type
+from gcrun.core.dtypes import DataType, DataTypeLike, QuantizationInfo, as_data_type
 from gcrun.core.errors import GCError
+from gcrun.core.layout import NO_PADDING, Layout, Padding
 
 MAX_RANK = 6
-
-
-class Padding(NamedTuple):
-    """Unused elements around every plane, which is the last two dimensions."""
-
-    top: int = 0
-    right: int = 0
-    bottom: int = 0
-    left: int = 0
-
-
-_NO_PADDING = Padding()
 
 
 class ValidRegion(NamedTuple):
@@ -44,6 +32,9 @@ class TensorInfo:
     `TensorInfo()` is blank: an operator's `configure` fills it in when it describes the output.
     """
 
+    _valid_region: ValidRegion | None = None
+    _resizable = True
+
     def __init__(
         self,
         shape: int | Iterable[int] | None = None,
@@ -54,47 +45,42 @@ class TensorInfo:
     ) -> None:
         if qinfo is not None and not isinstance(qinfo, QuantizationInfo):
             raise GCError(f"qinfo must be a gcrun.QuantizationInfo, not {qinfo!r}")
-        self._blank = shape is None
-        self._shape = () if shape is None else as_shape(shape)
-        self._data_type = as_data_type(data_type, quantized=qinfo is not None)
-        self._dtype: np.dtype[Any] = (
-            data_type.newbyteorder("=")
-            if self._data_type is DataType.STRUCT and isinstance(data_type, np.dtype)
-            else self._data_type.dtype
-        )
-        if self._data_type is DataType.QSYMM16 and qinfo is not None and qinfo.offset:
+        extents = None if shape is None else as_shape(shape)
+        kind = as_data_type(data_type, quantized=qinfo is not None)
+        if kind is DataType.STRUCT and isinstance(data_type, np.dtype):
+            dtype = data_type.newbyteorder("=")
+        else:
+            dtype = kind.dtype
+        if kind is DataType.QSYMM16 and qinfo is not None and qinfo.offset:
             raise GCError(f"qsymm16 is symmetric: its offset must be 0, not {qinfo.offset}")
-        self._qinfo = (qinfo or QuantizationInfo(1.0)) if self._data_type.is_quantized else None
-        self._padding = _as_padding(padding)
-        self._valid_region: ValidRegion | None = None
-        self._resizable = True
-        self._settle()
+        qinfo = (qinfo or QuantizationInfo(1.0)) if kind.is_quantized else None
+        self.internal = Layout(extents, kind, dtype, qinfo, _as_padding(padding))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._shape
+        return self.internal.shape
 
     @property
     def data_type(self) -> DataType:
-        return self._data_type
+        return self.internal.data_type
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of the stored elements."""
-        return self._dtype
+        return self.internal.dtype
 
     @property
     def qinfo(self) -> QuantizationInfo | None:
         """Set for quantized types, and only for them."""
-        return self._qinfo
+        return self.internal.qinfo
 
     @property
     def padding(self) -> Padding:
-        return self._padding
+        return self.internal.padding
 
     @property
     def is_blank(self) -> bool:
-        return self._blank
+        return self.internal.is_blank
 
     @property
     def is_resizable(self) -> bool:
@@ -103,107 +89,87 @@ class TensorInfo:
 
     @property
     def is_dense(self) -> bool:
-        return self._padding == _NO_PADDING
+        return self.internal.padding == NO_PADDING
 
     @property
     def size(self) -> int:
         """The number of elements, without padding."""
-        return self._size
+        return self.internal.size
 
     @property
     def element_size(self) -> int:
-        return self._dtype.itemsize
+        return self.internal.dtype.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
         """Bytes from one index to the next, for each dimension."""
-        extents = self._padded_shape()
-        steps = [self.element_size * math.prod(extents[i + 1 :]) for i in range(len(extents))]
-        return tuple(steps[len(steps) - len(self._shape) :])
+        return self.internal.strides()
 
     @property
     def offset(self) -> int:
         """Bytes before the first element."""
-        row = self._padded_shape()[-1]
-        return (self._padding.top * row + self._padding.left) * self.element_size
+        return self.internal.offset()
 
     @property
     def total_size(self) -> int:
         """Bytes of memory, with padding."""
-        return self._total_size
+        return self.internal.total_size
 
     @property
     def valid_region(self) -> ValidRegion:
-        return self._valid_region or ValidRegion((0,) * len(self._shape), self._shape)
+        return self._valid_region or ValidRegion((0,) * len(self.shape), self.shape)
 
     @valid_region.setter
     def valid_region(self, region: tuple[Sequence[int], Sequence[int]]) -> None:
         if not isinstance(region, Sequence) or len(region) != 2:
             raise GCError(f"a valid region is (anchor, shape), not {region!r}")
         anchor, shape = as_shape(region[0]), as_shape(region[1])
-        if not len(anchor) == len(shape) == len(self._shape) or any(
-            a + n > extent for a, n, extent in zip(anchor, shape, self._shape, strict=True)
+        if not len(anchor) == len(shape) == len(self.shape) or any(
+            a + n > extent for a, n, extent in zip(anchor, shape, self.shape, strict=True)
         ):
-            raise GCError(f"a region of {shape} at {anchor} does not lie within {self._shape}")
+            raise GCError(f"a region of {shape} at {anchor} does not lie within {self.shape}")
         self._valid_region = ValidRegion(anchor, shape)
 
     def extend_padding(self, padding: int | Sequence[int]) -> None:
         """Grow each side (top, right, bottom, left) to at least the given number of elements."""
         if not self._resizable:
             raise GCError("an allocated tensor's padding cannot change; free() the tensor first")
-        self._padding = Padding(*map(max, self._padding, _as_padding(padding)))
-        self._settle()
+        sides = map(max, self.padding, _as_padding(padding))
+        self.internal = self.internal.with_padding(Padding(*sides))
 
     def copy(self) -> TensorInfo:
         """An equal info that belongs to no tensor, and so is resizable."""
         twin = object.__new__(TensorInfo)
-        twin.__dict__ = self.__dict__.copy()
-        twin._resizable = True
+        twin.internal, twin._valid_region = self.internal, self._valid_region
         return twin
-
-    def _fill_from(self, other: TensorInfo) -> None:
-        """Take the shape and type of `other`, keeping the padding."""
-        self._blank, self._shape, self._qinfo = False, other._shape, other._qinfo
-        self._data_type, self._dtype = other._data_type, other._dtype
-        self._settle()
-
-    def _with_shape(self, shape: tuple[int, ...]) -> TensorInfo:
-        twin = self.copy()
-        twin._shape, twin._valid_region = shape, None
-        twin._settle()
-        return twin
-
-    def _view(self, storage: Array) -> Array:
-        """The elements within `storage`, which is `total_size` bytes."""
-        if not self.size:
-            return np.empty(self._shape, self._dtype)
-        return np.ndarray(self._shape, self._dtype, storage, self.offset, self.strides)
 
     def _padded_shape(self) -> tuple[int, ...]:
-        *outer, rows, columns = (1, 1, *self._shape)[-max(2, len(self._shape)) :]
-        top, right, bottom, left = self._padding
-        return (*outer, top + rows + bottom, left + columns + right)
-
-    def _settle(self) -> None:
-        """Work out, after each change, what every call of an operator asks for."""
-        self._size = math.prod(self._shape)
-        stored = math.prod(self._padded_shape()) if any(self._padding) else self._size
-        self._total_size = stored * self._dtype.itemsize
-        # Everything that decides how an operator addresses and reads the tensor.
-        self._key: Hashable = (self._blank, self._shape, self._dtype, self._qinfo, self._padding)
+        """Operations that follow the example of gcrun 0.1 call this."""
+        return self.internal.padded_shape()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorInfo):
             return NotImplemented
-        return self._key == other._key and self.valid_region == other.valid_region
+        return self.internal.key == other.internal.key and self.valid_region == other.valid_region
 
     def __repr__(self) -> str:
-        if self._blank:
+        if self.is_blank:
             return "TensorInfo()"
-        kind = self._dtype if self._data_type is DataType.STRUCT else self._data_type.value
-        qinfo = f", qinfo={self._qinfo}" if self._qinfo else ""
-        padding = "" if self.is_dense else f", padding={tuple(self._padding)}"
-        return f"TensorInfo({self._shape}, {kind!r}{qinfo}{padding})"
+        kind = self.dtype if self.data_type is DataType.STRUCT else self.data_type.value
+        qinfo = f", qinfo={self.qinfo}" if self.qinfo else ""
+        padding = "" if self.is_dense else f", padding={tuple(self.padding)}"
+        return f"TensorInfo({self.shape}, {kind!r}{qinfo}{padding})"
+
+
+def info_with(layout: Layout) -> TensorInfo:
+    info = object.__new__(TensorInfo)
+    info.internal = layout
+    return info
+
+
+def fill_blank(info: TensorInfo, like: TensorInfo) -> None:
+    """Give `info` the shape and type of `like`, keeping its padding."""
+    info.internal = like.internal.with_padding(info.padding)
 
 
 def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
@@ -226,7 +192,7 @@ def broadcast_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[in
 
 def _as_padding(padding: int | Sequence[int]) -> Padding:
     if type(padding) is int and padding == 0:
-        return _NO_PADDING
+        return NO_PADDING
     sides = tuple(padding) if np.iterable(padding) else (padding,) * 4
     if len(sides) != 4:
         raise GCError(f"padding is one number or (top, right, bottom, left), not {padding!r}")

@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, Status, status_of
-from gcrun.core.tensor_info import TensorInfo, broadcast_shape
+from gcrun.core.tensor_info import TensorInfo, broadcast_shape, fill_blank, info_with
 from gcrun.core.variables import Numbers, named
 from gcrun.ops.plan import NO_NUMBERS, Plan, Step, bind_steps
 from gcrun.runtime import choice
@@ -58,14 +58,14 @@ class Traced(abc.ABC):
     info: TensorInfo
 
     @abc.abstractmethod
-    def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any: ...
+    def add_to_graph(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any: ...
 
 
 def trace_of(inputs: Sequence[Any]) -> Callable[[Operation, Sequence[Any], Any], GCTensor] | None:
     """What to hand an operation on `inputs` to, if it is not to be run."""
     for value in inputs:
         if not isinstance(value, GCTensor) and isinstance(value, Traced):
-            return value._trace
+            return value.add_to_graph
     trace = tracing.get()
     return trace.add if trace else None
 
@@ -143,16 +143,16 @@ def call_by_signature(
     operation, info, plan = _planned(device, build, options, numbers, inputs, out)
     if out is None:
         out = empty(info, device)
-    elif out._info._blank:
-        out._info._fill_from(info)
+    elif out.internal.info.internal.is_blank:
+        fill_blank(out.info, info)
         out.allocate()
     operands = [*inputs, out]
     if plan.scratch:
         operands += plan.allocate_scratch(device)
     buffers = operand_buffers(operation, operands, len(inputs))
     if plan.once:
-        device._run(bind_steps(device, plan.once, buffers, numbers), operands)
-    device._run(plan.bind(device, buffers, numbers), operands)
+        device.internal.run(bind_steps(device, plan.once, buffers, numbers), operands)
+    device.internal.run(plan.bind(device, buffers, numbers), operands)
     return out  # type: ignore[no-any-return]
 
 
@@ -160,9 +160,9 @@ def _common_device(inputs: Sequence[Any], out: Any) -> Device | None:
     """The device of a call that is not traced, and has only tensors of one device."""
     device = None
     for value in inputs if out is None else (*inputs, out):
-        if type(value) is not GCTensor or (device and value._device is not device):
+        if type(value) is not GCTensor or (device and value.internal.device is not device):
             return None
-        device = value._device
+        device = value.internal.device
     return device if tracing.get() is None else None
 
 
@@ -205,14 +205,14 @@ def device_of(name: str, values: Sequence[object]) -> Device:
     found = None
     for value in values:
         if isinstance(value, GCTensor):
-            if found is not None and value._device is not found:
+            if found is not None and value.internal.device is not found:
                 found.sync()  # a device that was closed and opened again says so here
-                value._device.sync()
+                value.device.sync()
                 raise GCError(
                     f"the tensors of {name} are on different devices, {found.info.id} and "
                     f"{value.device.info.id}; move one with gcrun.tensor(t, device=...)"
                 )
-            found = value._device
+            found = value.internal.device
     return found or choice.device()
 
 
@@ -224,27 +224,26 @@ def _planned(
     inputs: Sequence[GCTensor],
     out: GCTensor | None,
 ) -> _Planned:
-    key: tuple[Hashable, ...] = (build, options, device._info, *numbers)
+    key: tuple[Hashable, ...] = (build, options, device.internal.info, *numbers)
     for value in inputs:
-        key += (value._info._key,)
-    key += (None if out is None else out._info._key,)
-    plans: dict[Hashable, _Planned] = device._cache.setdefault(__name__, {})
+        key += (value.internal.info.internal.key,)
+    key += (None if out is None else out.internal.info.internal.key,)
+    plans: dict[Hashable, _Planned] = device.internal.cache.setdefault(__name__, {})
     try:
         if (found := plans.get(key)) is not None:
             return found
     except TypeError:  # an unhashable option, which `build` refuses by its name
         _built(build, options, numbers)
         raise
-    infos, output = [value._info for value in inputs], None if out is None else out._info
-    types = [(info._dtype, info._qinfo) for info in infos]
-    output_type = output and (output._blank, output._dtype, output._qinfo, output._padding)
-    family = (build, options, device._info, tuple(numbers), *types, output_type)
+    infos, output = [value.internal.info for value in inputs], None if out is None else out.info
+    types = [(info.internal.dtype, info.internal.qinfo) for info in infos]
+    output_type = output and (output.is_blank, output.dtype, output.qinfo, output.padding)
+    family = (build, options, device.internal.info, tuple(numbers), *types, output_type)
     if (found := _reshaped(plans.get(family), infos, output)) is None:
         operation = _built(build, options, numbers)
         info = result_info(operation, infos, output).copy()
         if output is not None:
-            info._padding = output.padding
-            info._settle()
+            info.internal = info.internal.with_padding(output.padding)
         found = _Planned(
             operation, info, operation.plan(device, infos, info) if info.size else Plan(())
         )
@@ -257,12 +256,13 @@ def _reshaped(
     like: _Planned | None, inputs: Sequence[TensorInfo], output: TensorInfo | None
 ) -> _Planned | None:
     """From the plan of a call that differed only in its shapes, unless these are amiss."""
-    if like is None or like.plan.for_shapes is None or inputs[0]._blank or inputs[-1]._blank:
+    if like is None or like.plan.for_shapes is None:
         return None
-    shape = broadcast_shape(inputs[0]._shape, inputs[-1]._shape)
-    if shape is None or 0 in shape or (output and not output._blank and output._shape != shape):
+    first, last = inputs[0].internal, inputs[-1].internal
+    shape = None if first.is_blank or last.is_blank else broadcast_shape(first.shape, last.shape)
+    if shape is None or 0 in shape or (output and not output.is_blank and output.shape != shape):
         return None
-    info = like.result._with_shape(shape)
+    info = info_with(like.result.internal.with_shape(shape))
     return _Planned(like.operation, info, like.plan.for_shapes(inputs, info))
 
 
@@ -271,10 +271,10 @@ def operand_buffers(
 ) -> tuple[Any, ...]:
     """The operands' buffers, once all are allocated and no input would be spoiled."""
     out = operands[inputs]
-    written, mapped = out._memory, out._device._mapped
+    written, mapped = out.internal.memory, out.internal.device.internal.mapped
     buffers: list[Any] = []
     for operand in operands:
-        memory = operand._memory
+        memory = operand.internal.memory
         if memory is None or memory is written or mapped or unused:
             index = len(buffers)
             if index in unused:
@@ -282,7 +282,7 @@ def operand_buffers(
                 continue
             if memory is None or memory in mapped:
                 role = f"input {index + 1}" if index < inputs else "the output"
-                memory = operand._ready(f"{role} of {operation.name}")
+                memory = operand.internal.ready(f"{role} of {operation.name}")
             if index < inputs and memory is written:
                 _check_in_place(operation, index, operand.info, out.info)
         buffers.append(memory.buffer)
@@ -315,7 +315,7 @@ class Operator:
         if self._work is None or not self._is_current():
             self._bind(self._operation)
         for setup in self._setups:
-            self._device._set_up(setup)
+            self._device.internal.set_up(setup)
         self._setups = [setup for setup in self._setups if setup.work is not None]
 
     def run(self) -> None:
@@ -324,7 +324,7 @@ class Operator:
             refuse_in_trace(f"{type(self).__name__}.run()")
             self.prepare()
         assert self._work is not None
-        self._device._run(self._work, self._used)
+        self._device.internal.run(self._work, self._used)
 
     def _bind(self, operation: Operation) -> None:
         device, count = self._device, len(self._tensors) - 1
@@ -342,13 +342,13 @@ class Operator:
         consumed = _operands(plan.once) - _operands(plan.steps)
         buffers = operand_buffers(operation, operands, count, tuple(consumed))
         self._used = [t for index, t in enumerate(operands) if index not in consumed]
-        self._epochs = [t._epoch for t in self._used]
+        self._epochs = [t.internal.epoch for t in self._used]
         self._device_info = device.info
         self._work = plan.bind(device, buffers, self._numbers)
 
     def _is_current(self) -> bool:
-        epochs = [t._epoch for t in self._used]
-        return epochs == self._epochs and self._device._info is self._device_info
+        epochs = [t.internal.epoch for t in self._used]
+        return epochs == self._epochs and self._device.internal.info is self._device_info
 
     @staticmethod
     def _validate(
@@ -372,7 +372,7 @@ class Operator:
         device = device_of(operation.name, [*inputs, dst])
         info = _planned(device, _itself, (operation,), NO_NUMBERS, inputs, dst).result
         if dst.info.is_blank:
-            dst.info._fill_from(info)
+            fill_blank(dst.info, info)
         self._operation, self._device, self._tensors = operation, device, [*inputs, dst]
         self._numbers = numbers
         self._setups = ()

@@ -16,7 +16,7 @@ from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Numbers
 from gcrun.runtime.device import Device
-from gcrun.runtime.kernel import Kernel
+from gcrun.runtime.kernel import CompiledKernel
 from gcrun.runtime.launch import Dispatch, Work, make_work
 from gcrun.runtime.recent import remember
 from gcrun.runtime.temporaries import Scratch
@@ -162,14 +162,14 @@ def bind_steps(
 
 def cached(device: Device, key: Hashable, make: Callable[[], T]) -> T:
     """What `make` gives, kept with the device until it is the least recently used."""
-    with device._lock:
-        if __name__ not in device._cache:
-            device._cache[__name__] = LRUCache[Hashable, Any](_MAX_CACHED)
-        cache = device._cache[__name__]
+    with device.internal.lock:
+        if __name__ not in device.internal.cache:
+            device.internal.cache[__name__] = LRUCache[Hashable, Any](_MAX_CACHED)
+        cache = device.internal.cache[__name__]
         found = cache.get(key)
     if found is None:
         found = make()  # it may compile a shader, which need not hold up other threads
-        with device._lock:
+        with device.internal.lock:
             found = cache.setdefault(key, found)
     return cast("T", found)
 
@@ -184,10 +184,10 @@ def builtin(
     name: str | None = None,
     subgroup_size: int | None = None,
     portable: bool = True,
-) -> Kernel:
+) -> CompiledKernel:
     """The kernel for a built-in shader. A portable one is compiled once for all devices."""
 
-    def make() -> Kernel:
+    def make() -> CompiledKernel:
         shader = compile_shader(
             source,
             defines=defines or {},
@@ -196,7 +196,7 @@ def builtin(
             name=name,
             target="vulkan1.1" if portable else device.info.spirv_target,
         )
-        return Kernel._from_shader(shader, device, subgroup_size)
+        return CompiledKernel(shader, device, subgroup_size)
 
     options = (tuple((defines or {}).items()), tuple((includes or {}).items()), subgroup_size)
     return cached(device, (source, options), make)

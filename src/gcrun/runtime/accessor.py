@@ -26,24 +26,24 @@ class GCAccessor:
 
     def __enter__(self) -> Array:
         tensor, info = self._tensor, self._tensor.info
-        tensor._check_writable()
-        self._storage = tensor._read_storage()
-        self._memory = tensor._ready()
+        tensor.internal.check_writable()
+        self._storage = tensor.internal.read_storage()
+        self._memory = tensor.internal.ready()
         if self._padding:
-            self._view = self._storage.view(info.dtype).reshape(info._padded_shape())
+            self._view = self._storage.view(info.dtype).reshape(info.internal.padded_shape())
         else:
             region: Any = (*info.valid_region.slices, ...)  # with the dots, 0-d gives a view too
-            self._view = info._view(self._storage)[region]
-        tensor.device._mapped.add(self._memory)
-        tensor._epoch += 1
+            self._view = info.internal.view(self._storage)[region]
+        tensor.device.internal.mapped.add(self._memory)
+        tensor.internal.epoch += 1
         return self._view
 
     def __exit__(self, *_: object) -> None:
         tensor = self._tensor
-        tensor.device._mapped.discard(self._memory)
+        tensor.device.internal.mapped.discard(self._memory)
         self._view.flags.writeable = False
         # Not through the tensor: it may have been freed, while a reshaped twin lives on.
-        with tensor.device._driver as backend:
+        with tensor.device.internal.driver as backend:
             if self._storage.size:
                 backend.write(self._memory.buffer, 0, self._storage)
         self._memory.fresh = False

@@ -44,9 +44,9 @@ def device(name: str | None = None) -> Device:
         raise GCError(f"a device is named by a string such as 'vulkan:0', not {name!r}")
     name = name.strip().lower()
     with _lock:
-        if name not in _open or not _open[name]._usable:
+        if name not in _open or not _open[name].internal.usable:
             info = _find(name)
-            if info.id not in _open or not _open[info.id]._usable:
+            if info.id not in _open or not _open[info.id].internal.usable:
                 if info.id in _open:
                     _open[info.id].close()
                 _open[info.id] = Device(_backend(info.backend).open_device(info.index))
@@ -63,7 +63,7 @@ def devices() -> list[DeviceInfo]:
 
 def open_devices() -> list[Device]:
     with _lock:
-        return [opened for opened in dict.fromkeys(_open.values()) if opened._usable]
+        return [opened for opened in dict.fromkeys(_open.values()) if opened.internal.usable]
 
 
 def as_device(value: DeviceLike) -> Device:
@@ -126,7 +126,7 @@ def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     for opened in _open.values():
-        opened._disown(_FORKED)
+        opened.internal.disown(_FORKED)
     if _driver_pid is not None:
         _skip_inherited_exit_handlers()
 

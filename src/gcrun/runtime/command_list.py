@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gcrun.runtime.device import Device
     from gcrun.runtime.tensor import GCTensor
 
-recording: ContextVar[CommandList | None] = ContextVar("gcrun recording", default=None)
+recording: ContextVar[Recording | None] = ContextVar("gcrun recording", default=None)
 
 
 class CommandList:
@@ -27,120 +27,136 @@ class CommandList:
     """
 
     def __init__(self, device: Device) -> None:
-        self._device = device
-        self._launches: list[Launch] = []
-        self._tensors: list[GCTensor] = []
-        self._memories: dict[int, Memory] = {}  # by the tensor's id, in the tensors' order
-        self._setups: dict[Setup, int] = {}  # with the number of launches before each
-        self._work: Work | None = None
-        self._outer = recording.get()  # the list in whose block this one is being recorded
+        self.internal = Recording(device)
 
     def __len__(self) -> int:
         """The number of dispatches."""
-        return len(self._launches)
+        return len(self.internal.launches)
 
     def run(self) -> None:
         """Queue the whole list."""
-        work = self._ready()
-        if not self._setups:
-            self._device._run(work, self._tensors)
+        recorded = self.internal
+        work = recorded.ready()
+        if not recorded.setups:
+            recorded.device.internal.run(work, recorded.tensors)
             return
-        for part in self._parts():
+        for part in recorded.parts():
             if isinstance(part, Setup):
-                self._device._set_up(part)
+                recorded.device.internal.set_up(part)
             else:
-                self._device._run(part, self._tensors)
-        self._setups = {setup: at for setup, at in self._setups.items() if setup.work is not None}
+                recorded.device.internal.run(part, recorded.tensors)
+        recorded.setups = {
+            setup: at for setup, at in recorded.setups.items() if setup.work is not None
+        }
 
     def time(self, repeats: int = 1) -> float:
         """Run the list `repeats` times in a row; return the total seconds by the device's clock."""
-        work, repeats = self._ready(), as_int(repeats, "repeats", 1)
-        if not self._device.info.has_timer:
-            raise UnsupportedError(f"{self._device.info} has no timer; time run() and sync()")
+        recorded = self.internal
+        work, repeats = recorded.ready(), as_int(repeats, "repeats", 1)
+        if not recorded.device.info.has_timer:
+            raise UnsupportedError(f"{recorded.device.info} has no timer; time run() and sync()")
         refuse_in_trace("timing a command list")
         if (outer := recording.get()) is not None and any(
-            map(outer._uses, self._memories.values())
+            map(outer.uses, recorded.memories.values())
         ):
             raise GCError("time() is not recorded; call it after the `with` block")
         seconds = 0.0
-        with self._device._driver as backend:
-            if any(setup.work is not None for setup in self._setups):
-                for part in self._parts():
+        with recorded.device.internal.driver as backend:
+            if any(setup.work is not None for setup in recorded.setups):
+                for part in recorded.parts():
                     if not isinstance(part, Setup):
                         seconds += backend.time(part.commands, 1)
                     elif part.work is not None:
-                        self._device._submit(part.work)
+                        recorded.device.internal.submit(part.work)
                         for tensor in part.tensors:
-                            tensor._ran()
+                            tensor.internal.ran()
                         part.finish()
                 repeats -= 1
             seconds += backend.time(work.commands, repeats) if repeats else 0.0
-        for tensor in self._tensors:
-            tensor._ran()
+        for tensor in recorded.tensors:
+            tensor.internal.ran()
         return seconds
 
-    @classmethod
-    @contextlib.contextmanager
-    def _record(cls, device: Device) -> Iterator[CommandList]:
-        commands = cls(device)
-        token = recording.set(commands)
-        try:
-            yield commands
-        finally:
-            recording.reset(token)
-            commands._outer = None
-        commands._work = commands._as_work(commands._launches)
 
-    def _as_work(self, launches: Sequence[Launch]) -> Work:
-        with self._device._driver as backend:
+@contextlib.contextmanager
+def record(device: Device) -> Iterator[CommandList]:
+    commands = CommandList(device)
+    recorded = commands.internal
+    token = recording.set(recorded)
+    try:
+        yield commands
+    finally:
+        recording.reset(token)
+        recorded.outer = None
+    recorded.work = recorded.as_work(recorded.launches)
+
+
+class Recording:
+    """What a command list holds."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.launches: list[Launch] = []
+        self.tensors: list[GCTensor] = []
+        self.memories: dict[int, Memory] = {}  # by the tensor's id, in the tensors' order
+        self.setups: dict[Setup, int] = {}  # with the number of launches before each
+        self.work: Work | None = None
+        self.outer = recording.get()  # the list in whose block this one is being recorded
+
+    def as_work(self, launches: Sequence[Launch]) -> Work:
+        with self.device.internal.driver as backend:
             return Work(tuple(launches), backend.commands([launch.command for launch in launches]))
 
-    def _parts(self) -> Iterator[Work | Setup]:
+    def parts(self) -> Iterator[Work | Setup]:
         """The launches, with each setup in its place between them."""
         done = 0
-        for setup, at in [*self._setups.items(), (None, len(self._launches))]:
+        for setup, at in [*self.setups.items(), (None, len(self.launches))]:
             if at > done:
-                yield self._as_work(self._launches[done:at])
+                yield self.as_work(self.launches[done:at])
             if setup is not None:
                 yield setup
             done = at
 
     def _check_device(self, device: Device) -> None:
-        if device is not self._device:
-            raise GCError(f"a list for {self._device.info.id} cannot record on {device.info.id}")
+        if device is not self.device:
+            raise GCError(f"a list for {self.device.info.id} cannot record on {device.info.id}")
 
-    def _add_setup(self, device: Device, setup: Setup) -> None:
+    def add_setup(self, device: Device, setup: Setup) -> None:
         self._check_device(device)
-        self._setups.setdefault(setup, len(self._launches))
+        self.setups.setdefault(setup, len(self.launches))
 
-    def _add(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
+    def add(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
         self._check_device(device)
-        self._launches += work.launches
+        self.launches += work.launches
         for tensor in tensors:
-            if id(tensor) not in self._memories:
-                self._memories[id(tensor)] = tensor._ready("a recorded tensor")
-                self._tensors.append(tensor)
+            if id(tensor) not in self.memories:
+                self.memories[id(tensor)] = tensor.internal.ready("a recorded tensor")
+                self.tensors.append(tensor)
 
-    def _uses(self, memory: Memory) -> bool:
+    def uses(self, memory: Memory) -> bool:
         return (
-            memory in self._memories.values()
-            or any(tensor._memory is memory for setup in self._setups for tensor in setup.tensors)
-            or (self._outer is not None and self._outer._uses(memory))
+            memory in self.memories.values()
+            or any(
+                tensor.internal.memory is memory
+                for setup in self.setups
+                for tensor in setup.tensors
+            )
+            or (self.outer is not None and self.outer.uses(memory))
         )
 
-    def _writes(self, memory: Memory) -> bool:
-        return (self._outer is not None and self._outer._writes(memory)) or any(
+    def writes(self, memory: Memory) -> bool:
+        return (self.outer is not None and self.outer.writes(memory)) or any(
             slot.writable and not isinstance(binding, bytes) and binding.buffer is memory.buffer
-            for launch in self._launches
+            for launch in self.launches
             for slot, binding in zip(
                 launch.dispatch.shader.interface.slots, launch.bindings, strict=True
             )
         )
 
-    def _ready(self) -> Work:
-        if self._work is None:
+    def ready(self) -> Work:
+        if self.work is None:
             raise GCError("a command list can run only after its `with` block ends without error")
-        for tensor, memory in zip(self._tensors, self._memories.values(), strict=True):
-            if tensor._ready("a tensor of this command list") is not memory:
+        for tensor, memory in zip(self.tensors, self.memories.values(), strict=True):
+            if tensor.internal.ready("a tensor of this command list") is not memory:
                 raise GCError("a tensor was freed after this list was recorded; record it again")
-        return self._work
+        return self.work

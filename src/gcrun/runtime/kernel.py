@@ -3,81 +3,19 @@
 from __future__ import annotations
 
 import functools
-import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
-from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
-from gcrun.core.errors import GCError, GCWarning
-from gcrun.core.sizes import ceil_div
-from gcrun.core.variables import exact
-from gcrun.instrument.loop_cap import with_loop_check
+from gcrun.core.errors import GCError
 from gcrun.runtime import requirements
-from gcrun.runtime.arguments import binding
-from gcrun.runtime.arguments.marshallers import BlockMarshaller
-from gcrun.runtime.arguments.repeats import Repeat
 from gcrun.runtime.choice import DeviceLike, as_device
-from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch, Work, hook
-from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
-from gcrun.runtime.recent import remember
-from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.runtime.tracing import refuse_in_trace
-from gcrun.shader import packing
+from gcrun.runtime.kernel_state import Groups, KernelState, as_groups
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.memory_layout import element_dtype
-from gcrun.shader.signature import Signature
-from gcrun.spirv.evaluate import Number
-from gcrun.spirv.interface import Slot
-
-Groups = int | Sequence[int]
-_REMEMBERED_TENSOR_SETS = 64
-
-
-class _Specialization:
-    """The shader with its specialization constants fixed."""
-
-    def __init__(self, shader: Shader, constants: Mapping[str, Number]) -> None:
-        self.constants = constants
-        self.interface = shader.interface.specialized(constants)
-        self.pack_push = packing.packer(self.interface.push.type) if self.interface.push else None
-        self.programs: dict[Shader, Program] = {}
-        self.checked_for: DeviceInfo | None = None
-        self._name = shader.name
-        self._marshallers: dict[tuple[str, ...], list[BlockMarshaller | None]] = {}
-
-    def marshallers(self, names: tuple[str, ...]) -> list[BlockMarshaller | None]:
-        """For each slot, and then for the push constants."""
-        if names not in self._marshallers:
-            signature = Signature(self.interface, self._name)
-            blocks = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
-            self._marshallers[names] = [
-                given and BlockMarshaller(slot, given, signature) for slot, given in blocks
-            ]
-        return self._marshallers[names]
-
-
-def as_groups(groups: Any) -> tuple[int, int, int]:
-    if type(groups) is int and groups >= 0:
-        return groups, 1, 1
-    is_many = isinstance(groups, tuple | list) or np.ndim(groups) > 0
-    sides = tuple(groups) if is_many else (groups,)
-    if not 1 <= len(sides) <= 3:
-        raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
-    x, y, z = (as_int(side, "a number of workgroups", 0) for side in (*sides, 1, 1)[:3])
-    return x, y, z
-
-
-def _constants_key(constants: Mapping[str, object]) -> Hashable | None:
-    """Equal for equal constants, if they are all numbers."""
-    if all(isinstance(value, int | float | np.number) for value in constants.values()):
-        return (*constants, *map(exact, constants.values()))
-    return None
 
 
 class Kernel:
@@ -101,40 +39,24 @@ class Kernel:
         shader = compile_for_device(body, label, opened.info.spirv_target)
         requirements.check_features(shader, opened.info)
         size = None if subgroup_size is None else as_int(subgroup_size, "subgroup_size", 1)
-        self._bind(shader, opened, size)
-
-    @classmethod
-    def _from_shader(
-        cls, shader: Shader, device: Device, subgroup_size: int | None = None
-    ) -> Kernel:
-        kernel = cls.__new__(cls)
-        kernel._bind(shader, device, subgroup_size)
-        return kernel
-
-    def _bind(self, shader: Shader, device: Device, subgroup_size: int | None) -> None:
-        self._shader = shader
-        self._device = device
-        self._subgroup_size = subgroup_size
-        self._variants: dict[Hashable, _Specialization] = {}
-        self._repeats: dict[Hashable, Repeat] = {}
-        self._stand_ins: dict[int, Contents] = {}
+        self.internal = KernelState(shader, opened, size)
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self.internal.device
 
     @property
     def local_size(self) -> tuple[int, int, int]:
         """The invocations of a workgroup, with specialization constants at their defaults."""
-        return self._shader.interface.local_size()
+        return self.internal.shader.interface.local_size()
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """The NumPy type that lies in memory as an argument does; for an array, as one element."""
-        parameter = self._signature.lookup(name)
+        parameter = self.internal.signature.lookup(name)
         return element_dtype(parameter.only.type if parameter.only else parameter.block.type)
 
     def __getitem__(self, groups: Groups) -> Callable[..., None]:
-        return functools.partial(self._launch, as_groups(groups))
+        return functools.partial(self.internal.launch, as_groups(groups))
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise GCError("a launch needs its number of workgroups, as in kernel[groups](x=x)")
@@ -142,146 +64,13 @@ class Kernel:
     __iter__ = None  # Python would otherwise iterate for ever through __getitem__
 
     def __repr__(self) -> str:
-        return f"<Kernel {self._shader.name} on {self._device.info.id}>"
+        return f"<Kernel {self.internal.shader.name} on {self.internal.device.info.id}>"
 
-    @functools.cached_property
-    def _signature(self) -> Signature:
-        return Signature(self._shader.interface, self._shader.name)
 
-    def _launch(self, groups: tuple[int, int, int], /, *unnamed: Any, **arguments: Any) -> None:
-        if unnamed:
-            raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
-        device = self._device
-        variant = self._variant(arguments) if self._shader.interface.constants else None
-        # Buffers and layouts decide the bindings, whichever tensors they belong to now.
-        key: list[Hashable] = [variant, device._info, hook.get() is None, *arguments]
-        tensors = []
-        for value in arguments.values():
-            if isinstance(value, GCTensor):
-                tensors.append(value)
-                key += (value._memory and value._memory.buffer, value._info._key)
-            else:
-                key.append(None)
-        repeat = self._repeats.get(tuple(key))
-        if repeat is None or device._mapped:
-            self._launch_afresh(groups, arguments, tuple(key))
-        else:
-            repeat.run(device, groups, arguments, tensors)
+class CompiledKernel(Kernel):
+    """The kernel of a shader that is compiled already, as an operation's plan uses it."""
 
-    def _launch_afresh(
-        self, groups: tuple[int, int, int], arguments: Mapping[str, Any], key: Hashable
-    ) -> None:
-        refuse_in_trace(f"a launch of {self._shader.name}")
-        variant = self._variant(arguments)
-        marshallers = variant.marshallers(tuple(arguments))
-        slots = variant.interface.slots
-        contents = [
-            marshal(arguments) if marshal else self._stand_in(slot)
-            for slot, marshal in zip(slots, marshallers, strict=False)
-        ]
-        push = marshallers[-1](arguments) if marshallers[-1] else b""
-        assert isinstance(push, bytes)
-        work = self._run(groups, variant, contents, push)
-        if work is None:
-            return
-        unnamed = [
-            each for each, marshal in zip(contents, marshallers, strict=False) if not marshal
-        ]
-        own = [each for each in unnamed if isinstance(each, GCTensor)]
-        if len(work.launches[0].bindings) > len(slots) and self._loop_check is not None:
-            own.append(self._loop_check)
-        repeat = Repeat(work, marshallers, [*contents, push], own)
-        remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
-
-    def _run(
-        self,
-        groups: tuple[int, int, int],
-        variant: _Specialization,
-        contents: list[Contents],
-        push: bytes,
-    ) -> Work | None:
-        """Launch with the contents of each slot, watching the loops where the driver caps them."""
-        shader = self._shader
-        requirements.check_grid(shader, groups, self._device.info)
-        # The hook of the shader checks watches the loops itself.
-        if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
-            shader, contents = with_loop_check(shader), [*contents, self._loop_check]
-        size = variant.interface.push.size if variant.interface.push else 0
-        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
-        return binding.run(self._device, self._shader, dispatch, contents)
-
-    @functools.cached_property
-    def _loop_check(self) -> LoopCheckBuffer | None:
-        device, name = self._device, self._shader.name
-        if device._loop_cap is None:
-            return None
-        taken = sum(slot.kind == "storage" for slot in self._shader.interface.slots)
-        if taken < device._backend.info.limits.max_storage_bindings:
-            return LoopCheckBuffer(name, device)
-        message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
-        warnings.warn(message, GCWarning, stacklevel=6)
-        return None
-
-    def _stand_in(self, slot: Slot) -> Contents:
-        """Zeros for a block that the code never uses and the caller left out."""
-        size = max(16, *(block.size for block in slot.blocks))
-        if slot.kind == "uniform":
-            return bytes(size)
-        if size not in self._stand_ins:
-            self._stand_ins[size] = tensor(np.zeros(size, np.uint8), device=self._device)
-        return self._stand_ins[size]
-
-    def _variant(self, values: Mapping[str, object]) -> _Specialization:
-        """For the constants among `values`, checked against the device as it is now."""
-        shader, info = self._shader, self._device.info
-        given = {name: values[name] for name in shader.interface.constants if name in values}
-        key = _constants_key(given)
-        variant = self._variants.get(key)
-        if variant is None:
-            constants = {name: each.default for name, each in shader.interface.constants.items()}
-            for name, value in given.items():
-                number = packing.convert(value, shader.interface.constants[name].dtype, repr(name))
-                if number.size != 1:
-                    raise GCError(f"{name!r} is a specialization constant, so it takes one number")
-                constants[name] = number.item()
-            settled = _constants_key(constants)
-            variant = self._variants.get(settled) or _Specialization(shader, constants)
-            self._variants[settled] = self._variants[settled if key is None else key] = variant
-        if variant.checked_for is not info:
-            requirements.check_program(shader, variant.constants, self._subgroup_size, info)
-            variant.checked_for = info
-        return variant
-
-    def _covering(self, invocations: Groups, values: Mapping[str, object]) -> tuple[int, int, int]:
-        """The workgroups that hold so many invocations, with the constants among `values`."""
-        variant = self._variant(values)
-        local_size = variant.interface.local_size(variant.constants)
-        sides = zip(as_groups(invocations), local_size, strict=True)
-        return as_groups([ceil_div(count, side) for count, side in sides])
-
-    def _build(
-        self, shader: Shader, variant: _Specialization, groups: tuple[int, int, int], push: bytes
-    ) -> Dispatch:
-        constants, subgroup_size = variant.constants, self._subgroup_size
-        if shader not in variant.programs:
-            with self._device._driver as backend:
-                variant.programs[shader] = backend.program(shader, constants, subgroup_size)
-        return Dispatch(shader, constants, subgroup_size, variant.programs[shader], groups, push)
-
-    def _dispatch(
-        self, groups: Groups, values: Mapping[str, object], push: bytes | None = None
-    ) -> Dispatch:
-        """A launch less its buffers, from push and specialization constants by name.
-
-        Other names are ignored, and a constant that is not named keeps its default. `push` gives
-        the push constants as bytes instead.
-        """
-        grid = as_groups(groups)
-        requirements.check_grid(self._shader, grid, self._device.info)
-        variant = self._variant(values)
-        try:
-            if push is None:
-                push = variant.pack_push(values) if variant.pack_push else b""
-        except KeyError as missing:
-            raise GCError(f"{self._shader.name} lacks the argument {missing}") from None
-        return self._build(self._shader, variant, grid, push)
+    def __init__(self, shader: Shader, device: Device, subgroup_size: int | None = None) -> None:
+        self.internal = KernelState(shader, device, subgroup_size)
+        self.dispatch = self.internal.dispatch
+        self._dispatch = self.dispatch  # its name in the example of gcrun 0.1

@@ -59,7 +59,7 @@ class Setup:
 def make_work(device: Device, calls: Sequence[tuple[Dispatch, Sequence[Binding]]]) -> Work:
     """Bind each dispatch to its buffers. Those with an empty grid are dropped."""
     launches, commands = [], []
-    with device._driver as backend:
+    with device.internal.driver as backend:
         for dispatch, bindings in calls:
             if 0 not in dispatch.groups:
                 command = backend.dispatch(
@@ -71,6 +71,6 @@ def make_work(device: Device, calls: Sequence[tuple[Dispatch, Sequence[Binding]]
 
 
 # While set, the hook gets all work in place of the device, with the tensors that the work uses.
-# It passes the work on with `device._submit`.
+# It passes the work on with `device.internal.submit`.
 Hook: TypeAlias = Callable[["Device", Work, Sequence["GCTensor"]], None]
 hook: ContextVar[Hook | None] = ContextVar("gcrun hook", default=None)

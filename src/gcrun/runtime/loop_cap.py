@@ -15,10 +15,10 @@ _ROUNDS = 1 << 20
 
 def probe(device: Device) -> int | None:
     """How many of a million iterations the driver ran, if not all."""
-    if device._backend.info.is_gpu:
+    if device.internal.backend.info.is_gpu:
         return None
     state = tensor(np.array([_ROUNDS, 0, 0, 0], np.uint32), device=device)
-    dispatch = Kernel(SHADERS / "loop_cap.comp", device=device)._dispatch((1, 1, 1), {})
-    device._submit(make_work(device, [(dispatch, [state._range()])]))
+    dispatch = Kernel(SHADERS / "loop_cap.comp", device=device).internal.dispatch((1, 1, 1), {})
+    device.internal.submit(make_work(device, [(dispatch, [state.internal.range()])]))
     rounds = int(state.numpy()[1])
     return rounds if rounds < _ROUNDS else None

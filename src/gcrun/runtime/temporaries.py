@@ -7,6 +7,7 @@ import functools
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.tensor_state import TensorState
 
 
 @functools.lru_cache(maxsize=1024)
@@ -16,7 +17,7 @@ def _bytes_info(size: int) -> TensorInfo:
 
 class _Bytes(GCTensor):
     def __init__(self, size: int, device: Device) -> None:
-        self._start_allocated(_bytes_info(size), device)
+        self.internal = TensorState(_bytes_info(size), device, allocated=True)
 
 
 class Upload(_Bytes):

@@ -11,15 +11,13 @@ from typing import Any, Protocol, cast
 import numpy as np
 import numpy.typing as npt
 
-from gcrun.backends.protocol import Range
 from gcrun.core.dtypes import Array, DataType, QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.choice import DeviceLike, as_device
-from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
-from gcrun.runtime.memory import Memory
-from gcrun.runtime.tracing import refuse_in_trace, tracing
+from gcrun.runtime.tensor_state import TensorState
+from gcrun.runtime.tracing import tracing
 
 
 class _NoSingleAnswerError(GCError, ValueError):
@@ -38,63 +36,58 @@ class GCTensor:
                 f"GCTensor takes a TensorInfo, not {type(info).__name__}; "
                 "for an array, use gcrun.tensor(array)"
             )
-        self._info = TensorInfo() if info is None else info.copy()
-        self._device = as_device(device)
-        self._memory: Memory | None = None
-        self._epoch = 0  # moves whenever work that was bound to this tensor must be checked again
+        self.internal = TensorState(info or TensorInfo(), as_device(device), allocated=False)
 
     @property
     def info(self) -> TensorInfo:
-        return self._info
+        return self.internal.info
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self.internal.device
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._info.shape
+        return self.internal.info.internal.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._info.dtype
+        return self.internal.info.internal.dtype
 
     @property
     def data_type(self) -> DataType:
-        return self._info.data_type
+        return self.internal.info.internal.data_type
 
     @property
     def qinfo(self) -> QuantizationInfo | None:
-        return self._info.qinfo
+        return self.internal.info.internal.qinfo
 
     @property
     def is_allocated(self) -> bool:
-        return self._memory is not None
+        return self.internal.memory is not None
 
     def allocate(self) -> None:
         """Give the tensor memory, with undefined contents, and fix its layout."""
-        if self._memory is not None:
+        if self.internal.memory is not None:
             raise GCError("the tensor is already allocated; free() it first")
-        if self._info.is_blank:
+        if self.info.is_blank:
             raise GCError("a blank tensor cannot be allocated; give it a shape or configure it")
-        self._attach(self._device._allocate(self._info.total_size))
+        self.internal.attach(self.device.internal.allocate(self.info.total_size))
         if (trace := tracing.get()) is not None:
-            trace.allocated.add(self._ready())
+            trace.allocated.add(self.internal.ready())
 
     def free(self) -> None:
         """Let go of the memory. Work that is already queued still finishes."""
-        if self._memory is not None:
-            self._check_not_traced("freeing a tensor")
-            self._memory = None
-            self._info._resizable = True
-            self._epoch += 1
+        self.internal.free()
 
     def numpy(self) -> Array:
         """A copy of the elements, once earlier work has finished. Quantized ones come raw."""
-        elements = self._info._view(self._read_storage())
-        if (trace := tracing.get()) is not None and self._memory not in trace.allocated:
-            trace.depends_on(lambda: self._info._view(self._read_storage()).tobytes())
-        return elements if self._info.is_dense else elements.copy()
+        elements = self.info.internal.view(self.internal.read_storage())
+        if (trace := tracing.get()) is not None and self.internal.memory not in trace.allocated:
+            trace.depends_on(
+                lambda: self.info.internal.view(self.internal.read_storage()).tobytes()
+            )
+        return elements if self.info.is_dense else elements.copy()
 
     def write(self, array: npt.ArrayLike) -> None:
         """Replace the elements with an array of the same shape and type."""
@@ -104,13 +97,13 @@ class GCTensor:
                 f"cannot write {values.dtype} {values.shape} into a tensor of "
                 f"{self.dtype} {self.shape}"
             )
-        self._check_writable()
-        if self._info.is_dense:
+        self.internal.check_writable()
+        if self.info.is_dense:
             storage = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         else:
-            storage = self._read_storage()
-            self._info._view(storage)[...] = values
-        self._write_storage(storage)
+            storage = self.internal.read_storage()
+            self.info.internal.view(storage)[...] = values
+        self.internal.write_storage(storage)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -119,13 +112,13 @@ class GCTensor:
 
     def __repr__(self) -> str:
         state = "" if self.is_allocated else ", not allocated"
-        return f"<GCTensor {self._info!r} on {self._device.info.id}{state}>"
+        return f"<GCTensor {self.info!r} on {self.device.info.id}{state}>"
 
     def __reduce__(self) -> Any:
         raise GCError("a GCTensor cannot be copied or pickled; use its numpy()")
 
     def __bool__(self) -> bool:
-        if self._info.is_blank or self._info.size != 1:
+        if self.info.is_blank or self.info.size != 1:
             raise _NoSingleAnswerError(
                 f"a tensor of the shape {self.shape} is neither true nor false; "
                 "use t.numpy().any(), t.numpy().all() or `t is not None`"
@@ -185,77 +178,6 @@ class GCTensor:
         values, qinfo = self.numpy(), self.qinfo
         return (values.astype(np.float32) - qinfo.offset) * qinfo.scale if qinfo else values
 
-    def _start_allocated(self, info: TensorInfo, device: Device) -> None:
-        """The constructor and `allocate` in one, without their checks."""
-        self._memory = device._allocate(info._total_size)
-        self._info = own = info.copy()
-        own._resizable = False
-        self._device = device
-        self._epoch = 1
-
-    @property
-    def _mapped(self) -> bool:
-        """Whether an accessor holds the memory, through this tensor or a reshape of it."""
-        return self._memory in self._device._mapped
-
-    def _attach(self, memory: Memory) -> None:
-        """Use `memory`, which another tensor may share."""
-        self._memory = memory
-        self._info._resizable = False
-        self._epoch += 1
-
-    def _ready(self, what: str = "the tensor") -> Memory:
-        """The memory, if the device may use it now. `what` names the tensor in a refusal."""
-        if self._memory is None:
-            state = "was freed" if self._epoch else "is not allocated"
-            raise GCError(f"{what} {state}; call allocate() on it first")
-        if self._mapped:
-            raise GCError(f"{what} is mapped by a GCAccessor; leave that `with` block first")
-        return self._memory
-
-    def _ran(self) -> None:
-        """Told after work that uses the tensor was queued."""
-        if self._memory is not None:
-            self._memory.fresh = False
-
-    def _range(self, what: str = "the tensor") -> Range:
-        """Exactly the tensor's bytes, padding included."""
-        return Range(self._ready(what).buffer, 0, self._info.total_size)
-
-    def _check_not_traced(self, what: str) -> None:
-        if (trace := tracing.get()) is not None and self._memory not in trace.allocated:
-            refuse_in_trace(what)
-
-    def _check_writable(self) -> None:
-        """A write happens at once, so it would overtake launches that were recorded before it."""
-        self._check_not_traced("a write from the host")
-        if (commands := recording.get()) is not None and commands._uses(self._ready()):
-            raise GCError(
-                "writes from the host are not recorded, and the command list already uses this "
-                "tensor; write it after the `with` block, or use a second tensor"
-            )
-
-    def _read_storage(self) -> Array:
-        """All bytes, padding included."""
-        memory = self._ready()
-        if (commands := recording.get()) is not None and commands._writes(memory):
-            raise GCError(
-                "the tensor is written by the command list that is being recorded, which has not "
-                "run yet; read it after run()"
-            )
-        storage = np.empty(self._info.total_size, np.uint8)
-        with self._device._driver as backend:
-            if storage.size:
-                backend.read(memory.buffer, 0, storage)
-        return storage
-
-    def _write_storage(self, storage: Array) -> None:
-        memory = self._ready()
-        with self._device._driver as backend:
-            if storage.size:
-                backend.write(memory.buffer, 0, storage)
-        memory.fresh = False
-
 
 class _Operators(Protocol):
     def __getattr__(self, name: str) -> Callable[[Any, Any], GCTensor]: ...
@@ -280,7 +202,7 @@ def as_array(value: npt.ArrayLike) -> Array:
 def empty(info: TensorInfo, device: Device) -> GCTensor:
     """An allocated tensor with undefined contents."""
     result = GCTensor.__new__(GCTensor)
-    result._start_allocated(info, device)
+    result.internal = TensorState(info, device, allocated=True)
     return result
 
 

@@ -210,7 +210,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     device = _device_of(item)
     if device is None:
         return (yield)
-    if not device._usable:  # an earlier test lost it, which need not fail all the rest
+    if not device.internal.usable:  # an earlier test lost it, which need not fail all the rest
         vars(item)["funcargs"]["gc_device"] = device = open_device(item.config, device.info.id)
     checked, profile = item.config.getoption("gc_check"), item.config.getoption("gc_profile")
     with contextlib.ExitStack() as stack:

@@ -17,7 +17,7 @@ def open_private(vulkan):
     """Opens the device again. Keywords change its info: a "discrete" kind stages its transfers."""
 
     def open_private(*, validation=None, **changes):
-        adapter = vulkan._backend._adapter
+        adapter = vulkan.internal.backend._adapter
         if validation:
             try:
                 adapter = discovery.adapters(validation)[vulkan.info.index]

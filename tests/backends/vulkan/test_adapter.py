@@ -12,7 +12,7 @@ class Driver:
     """The real device's facts with some changed. It has every feature but those `lacking`."""
 
     def __init__(self, device, lacking=(), **changes):
-        real = device._backend._adapter
+        real = device.internal.backend._adapter
         self.facts = {**real._facts, "deviceType": "DiscreteGpu", **changes}
         self.lacking = lacking
 

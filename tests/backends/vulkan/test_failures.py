@@ -72,10 +72,11 @@ gcrun.Kernel(SOURCE, device=device)[3](x=x)
 data[:3] += 1
 assert (x.numpy() == data).all()
 
-buffer, out = device._backend.allocate(256), np.empty(8, np.uint8)
-device._backend.write(buffer, 0, np.full(8, 7, np.uint8))  # whole words go by way of the device
-device._backend.write(buffer, 3, np.uint8([9]))
-device._backend.read(buffer, 0, out)
+backend = device.internal.backend
+buffer, out = backend.allocate(256), np.empty(8, np.uint8)
+backend.write(buffer, 0, np.full(8, 7, np.uint8))  # whole words go by way of the device
+backend.write(buffer, 3, np.uint8([9]))
+backend.read(buffer, 0, out)
 print(out)
 """
 

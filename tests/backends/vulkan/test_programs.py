@@ -46,7 +46,7 @@ def test_a_dispatch_passes_through_kompute(open_private):
 
 
 def test_dispatches_share_descriptors_only_on_the_same_ranges(open_private):
-    backend = open_private()._backend
+    backend = open_private().internal.backend
     program, out = backend.program(compile_shader(ADD), {}, None), np.empty(1536, np.uint8)
     for _ in range(3):  # a new buffer may get the handle of the one before
         buffer = backend.allocate(out.size)
@@ -78,13 +78,13 @@ def test_the_drivers_data_goes_to_disk_and_comes_back(open_private, monkeypatch)
 
     monkeypatch.setattr(programs, "Program", Padded)
     for factor in (2, 3, 2):
-        open_private()._backend.program(compile_shader(ADD), {"FACTOR": factor}, None)
+        open_private().internal.backend.program(compile_shader(ADD), {"FACTOR": factor}, None)
     assert len(stored) == 2
     assert [bool(data) for data in given] == [False, False, True]
 
 
 def test_statistics_are_numbers_where_the_driver_gives_any(vulkan):
-    backend = vulkan._backend
+    backend = vulkan.internal.backend
     statistics = backend.statistics(backend.program(compile_shader(ADD), {}, None))
     assert all(isinstance(value, int | float) for value in statistics.values())
     assert "pipelineExecutableInfo" in vulkan.info.features or not statistics
@@ -108,7 +108,7 @@ def test_a_shader_sees_the_subgroup_size_that_info_gives_or_that_it_asks_for(vul
     ids=["pinned", "fixed by the version", "too many subgroups", "no subgroup operations"],
 )
 def test_a_size_that_may_vary_is_pinned(vulkan, monkeypatch, source, target, subgroups, required):
-    backend = vulkan._backend
+    backend = vulkan.internal.backend
     limits = dataclasses.replace(vulkan.info.limits, max_workgroup_subgroups=subgroups)
     info = dataclasses.replace(
         vulkan.info, limits=limits, subgroup_size=32, subgroup_sizes=(16, 32)

@@ -13,7 +13,7 @@ ROOM = 16 * CHUNK
 def device(request, open_private, monkeypatch):
     monkeypatch.setattr(transfer, "CHUNK_BYTES", CHUNK)
     opened = open_private(kind=request.param)
-    assert opened._backend._staging or request.param == "cpu"
+    assert opened.internal.backend._staging or request.param == "cpu"
     return opened
 
 
@@ -24,7 +24,7 @@ def read(backend, buffer, offset, size):
 
 
 def test_bytes_come_back_and_their_neighbours_are_untouched(device, gc_rng):
-    backend = device._backend
+    backend = device.internal.backend
     buffer = backend.allocate(ROOM)
     model = np.zeros(ROOM, np.uint8)
     backend.write(buffer, 0, model)
@@ -49,14 +49,14 @@ def test_bytes_come_back_and_their_neighbours_are_untouched(device, gc_rng):
 
 
 def test_writes_launches_and_copies_keep_their_order(device, increment_source):
-    backend, size = device._backend, 5 * CHUNK // 4 + 1
+    backend, size = device.internal.backend, 5 * CHUNK // 4 + 1
     increment = gcrun.Kernel(increment_source, device=device)[2]
     x = gcrun.tensor(np.zeros(size, np.uint32), device=device)
     kept = backend.allocate(256)
     for turn in range(8):
         x.write(np.full(size, 10 * turn, np.uint32))
         increment(x=x)
-        copy = _native.Copy(x._range()._replace(offset=4, size=8), Range(kept, 8 * turn, 8))
+        copy = _native.Copy(x.internal.range()._replace(offset=4, size=8), Range(kept, 8 * turn, 8))
         backend.submit(backend.commands([copy]))
     pairs = read(backend, kept, 0, 64).view(np.uint32).reshape(8, 2)
     assert pairs.tolist() == [[10 * turn + 1, 10 * turn] for turn in range(8)]
@@ -71,7 +71,7 @@ def test_a_copy_that_threads_share_covers_every_byte(monkeypatch, gc_rng):
 
 
 def test_a_range_outside_its_buffer_or_after_release_is_refused(device):
-    backend = device._backend
+    backend = device.internal.backend
     first, second = backend.allocate(256), backend.allocate(256)
     with pytest.raises(gcrun.GCError, match="outside its buffer"):
         _native.Copy(Range(first, 252, 8), Range(second, 0, 8))

@@ -15,8 +15,8 @@ def slabs(monkeypatch, open_private):
     """A device whose slabs have four slots, and the sizes of the slabs that it has made."""
     monkeypatch.setattr(uniforms, "_SLAB_BYTES", 1024)
     device, made = open_private(), []
-    allocate = device._backend._uniforms._allocate
-    device._backend._uniforms._allocate = lambda size: made.append(size) or allocate(size)
+    allocate = device.internal.backend._uniforms._allocate
+    device.internal.backend._uniforms._allocate = lambda size: made.append(size) or allocate(size)
     return device, made
 
 
@@ -45,17 +45,17 @@ def test_a_recorded_launch_keeps_its_slot(slabs):
 
 def test_a_block_larger_than_a_slab_gets_its_own(slabs):
     device, made = slabs
-    written = device._backend._uniforms.write(b"\1" * 1030)
+    written = device.internal.backend._uniforms.write(b"\1" * 1030)
     assert made == [2048]
     assert bytes(written.range.buffer.mapped()[: written.range.size]) == b"\1" * 1030 + bytes(10)
 
 
 def test_a_launch_that_ran_once_is_let_go_when_it_has_finished(slabs):
     device, made = slabs
-    kernel, free = gcrun.Kernel(STORE, device=device), device._backend._uniforms._free[256]
+    kernel, free = gcrun.Kernel(STORE, device=device), device.internal.backend._uniforms._free[256]
     x = gcrun.tensor(np.zeros(1, np.uint32), device=device)
     for value in range(1000):
         kernel[1](x=x, index=0, value=value)
-    kernel._repeats.clear()
+    kernel.internal._repeats.clear()
     device.sync()
     assert len(free) == 4 * len(made)

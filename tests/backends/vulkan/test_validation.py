@@ -31,7 +31,7 @@ def test_chained(increment_source):
     assert x.numpy() == 3
 
 def test_overlapping():
-    backend = gcrun.device("vulkan")._backend
+    backend = gcrun.device("vulkan").internal.backend
     buffer = backend.allocate(256)
     backend.submit(backend.commands([_native.Copy(Range(buffer, 0, 8), Range(buffer, 4, 8))]))
 
@@ -47,7 +47,7 @@ def test_after():
 @pytest.mark.parametrize("kind", ["cpu", "discrete"])
 def test_a_devices_whole_life_is_valid(open_private, increment_source, kind):
     device = open_private(validation="standard", kind=kind)
-    backend = device._backend
+    backend = device.internal.backend
     launch = gcrun.Kernel(increment_source, device=device)[1]
     x = gcrun.tensor(np.zeros(20_001, np.uint32), device=device)
     with device.record() as commands:
@@ -69,7 +69,7 @@ def test_a_devices_whole_life_is_valid(open_private, increment_source, kind):
 @pytest.mark.parametrize("admits_writing", [True, False])
 def test_barriers_are_what_keeps_the_layer_silent(open_private, admits_writing):
     """Barriers follow from what programs say they write, so one that lies gets none."""
-    backend = open_private(validation="standard")._backend
+    backend = open_private(validation="standard").internal.backend
     slots = [(False, False), (False, admits_writing)]
     spirv = compile_shader(STEP).spirv
     program = _native.Program(backend._context, spirv, "main", slots, 0, {}, 0, False, b"", False)

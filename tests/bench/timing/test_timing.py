@@ -22,7 +22,7 @@ void main() { runs[0]++; }
 def test_every_repeat_that_is_counted_runs(gc_device, timer):
     info = dataclasses.replace(gc_device.info, has_timer=timer and gc_device.info.has_timer)
     runs, kernel = gcrun.tensor(np.zeros(1, np.uint32)), gcrun.Kernel(COUNT)
-    with gc_device._held_to(info):
+    with gc_device.internal.held_to(info):
         timing = measure(lambda: kernel[1](runs=runs), seconds=0.02)
     assert timing.on_device == info.has_timer
     assert len(timing.samples) >= 3

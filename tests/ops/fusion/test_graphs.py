@@ -138,7 +138,7 @@ def test_more_inputs_than_bindings_are_split(rig):
     tensors = [rig.random(50, "s16") for _ in range(9)]
     with rig.limited(max_storage_bindings=4):
         workload = check(rig, lambda *terms: sum(terms[1:], terms[0]), *tensors, dispatches=4)
-        assert len(workload._declared().plan.scratch) == 2
+        assert len(workload.internal.declared().plan.scratch) == 2
 
 
 @pytest.mark.nightly

@@ -31,7 +31,7 @@ def tilings(monkeypatch):
 def as_gpu(device):
     """Large tiles leave their epilogue to a second dispatch on NVIDIA, so costs differ there."""
     changes = {"kind": "discrete", "vendor": "nvidia", "compute_units": 4, "matrix_tiles": ()}
-    return device._held_to(dataclasses.replace(device.info, subgroup_size=0, **changes))
+    return device.internal.held_to(dataclasses.replace(device.info, subgroup_size=0, **changes))
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_sums_of_random_values_round_alike(rig, batch, m, side, padding):
 
 @pytest.mark.parametrize("padding", [0, (1, 0, 0, 0)])
 def test_the_same_shader_is_chosen_for_the_same_work(gc_device, tilings, monkeypatch, padding):
-    monkeypatch.setattr(gc_device._backend, "program", lambda *_: None)
-    monkeypatch.setattr(gc_device, "_cache", {})
+    monkeypatch.setattr(gc_device.internal.backend, "program", lambda *_: None)
+    monkeypatch.setattr(gc_device.internal, "cache", {})
     monkeypatch.setitem(vars(gc_device), "_loop_cap", None)  # its probe would need a program
     for shape in [(512, 1, 384), (16, 7, 1000), (1, 512, 64), (1, 2048, 2048)]:
         sketch, (*rows, k) = gcrun.Sketch(gc_device), shape

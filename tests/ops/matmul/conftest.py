@@ -25,7 +25,7 @@ class Products:
         info = gcrun.TensorInfo(array.shape, array.dtype, padding=padding)
         tensor = gcrun.GCTensor(info, device=self.device)
         tensor.allocate()
-        tensor._write_storage(np.full(info.total_size, 0xFF, np.uint8))
+        tensor.internal.write_storage(np.full(info.total_size, 0xFF, np.uint8))
         tensor.write(array)
         return tensor
 

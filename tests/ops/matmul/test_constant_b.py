@@ -70,7 +70,7 @@ def test_a_new_plan_still_has_the_first_b(gc_device, product, monkeypatch):
         product.operator.run()
     assert product.used(1)
     product.b.free()
-    monkeypatch.setattr(gc_device, "_cache", {})
+    monkeypatch.setattr(gc_device.internal, "cache", {})
     product.d.free()
     product.d.info.extend_padding(4)
     product.d.allocate()

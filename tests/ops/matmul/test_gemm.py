@@ -118,7 +118,7 @@ def test_a_repeated_call_builds_nothing(products, monkeypatch):
     for _ in range(2):
         ops.gemm(a, a)
     for method in ("allocate", "program", "dispatch"):
-        monkeypatch.setattr(products.device._backend, method, None)
+        monkeypatch.setattr(products.device.internal.backend, method, None)
     np.testing.assert_array_equal(ops.gemm(a, a), a.numpy() @ a.numpy())
 
 

@@ -91,7 +91,7 @@ def test_matrix_units_take_the_tile_of_the_device(products):
 def test_every_subgroup_size(products):
     device = products.device
     for size in device.info.subgroup_sizes:
-        with device._held_to(dataclasses.replace(device.info, subgroup_sizes=(size,))):
+        with device.internal.held_to(dataclasses.replace(device.info, subgroup_sizes=(size,))):
             for name in products.variants("f16"):
                 products.check("f16", (65, 33, 17), padding=ODD, variant=name)
 
@@ -145,5 +145,5 @@ def test_a_phone_gets_a_light_tile_within_its_limits(products, rig, data_type):
             _, tiling = selection.choose(info, kind, Axes(1, *shape), None)
             assert tiling.is_light(info, kind) and not isinstance(tiling, OnMatrixUnits)
             assert tiling.threads(info) <= 128 and tiling.shared_bytes(info, kind) <= 16384
-        with rig.device._held_to(info):
+        with rig.device.internal.held_to(info):
             products.check(data_type, (40, 36, 50), addend=(36,))

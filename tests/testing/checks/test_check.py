@@ -149,7 +149,7 @@ def test_padding_in_place_work_and_equal_stores_are_not_faults(gc_device):
 
 
 def test_messages_of_the_validation_layer_are_findings(copy, gc_device, monkeypatch):
-    monkeypatch.setattr(gc_device._backend, "messages", lambda: ["VUID-0"])
+    monkeypatch.setattr(gc_device.internal.backend, "messages", lambda: ["VUID-0"])
     with pytest.raises(CheckError, match=r"VUID-0 \[validation\]"), check(only="loops"):
         copy[4](x=ONES, y=ONES.copy(), start=0)
 

@@ -59,7 +59,7 @@ def launch(name, device, bug):
 @pytest.mark.parametrize("name", BUGS)
 def test_the_bug_is_caught(gc_device, name):
     kind, buffer, element, diagnosis = BUGS[name]
-    if name == "long_loop" and gc_device._loop_cap is None:
+    if name == "long_loop" and gc_device.internal.loop_cap is None:
         with check():
             assert launch(name, gc_device, True)[0] == 2000 * N * (N + 1) / 2
         return

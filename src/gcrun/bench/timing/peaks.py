@@ -69,7 +69,7 @@ def ceilings(device: DeviceLike = None, *, seconds: float = 0.3) -> Ceilings:
         try:
             found[name] = probe(opened, seconds)
         except (GCError, AssertionError) as error:
-            if not opened._usable:
+            if not opened.internal.usable:
                 raise
             warnings.warn(f"no {name} ceiling: {error}", GCWarning, stacklevel=2)
     return Ceilings(**found)

@@ -34,7 +34,7 @@ class Benchmark(NamedTuple):
     against: Benchmark | None = None
 
 
-class _Row(Rounds[Sampler | Calibrator]):
+class _RunningBenchmark(Rounds[Sampler | Calibrator]):
     """A benchmark, with its baseline if it has one."""
 
     def __init__(self, sides: Sequence[Prepared], run: BenchRun) -> None:
@@ -120,7 +120,7 @@ class BenchRun:
 
     def _time(self, held: Sequence[Sequence[Prepared]]) -> None:
         try:
-            rows = [_Row(sides, self) for sides in held]
+            rows = [_RunningBenchmark(sides, self) for sides in held]
             interleave(*rows)
         except GCError as error:  # such as a lost device
             results = [side.result for sides in held for side in sides]

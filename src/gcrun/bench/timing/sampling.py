@@ -74,7 +74,7 @@ class Sampler:
         if not len(commands):
             raise GCError("there is nothing to time: the work launched no shader")
         self.samples: list[float] = []
-        self._commands, self._device = commands, commands._device
+        self._commands, self._device = commands, commands.internal.device
         self._times_lone_runs = sample_seconds is None
         self._lone: list[tuple[float, float]] = []  # what it took more than a sample; its CPU time
         is_gpu = self._device.info.is_gpu

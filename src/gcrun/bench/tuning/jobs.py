@@ -48,7 +48,7 @@ class Checks(NamedTuple):
         return cls(tuple(sorted(checks_in_force())), profile)
 
 
-class _Race(Rounds[Sampler]):
+class _EliminationRounds(Rounds[Sampler]):
     """Timing in turn, which those that are clearly slower than the leader drop out of."""
 
     def __init__(self, lists: Sequence[CommandList], final: bool) -> None:
@@ -128,7 +128,7 @@ class TuningJob(abc.ABC):
             else:
                 right[index] = commands
         if right:
-            interleave(race := _Race(list(right.values()), final))
+            interleave(race := _EliminationRounds(list(right.values()), final))
             for index, seconds, spread in zip(right, race.times(), race.spreads(), strict=True):
                 trials[index] = Trial(params[index], "ok", seconds, spread)
         return [trials[index] for index in range(len(tasks))]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from gcrun.bench.workloads.expressions import Expression
 from gcrun.core.errors import GCError
-from gcrun.runtime.kernel import as_groups
+from gcrun.runtime.kernel_state import as_groups
 
 Params: TypeAlias = Mapping[str, Any]
 # A rule is an expression, or a function of a dictionary: the parameters and the scalar arguments.

@@ -26,7 +26,7 @@ from gcrun.glsl.source import Source, join
 from gcrun.runtime import tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
-from gcrun.runtime.kernel import Kernel
+from gcrun.runtime.kernel import CompiledKernel, Kernel
 from gcrun.runtime.launch import Work, hook
 from gcrun.runtime.requirements import check_features
 from gcrun.runtime.tensor import GCTensor
@@ -78,7 +78,7 @@ class ShaderCode:
                 first_error = first_error or error
             else:
                 any_compiled = True
-                yield Kernel._from_shader(shader, cast("Device", None))
+                yield CompiledKernel(shader, cast("Device", None))
         if first_error and not any_compiled:
             raise first_error
 
@@ -87,7 +87,7 @@ class ShaderCode:
         shader = self.compile(params, device.info.spirv_target)
         check_features(shader, device.info)
         constants = {name: value for name, value in params.items() if not self.is_define(name)}
-        return Kernel._from_shader(shader, device, constants.pop(SUBGROUP_SIZE, None)), constants
+        return CompiledKernel(shader, device, constants.pop(SUBGROUP_SIZE, None)), constants
 
     def key(self, info: DeviceInfo, arguments: Mapping[str, Any]) -> tunings.Key:
         """Its type lists the arrays' types; its shape, their shapes and the integer arguments."""
@@ -140,12 +140,12 @@ class ShaderWorkload:
     def _writes_expected(self, kernel: Kernel) -> bool:
         expected = [f"{leaf}." for leaf in self.expectation.values]
         names = [n for n in self.arguments if any(leaf.startswith(f"{n}.") for leaf in expected)]
-        return any(kernel._signature.lookup(name).is_written for name in names)
+        return any(kernel.internal.signature.lookup(name).is_written for name in names)
 
     def prepare(self, device: Device, task: Task) -> Prepared:
         kernel, constants = self.code.kernel(device, task["params"])
         arguments = copy.deepcopy(self.arguments) | constants
-        groups = task.get("groups") or kernel._covering(task["invocations"], arguments)
+        groups = task.get("groups") or kernel.internal.covering(task["invocations"], arguments)
         kernel[groups](**arguments)
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations") or groups)))
         result = BenchResult(self.code.name, "", size, verdict="unchecked")
@@ -190,7 +190,7 @@ def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any
         hook.reset(token)
     with kernel.device.record() as commands:
         for work, tensors in caught:
-            commands._add(kernel.device, work, tensors)
+            commands.internal.add(kernel.device, work, tensors)
     return commands
 
 
@@ -198,7 +198,7 @@ def _traffic(commands: CommandList) -> int:
     """The size of each buffer, once if the shader reads it and once if it writes it."""
     return sum(
         binding.size * (slot.readable + slot.writable)
-        for dispatch, bindings, _ in commands._launches
+        for dispatch, bindings, _ in commands.internal.launches
         for slot, binding in zip(dispatch.shader.interface.slots, bindings, strict=True)
         if not isinstance(binding, bytes)
     )

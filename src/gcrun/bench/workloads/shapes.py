@@ -15,7 +15,7 @@ from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.dtypes import DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.ops.matmul.floating import Precision
-from gcrun.testing.data.dataset import Row
+from gcrun.testing.data.dataset import Row, mode_of
 from gcrun.testing.data.dataset_files import load_dataset
 
 _TYPE_NAMES = {
@@ -198,7 +198,9 @@ def gemm_specs(
         rows = load_dataset(name, columns=readers, defaults=optional)
         if ignored := [*rows.unused_columns, *sorted(unread)]:
             note(f"{name}: ignoring the column{'s' * (len(ignored) > 1)} {', '.join(ignored)}")
-        kept = [{**dict(row), **dict.fromkeys(unread)} for row in rows if row._mode != "disabled"]
+        kept = [
+            {**dict(row), **dict.fromkeys(unread)} for row in rows if mode_of(row) != "disabled"
+        ]
         if len(kept) < len(rows):
             note(f"{name}: leaving out {len(rows) - len(kept)} of its rows as disabled")
         found += [_spec_of(row, options) for row in kept]

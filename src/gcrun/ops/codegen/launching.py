@@ -107,7 +107,7 @@ class ProgramLauncher:
         kinds = tuple([_kind(access, self._run) for access in accesses])
         if kinds not in self._dispatches:
             values = self._values | dict(zip(map(kind_name, accesses), kinds, strict=True))
-            self._dispatches[kinds] = self._kernel._dispatch(1, values, b"")
+            self._dispatches[kinds] = self._kernel.dispatch(1, values, b"")
         dispatch, steps = self._dispatches[kinds], []
         for start, stop, windows in self._chunks(accesses):
             groups = ceil_div(stop - start + start % self._run, self._per_group)

@@ -12,9 +12,9 @@ import numpy as np
 from gcrun import ops
 from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError, Status, status_of
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.tensor_info import TensorInfo, fill_blank
 from gcrun.ops.codegen.program import Node
-from gcrun.ops.fusion.workload import Captured, Workload
+from gcrun.ops.fusion.workload import Captured, ScheduledGraph, Workload
 from gcrun.ops.operator import (
     Operation,
     Traced,
@@ -40,8 +40,8 @@ class VirtualTensor(Traced):
 
     __array_priority__ = GCTensor.__array_priority__
 
-    def __init__(self, sketch: Sketch, node: Node) -> None:
-        self._sketch, self._node = sketch, node
+    def __init__(self, builder: GraphBuilder, node: Node) -> None:
+        self.builder, self.node = builder, node
         self.info = node.info.copy()
 
     @property
@@ -82,8 +82,8 @@ class VirtualTensor(Traced):
     def __repr__(self) -> str:
         return f"<virtual {self.info!r}>"
 
-    def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
-        return self._sketch._trace(operation, inputs, out)
+    def add_to_graph(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
+        return self.builder.add(operation, inputs, out)
 
 
 def check_arguments(op: Callable[..., Any], args: Any, options: Any) -> None:
@@ -99,6 +99,7 @@ class Sketch:
     """Collects operators into a graph. Only what an output depends on is computed."""
 
     def __init__(self, device: DeviceLike = None) -> None:
+        self.internal = GraphBuilder()
         self._device = as_device(device)
         self._inputs: list[Node] = []
         self._outputs: list[tuple[Node, TensorInfo]] = []
@@ -109,7 +110,7 @@ class Sketch:
             raise GCError(f"an input of a Sketch needs a TensorInfo with a shape, not {info!r}")
         check_data_type("a Sketch", info.data_type)
         self._inputs.append(Node(info.copy()))
-        return VirtualTensor(self, self._inputs[-1])
+        return VirtualTensor(self.internal, self._inputs[-1])
 
     def validate_op(self, op: Callable[..., Any], /, *args: Any, **options: Any) -> Status:
         """Whether `create_op` would accept the same arguments. Changes nothing."""
@@ -121,16 +122,7 @@ class Sketch:
         A real tensor among the arguments is read by every run. An array is copied now.
         """
         check_arguments(op, args, options)
-        return self._apply(lambda: op(*args, **options), lambda _: None)
-
-    def _apply(
-        self, function: Callable[[], Any], depends_on: Callable[[Callable[[], bytes]], object]
-    ) -> Any:
-        token = tracing.set(Trace(self._trace, depends_on))
-        try:
-            return function()
-        finally:
-            tracing.reset(token)
+        return self.internal.apply(lambda: op(*args, **options), lambda _: None)
 
     def output(self, value: VirtualTensor, info: TensorInfo | None = None) -> TensorInfo:
         """Declare the next output, and return an info for its tensor. `info` can add padding."""
@@ -138,10 +130,10 @@ class Sketch:
             raise GCError(f"an output must be the result of an operator, not {value!r}")
         if info is not None and not isinstance(info, TensorInfo):
             raise GCError(f"the info of an output must be a TensorInfo, not {type(info).__name__}")
-        node = self._node(value)
+        node = self.internal.node(value)
         declared = TensorInfo() if info is None else info.copy()
         if declared.is_blank:
-            declared._fill_from(node.info)
+            fill_blank(declared, node.info)
         check_matches("the output", declared, node.info)
         self._outputs.append((node, declared))
         return declared.copy()
@@ -150,22 +142,35 @@ class Sketch:
         """Generate and compile the shaders. Later changes to the sketch do not affect them."""
         if not self._outputs:
             raise GCError("the Sketch has no output; declare one with output()")
-        return Workload(self._device, self._inputs, self._outputs)
+        return Workload(ScheduledGraph(self._device, self._inputs, self._outputs))
 
-    def _trace(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
+
+class GraphBuilder:
+    """Turns the operations on one Sketch's tensors into nodes."""
+
+    def apply(
+        self, function: Callable[[], Any], depends_on: Callable[[Callable[[], bytes]], object]
+    ) -> Any:
+        token = tracing.set(Trace(self.add, depends_on))
+        try:
+            return function()
+        finally:
+            tracing.reset(token)
+
+    def add(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
         if out is not None:
             raise GCError(
                 f"{operation.name} takes no out= within a graph; make its result an output, and "
                 "pass the tensor when the graph runs"
             )
-        operands = tuple(map(self._node, inputs))
+        operands = tuple(map(self.node, inputs))
         info = result_info(operation, [operand.info for operand in operands])
         return VirtualTensor(self, Node(info, operation, operands))
 
-    def _node(self, value: Any) -> Node:
+    def node(self, value: Any) -> Node:
         if isinstance(value, VirtualTensor):
-            if value._sketch is not self:
+            if value.builder is not self:
                 raise GCError("this tensor belongs to another Sketch, or to an earlier trace")
-            return value._node
+            return value.node
         info = info_of(value).copy()
         return Captured(info, value=value if isinstance(value, GCTensor) else np.array(value))

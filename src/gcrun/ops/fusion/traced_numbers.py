@@ -66,15 +66,15 @@ class Tape:
         return result
 
     def _position(self, operand: Any) -> int:
-        if type(operand) is TracedNumber and operand._tape is self:
-            return operand._position
+        if type(operand) is TracedNumber and operand.tape is self:
+            return operand.position
         constant = _plain(operand)
         self._enter(lambda: constant, (), is_fixed=False)
         return len(self.values) - 1
 
 
 def _plain(value: Any) -> Any:
-    return value._tape.values[value._position] if type(value) is TracedNumber else value
+    return value.tape.values[value.position] if type(value) is TracedNumber else value
 
 
 class TracedNumber(Variable):
@@ -84,7 +84,7 @@ class TracedNumber(Variable):
 
     def __init__(self, tape: Tape, position: int) -> None:
         super().__init__(lambda given: given.get(tape, tape.values)[position])
-        self._tape, self._position = tape, position
+        self.tape, self.position = tape, position
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -93,7 +93,7 @@ class TracedNumber(Variable):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        self._tape.observe(exact, self)
+        self.tape.observe(exact, self)
         return getattr(_plain(self), name)
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
@@ -106,7 +106,7 @@ def _method(function: Callable[..., Any], *, observes: bool, reflected: bool = F
             self.__array__()
         if not all(isinstance(_plain(each), _PLAIN_OPERANDS) for each in others):
             return NotImplemented
-        enter = self._tape.observe if observes else self._tape.compute
+        enter = self.tape.observe if observes else self.tape.compute
         return enter(function, *others, self) if reflected else enter(function, self, *others)
 
     return method

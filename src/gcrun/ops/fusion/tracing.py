@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import inspect
 import threading
@@ -46,13 +45,13 @@ class _Arguments:
         kind = type(value)
         if kind is GCTensor:
             self.tensors.append(value)
-            return value._info._key
+            return value.internal.info.internal.key
         if kind in NUMBER_TYPES:
             self.numbers.append(value)
             return kind
         if _is_tensor(value):
             self.tensors.append(value)
-            return info_of(value)._key
+            return info_of(value).internal.key
         if isinstance(value, tuple | list):
             return (kind, *map(self._describe, value))
         if isinstance(value, dict):
@@ -94,19 +93,17 @@ class FusedFunction:
         given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
         device = device_of(self._name, found.tensors + given)
         (workload, container, _), numbers = self._traced(device, found, args, kwargs)
-        count = len(workload._results)
+        count = len(workload.internal.results)
         if out is not None and len(given) != count:
             raise GCError(f"{self._name} has {count} results, but out= holds {len(given)}")
-        results = workload._run(found.tensors, given or [None] * count, numbers)
+        results = workload.internal.run(found.tensors, given or [None] * count, numbers)
         return results[0] if container is None else container(results)
 
     def workload(self, *args: Any, **kwargs: Any) -> Workload:
         """The workload for such arguments, to inspect or to run. Its inputs are their tensors."""
         found = _Arguments(self._name, args, kwargs)
         trace, numbers = self._traced(device_of(self._name, found.tensors), found, args, kwargs)
-        workload = copy.copy(trace.workload) if found.numbers else trace.workload
-        workload._numbers = numbers
-        return workload
+        return Workload(trace.workload.internal, numbers) if found.numbers else trace.workload
 
     def _traced(
         self, device: Device, found: _Arguments, args: Any, kwargs: dict[str, Any]
@@ -138,7 +135,9 @@ class FusedFunction:
         given = tape.stand_ins if stand_ins else [tape.observe(_same, n) for n in tape.stand_ins]
         positional, named = _virtual(sketch, iter(given), (args, kwargs))
         try:
-            returned = sketch._apply(lambda: self._function(*positional, **named), tape.observe)
+            returned = sketch.internal.apply(
+                lambda: self._function(*positional, **named), tape.observe
+            )
         finally:
             tape.is_open = False
         for value in self._results(returned):

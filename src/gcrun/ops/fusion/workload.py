@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.tensor_info import TensorInfo, fill_blank
 from gcrun.core.variables import Numbers
 from gcrun.ops.codegen.program import Node, Stored
 from gcrun.ops.fusion.graph import in_order
@@ -32,73 +32,81 @@ class Captured(Node):
 class Workload:
     """What `Sketch.configure` makes. It runs on any tensors of the declared shapes and types."""
 
+    def __init__(self, graph: ScheduledGraph, numbers: Numbers = NO_NUMBERS) -> None:
+        self.internal = graph
+        self._numbers = numbers  # of the call of a fused function that it stands for
+
+    @property
+    def dispatch_count(self) -> int:
+        """The dispatches of one run."""
+        return len(self.internal.declared().plan.steps)
+
+    @property
+    def glsl(self) -> list[str]:
+        """The complete source of each dispatch's shader, in order."""
+        sources = [step.dispatch.shader.source for step in self.internal.declared().plan.steps]
+        return [source.text for source in sources if source is not None]
+
+    def run(self, *tensors: TensorLike) -> None:
+        """Queue the work on the inputs and then the outputs, each in the order declared."""
+        count = len(self.internal.inputs)
+        if len(tensors) != count + len(self.internal.results):
+            raise GCError(
+                f"the workload takes {count} inputs and then {len(self.internal.results)} outputs, "
+                f"but got {len(tensors)} tensors"
+            )
+        if trace_of(tensors) is not None:
+            raise GCError("a Workload cannot be part of another graph; use its operators there")
+        self.internal.run(tensors[:count], tensors[count:], self._numbers)
+
+    def __repr__(self) -> str:
+        graph = self.internal
+        return (
+            f"<Workload of {len(graph.inputs)} inputs, {len(graph.results)} outputs and "
+            f"{self.dispatch_count} dispatches on {graph.device.info.id}>"
+        )
+
+
+class ScheduledGraph:
+    """A graph with a schedule for each set of paddings that it has met."""
+
     def __init__(
         self, device: Device, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
     ) -> None:
-        self._device = device
-        self._numbers = NO_NUMBERS  # of the call of a fused function that it stands for
-        self._inputs = list(inputs)
-        self._results = [node for node, _ in outputs]
+        self.device = device
+        self.inputs = list(inputs)
+        self.results = [node for node, _ in outputs]
         self._output_infos = [info for _, info in outputs]
         self._captured: list[GCTensor] = []
         self._captured_operands: dict[Node, int] = {}
         self._schedules: dict[Hashable, Schedule] = {}
-        for node in in_order(self._results):
+        for node in in_order(self.results):
             if isinstance(node, Captured):
                 held = self._on_device(node.value, "a tensor that the graph uses")
                 if held not in self._captured:
                     self._captured.append(held)
                 self._captured_operands[node] = len(inputs) + self._captured.index(held)
-        self._declared()
+        self.declared()
 
-    @property
-    def dispatch_count(self) -> int:
-        """The dispatches of one run."""
-        return len(self._declared().plan.steps)
-
-    @property
-    def glsl(self) -> list[str]:
-        """The complete source of each dispatch's shader, in order."""
-        sources = [step.dispatch.shader.source for step in self._declared().plan.steps]
-        return [source.text for source in sources if source is not None]
-
-    def run(self, *tensors: TensorLike) -> None:
-        """Queue the work on the inputs and then the outputs, each in the order declared."""
-        count = len(self._inputs)
-        if len(tensors) != count + len(self._results):
-            raise GCError(
-                f"the workload takes {count} inputs and then {len(self._results)} outputs, "
-                f"but got {len(tensors)} tensors"
-            )
-        if trace_of(tensors) is not None:
-            raise GCError("a Workload cannot be part of another graph; use its operators there")
-        self._run(tensors[:count], tensors[count:], self._numbers)
-
-    def __repr__(self) -> str:
-        return (
-            f"<Workload of {len(self._inputs)} inputs, {len(self._results)} outputs and "
-            f"{self.dispatch_count} dispatches on {self._device.info.id}>"
-        )
-
-    def _run(
+    def run(
         self, inputs: Sequence[Any], outputs: Sequence[Any], numbers: Numbers
     ) -> list[GCTensor]:
         """An output of None is allocated here."""
-        device, sources = self._device, list(inputs)
-        for index, node in enumerate(self._inputs):
+        device, sources = self.device, list(inputs)
+        for index, node in enumerate(self.inputs):
             value = sources[index]
-            is_ready = type(value) is GCTensor and value._device is device
-            if not is_ready or value._info._key != node.info._key:
+            is_ready = type(value) is GCTensor and value.internal.device is device
+            if not is_ready or value.internal.info.internal.key != node.info.internal.key:
                 sources[index] = self._checked(
                     value, node.info, f"input {index + 1} of the workload"
                 )
         sources += self._captured
         targets = [*map(self._target, outputs, range(len(outputs)))]
-        memories = [source._ready("an input of the workload") for source in sources]
-        written = [target._ready("an output of the workload") for target in targets]
+        memories = [source.internal.ready("an input of the workload") for source in sources]
+        written = [target.internal.ready("an output of the workload") for target in targets]
         if len(set(written)) < len(written):
             raise GCError("two outputs of the workload share memory; give each its own tensor")
-        plan, in_place = self._schedule([t._info for t in sources + targets])
+        plan, in_place = self._schedule([t.internal.info for t in sources + targets])
 
         # An output that would spoil an input goes through a tensor of its own.
         detours = {}
@@ -111,10 +119,10 @@ class Workload:
         if detours or plan.scratch:
             operands = [detours.get(number, each) for number, each in enumerate(operands)]
             operands += plan.allocate_scratch(device)
-            buffers = [operand._ready().buffer for operand in operands]
+            buffers = [operand.internal.ready().buffer for operand in operands]
         else:
             buffers = [memory.buffer for memory in memories + written]
-        device._run(plan.bind(device, tuple(buffers), numbers), operands)
+        device.internal.run(plan.bind(device, tuple(buffers), numbers), operands)
         for number, result in detours.items():
             reshape(result, result.shape, out=targets[number - len(sources)])
         return targets
@@ -122,47 +130,47 @@ class Workload:
     def _target(self, value: Any, index: int) -> GCTensor:
         info = self._output_infos[index]
         if value is None:
-            return empty(info, self._device)
+            return empty(info, self.device)
         what = f"output {index + 1} of the workload"
         if not isinstance(value, GCTensor):
             raise GCError(f"{what} must be a GCTensor, not {type(value).__name__}")
         if self._on_device(value, what).info.is_blank:
-            value.info._fill_from(info)
+            fill_blank(value.info, info)
             value.allocate()
         return self._checked(value, info, what)
 
     def _checked(self, value: Any, declared: TensorInfo, what: str) -> GCTensor:
         held = self._on_device(value, what)
-        if held._info._key != declared._key:
+        if held.info.internal.key != declared.internal.key:
             check_matches(what, held.info, declared)
         return held
 
     def _on_device(self, value: Any, what: str) -> GCTensor:
         if not isinstance(value, GCTensor):
-            return tensor(value, device=self._device)
-        if value._device is not self._device:
-            self._device.sync()  # a device that was closed and opened again says so here
+            return tensor(value, device=self.device)
+        if value.device is not self.device:
+            self.device.sync()  # a device that was closed and opened again says so here
             raise GCError(
                 f"{what} is on {value.device.info.id}, but the workload is on "
-                f"{self._device.info.id}; move it with gcrun.tensor(t, device=...)"
+                f"{self.device.info.id}; move it with gcrun.tensor(t, device=...)"
             )
         return value
 
-    def _declared(self) -> Schedule:
-        sources = [node.info for node in self._inputs] + [held.info for held in self._captured]
+    def declared(self) -> Schedule:
+        sources = [node.info for node in self.inputs] + [held.info for held in self._captured]
         return self._schedule([*sources, *self._output_infos])
 
     def _schedule(self, infos: Sequence[TensorInfo]) -> Schedule:
         """The schedule for operands with these paddings."""
-        key = (self._device._info, *[info._key for info in infos])
+        key = (self.device.internal.info, *[info.internal.key for info in infos])
         found = self._schedules.get(key)
         if found is None:
             placed = [Stored(operand, info.copy()) for operand, info in enumerate(infos)]
-            inputs = list(zip(self._inputs, placed, strict=False))
+            inputs = list(zip(self.inputs, placed, strict=False))
             for node, operand in self._captured_operands.items():
                 check_matches("a tensor that the graph uses", infos[operand], node.info)
                 inputs.append((node, placed[operand]))
-            outputs = list(zip(self._results, placed[-len(self._results) :], strict=True))
-            found = schedule(self._device, inputs, outputs)
+            outputs = list(zip(self.results, placed[-len(self.results) :], strict=True))
+            found = schedule(self.device, inputs, outputs)
             remember(self._schedules, key, found, _MAX_SCHEDULES)
         return found

@@ -142,7 +142,7 @@ class Builder:
         common = {"alpha": product.alpha, "beta": product.beta}
         common |= {"A_SIGNED": product.signed[0], "B_SIGNED": product.signed[1]}
         grid = fold_grid(self.device, groups)
-        dispatch = kernel._dispatch(grid, {**_UNUSED_PARAMS, **common, **values})
+        dispatch = kernel.dispatch(grid, {**_UNUSED_PARAMS, **common, **values})
         # An absent C is never read, but its binding needs a buffer: the one before it serves.
         spare = len(dispatch.shader.interface.slots) - len(windows)
         step = Step(dispatch, (*windows, *[windows[-1]] * spare))

@@ -88,9 +88,11 @@ class ProductOperator(Operator):
             copy = empty(b.info, device)
             if b.info.size:
                 source = GCTensor(b.info, device=device)  # B itself may be freed before the copy
-                source._attach(b._ready())
+                source.internal.attach(b.internal.ready())
                 plan = Reshape(b.shape).plan(device, [b.info], b.info)
-                work = plan.bind(device, (source._ready().buffer, copy._ready().buffer))
+                work = plan.bind(
+                    device, (source.internal.ready().buffer, copy.internal.ready().buffer)
+                )
                 self._setups = [Setup(work, [source, copy])]
             self._tensors[1] = self._own_b = copy
         super()._bind(operation)

@@ -83,7 +83,7 @@ class _Planner:
         step = self._step
         rounds = ceil_div(ceil_div(k, step), self._tiling.splits)
         most = max(1, _OLD_LOOP_CAP // self._tiling.loops_per_round())
-        if rounds > most and self._builder.device._loop_cap:
+        if rounds > most and self._builder.device.internal.loop_cap:
             rounds = most
         return ceil_div(k, rounds * step), rounds * step
 

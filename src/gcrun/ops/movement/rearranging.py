@@ -52,7 +52,7 @@ class Planes(NamedTuple):
     @classmethod
     def of(cls, info: TensorInfo) -> Planes:
         *batch, rows, columns = matrix_shape(info)
-        *_, height, width = info._padded_shape()
+        *_, height, width = info.internal.padded_shape()
         offset = info.offset // info.element_size
         return cls(math.prod(batch), rows, columns, offset, width, height * width)
 
@@ -125,7 +125,7 @@ class _RearrangementPlanner:
             "grid": (across, down, planes, shift),
         }
         groups = fold_grid(self.device, across * down * planes)
-        return Step(kernel._dispatch(groups, {**constants, **values}), windows)
+        return Step(kernel.dispatch(groups, {**constants, **values}), windows)
 
     def _pieces(self, start: int, stop: int) -> int:
         """The most aligned pieces that those columns of one output row can touch."""

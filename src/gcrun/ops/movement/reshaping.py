@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gcrun.core.errors import GCError, Status
 from gcrun.core.tensor_info import TensorInfo, as_shape
-from gcrun.ops.codegen.scalars import Scope
+from gcrun.ops.codegen.scalars import ElementScope
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.operator import Operator, Output, TensorLike, call, info_of, result_info, trace_of
 from gcrun.ops.plan import Plan
@@ -36,7 +36,11 @@ class Reshape(Pointwise):
         return TensorInfo(shape, source.data_type, qinfo=source.qinfo)
 
     def glsl(
-        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
+        self,
+        scope: ElementScope,
+        values: Sequence[str],
+        inputs: Sequence[TensorInfo],
+        output: TensorInfo,
     ) -> str:
         return values[0]
 
@@ -63,7 +67,7 @@ def reshape(
     info = result_info(operation, [source])
     shared = x if isinstance(x, GCTensor) else tensor(x)
     view = GCTensor(info, device=shared.device)
-    view._attach(shared._ready("the input of reshape"))
+    view.internal.attach(shared.internal.ready("the input of reshape"))
     return view
 
 

@@ -55,12 +55,12 @@ def run(
         else:
             tensors.append(each if isinstance(each, GCTensor) else uploads[owners[index]])
         # No driver takes an empty range.
-        bindings.append(Range(tensors[-1]._ready().buffer, 0, sizes[index] or 1))
+        bindings.append(Range(tensors[-1].internal.ready().buffer, 0, sizes[index] or 1))
     work = make_work(device, [(dispatch, bindings)])
-    device._run(work, tensors)
+    device.internal.run(work, tensors)
     for index, data in on_host.items():
         if data.outputs:
-            result = uploads[owners[index]]._read_storage()
+            result = uploads[owners[index]].internal.read_storage()
             for piece in data.outputs:
                 piece.read_back(result)
     return work if all(isinstance(each, GCTensor | bytes) for each in contents) else None
@@ -89,11 +89,11 @@ def _checked_size(device: Device, slot: Slot, contents: Contents) -> int:
 def _extended(contents: ExtendedTensor) -> GCTensor:
     """All the bytes that are bound, once those past the tensor's end are zeros."""
     tensor, size = contents
-    memory, end = tensor._ready(), tensor.info.total_size
-    with tensor.device._driver as backend:
+    memory, end = tensor.internal.ready(), tensor.info.total_size
+    with tensor.device.internal.driver as backend:
         backend.write(memory.buffer, end, np.zeros(size - end, np.uint8))
     whole = GCTensor(TensorInfo(size, "u8"), device=tensor.device)
-    whole._attach(memory)
+    whole.internal.attach(memory)
     return whole
 
 
@@ -102,14 +102,14 @@ def _upload(device: Device, data: HostData, size: int, is_written: bool) -> GCTe
     is_copied = is_written and recording.get() is not None
     size = round_up(size, 4) if is_copied else size
     original = Upload(size, device)
-    original._write_storage(packing.fill(size, data.pieces))
+    original.internal.write_storage(packing.fill(size, data.pieces))
     if not is_copied or not size:
         return original
     from gcrun.runtime.kernel import Kernel
 
-    if __name__ not in device._cache:
-        device._cache[__name__] = Kernel(SHADERS / "copy_words.comp", device=device)
-    kernel, copy = device._cache[__name__], Upload(size, device)
+    if __name__ not in device.internal.cache:
+        device.internal.cache[__name__] = Kernel(SHADERS / "copy_words.comp", device=device)
+    kernel, copy = device.internal.cache[__name__], Upload(size, device)
     groups = ceil_div(size // 4, kernel.local_size[0])
     kernel[min(groups, _COPY_ROW), ceil_div(groups, _COPY_ROW)](Source=original, Target=copy)
     return copy

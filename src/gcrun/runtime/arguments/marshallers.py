@@ -92,10 +92,12 @@ class _TensorMarshaller(_Marshaller):
 
     def __call__(self, tensor: GCTensor) -> Contents:
         info = tensor.info
-        tensor._ready(repr(self._name))
-        size = self._sizes.get(info._key)
+        tensor.internal.ready(repr(self._name))
+        size = self._sizes.get(info.internal.key)
         if size is None:
-            size = remember(self._sizes, info._key, self._checked_size(info), _REMEMBERED_LAYOUTS)
+            size = remember(
+                self._sizes, info.internal.key, self._checked_size(info), _REMEMBERED_LAYOUTS
+            )
         return tensor if size == info.total_size else ExtendedTensor(tensor, size)
 
     def _checked_size(self, info: TensorInfo) -> int:

@@ -45,7 +45,9 @@ class Repeat:
         tensors: list[GCTensor],
     ) -> None:
         values: Any = (groups, *[marshal(arguments) for marshal in self._by_value.values()])
-        device._run(self._works.get(values) or self._bind(device, values), tensors + self._own)
+        device.internal.run(
+            self._works.get(values) or self._bind(device, values), tensors + self._own
+        )
 
     def _bind(self, device: Device, values: tuple[Any, ...]) -> Work:
         dispatch, bindings = self._first.dispatch, list(self._first.bindings)

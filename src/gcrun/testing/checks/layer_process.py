@@ -132,14 +132,16 @@ class _LayerServer:
 
     def watch(self, run: LayerLaunch) -> list[str]:
         # The layer reports a stray access but lets it happen, so each buffer gets room around it.
-        memories = [self._device._allocate(data.size + 2 * GUARD_BYTES) for data in run.buffers]
+        memories = [
+            self._device.internal.allocate(data.size + 2 * GUARD_BYTES) for data in run.buffers
+        ]
         bindings = [
             each
             if isinstance(each, bytes)
             else Range(memories[each.buffer].buffer, GUARD_BYTES + each.offset, each.size)
             for each in run.bindings
         ]
-        with self._device._driver as backend:
+        with self._device.internal.driver as backend:
             for memory, data in zip(memories, run.buffers, strict=True):
                 backend.write(memory.buffer, GUARD_BYTES, data)
             command = backend.dispatch(self._program(run.code), bindings, run.push, run.groups)
@@ -150,4 +152,4 @@ class _LayerServer:
     def _build(self, code: LayerProgram) -> Program:
         shader = Shader(Module(code.spirv, "<shader>"), None)
         constants = {name: v for name, v in code.constants if name in shader.interface.constants}
-        return self._device._backend.program(shader, constants, code.subgroup_size)
+        return self._device.internal.backend.program(shader, constants, code.subgroup_size)

@@ -41,9 +41,9 @@ class Probing:
     def _prepare(self, wanted: frozenset[str]) -> None:
         box, dispatch = self._box, self._box.dispatch
         self._device = device = box.vulkan_device
-        info = device._backend.info
+        info = device.internal.backend.info
         lanes = dispatch.subgroup_size or max((info.subgroup_size, *info.subgroup_sizes))
-        passes = wanted | {"loops"} if device._loop_cap is not None else wanted
+        passes = wanted | {"loops"} if device.internal.loop_cap is not None else wanted
         self._probed = probed(box.shader, tuple(dispatch.constants.items()), passes, lanes)
         if self._probed.not_followed:
             self._give_up("races", f"{box.shader.name} {self._probed.not_followed}")

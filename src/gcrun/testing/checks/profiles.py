@@ -164,7 +164,9 @@ def held_to(name: str) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
 
         def hold(device: Device) -> None:
-            stack.enter_context(device._held_to(lessened(device._driver.backend.info, name)))
+            stack.enter_context(
+                device.internal.held_to(lessened(device.internal.driver.backend.info, name))
+            )
 
         for device in choice.open_devices():
             hold(device)

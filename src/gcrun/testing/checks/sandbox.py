@@ -53,7 +53,7 @@ class Sandbox:
             start = min(each.offset for each in mine.values()) // _ALIGNMENT * _ALIGNMENT
             end = max(each.offset + each.size for each in mine.values())
             data = np.empty(end - start, np.uint8)
-            with device._driver as backend:
+            with device.internal.driver as backend:
                 backend.read(buffer, start, data)
             mask = np.full(data.size, buffer in undefined)
             known = undefined.get(buffer, mask[:0])[start:end]
@@ -71,7 +71,7 @@ class Sandbox:
 
     def check_fit(self, shader: Shader, device: Device) -> None:
         """Raise UnsupportedError unless a shader can run in the launch's place on a device."""
-        like, info = self.dispatch, device._backend.info
+        like, info = self.dispatch, device.internal.backend.info
         requirements.check_program(shader, like.constants, like.subgroup_size, info)
         requirements.check_grid(shader, like.groups, info)
         for index, each in self.ranges.items():
@@ -82,10 +82,12 @@ class Sandbox:
         self.check_fit(shader, device)
         like = self.dispatch
         key = (__name__, shader, repr(like.constants), like.subgroup_size)
-        if key not in device._cache:
-            with device._driver as backend:
-                device._cache[key] = backend.program(shader, like.constants, like.subgroup_size)
-        return device._cache[key]
+        if key not in device.internal.cache:
+            with device.internal.driver as backend:
+                device.internal.cache[key] = backend.program(
+                    shader, like.constants, like.subgroup_size
+                )
+        return device.internal.cache[key]
 
     def _any(self, span: Span, quality: str) -> bool:
         return any(getattr(self.slots[i], quality) for i in span.slots)
@@ -134,7 +136,7 @@ class Sandbox:
             inner[self.unknown(buffer)] = self.filling(buffer, buffer in poisoned)
             images[buffer] = image
         added = [] if records is None else [records.view(np.uint8)]
-        memories = [device._allocate(each.size) for each in (*images.values(), *added)]
+        memories = [device.internal.allocate(each.size) for each in (*images.values(), *added)]
         copies = {buffer: memory.buffer for buffer, memory in zip(images, memories, strict=False)}
         bindings = [self._binding(i, copies, guarded is not None) for i in range(len(self.slots))]
         bindings += [
@@ -142,7 +144,7 @@ class Sandbox:
             for m, each in zip(memories[len(images) :], added, strict=True)
         ]
         dispatch = self.dispatch
-        with device._driver as backend:
+        with device.internal.driver as backend:
             for memory, data in zip(memories, (*images.values(), *added), strict=True):
                 backend.write(memory.buffer, 0, data)
             command = backend.dispatch(
@@ -173,7 +175,8 @@ class Sandbox:
         is_measured = any(block.variable in self._measured for block in slot.blocks)
         if reaching and is_last and slot.kind == "storage" and not is_measured:
             size = min(
-                size + GUARD_BYTES, self.device._driver.backend.info.limits.max_storage_bytes
+                size + GUARD_BYTES,
+                self.device.internal.driver.backend.info.limits.max_storage_bytes,
             )
         return Range(copies[buffer], GUARD_BYTES + offset - span.start, size)
 

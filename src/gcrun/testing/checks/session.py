@@ -102,11 +102,11 @@ class _Session:
             for launch in work.launches:
                 self.report.launches += 1
                 self._examine(Sandbox(device, launch, self._writes.undefined()))
-                with device._driver as backend:
-                    device._submit(Work((launch,), backend.commands([launch.command])))
+                with device.internal.driver as backend:
+                    device.internal.submit(Work((launch,), backend.commands([launch.command])))
                 self.fail_on(_layer_messages(device, launch.dispatch))
         finally:
-            gaps = self._writes.end() if device._usable else []
+            gaps = self._writes.end() if device.internal.usable else []
         self.fail_on(gaps)
 
     def _examine(self, box: Sandbox) -> None:
@@ -148,12 +148,12 @@ class _Session:
 
     def _loops(self, box: Sandbox) -> Iterator[Finding]:
         shader, device = box.shader, box.device
-        if not shader.interface.has_loops or device._loop_cap is None:
+        if not shader.interface.has_loops or device.internal.loop_cap is None:
             return
         if box.slots and box.slots[-1].name == BUFFER_NAME:
             return  # recorded outside the block, with a loop check of its own
         taken = sum(slot.kind == "storage" for slot in box.slots)
-        if taken >= device._backend.info.limits.max_storage_bindings:
+        if taken >= device.internal.backend.info.limits.max_storage_bindings:
             self._could_not_run("loops", f"{shader.name} leaves no binding free")
             return
         program = box.program(loop_cap.with_loop_check(shader), device)
@@ -169,7 +169,7 @@ def _first_loop(shader: Shader) -> int:
 
 def _layer_messages(device: Device, dispatch: Dispatch) -> list[Finding]:
     """What the Khronos validation layer has said, on a device that was opened under it."""
-    with device._driver as backend:
+    with device.internal.driver as backend:
         backend.sync()
         messages = backend.messages()
     return [Finding("validation", dispatch.shader.name, message) for message in messages]

@@ -72,15 +72,15 @@ class WriteTracker:
         """Take up the tensors of some work."""
         self._open = {}
         for tensor in tensors:
-            memory = tensor._memory
+            memory = tensor.internal.memory
             if memory is None or memory.buffer in self._open or not tensor.info.total_size:
                 continue
             entry = self._entries.get(tensor)
-            if entry is None or entry.epoch != tensor._epoch:
-                entry = self._entries[tensor] = _Entry(tensor._epoch)
+            if entry is None or entry.epoch != tensor.internal.epoch:
+                entry = self._entries[tensor] = _Entry(tensor.internal.epoch)
             if memory.fresh:
                 entry.undefined = np.ones(tensor.info.total_size, bool)
-                tensor._write_storage(np.full(tensor.info.total_size, _POISON, np.uint8))
+                tensor.internal.write_storage(np.full(tensor.info.total_size, _POISON, np.uint8))
             elif entry.undefined is not None and entry.checksum != _checksum(tensor):
                 entry.undefined = None
                 if entry.output:
@@ -169,4 +169,4 @@ class WriteTracker:
 
 
 def _checksum(tensor: GCTensor) -> int:
-    return zlib.crc32(tensor._read_storage().data)
+    return zlib.crc32(tensor.internal.read_storage().data)

@@ -16,7 +16,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, empty
-from gcrun.testing.data.dataset import Dataset
+from gcrun.testing.data.dataset import Dataset, mode_of
 from gcrun.testing.data.dataset_files import load_dataset
 from gcrun.testing.validation.layout import validate_border
 from gcrun.testing.validation.report import ZEROS_WOULD_PASS
@@ -78,7 +78,7 @@ class Case(NamedTuple):
 def for_each(name: str, rows: Dataset, body: Callable[..., None]) -> Iterator[Case]:
     """A case for each distinct row, whose columns become the keyword arguments of `body`."""
     for label, row in {repr(row): row for row in rows}.items():
-        yield Case(f"{name}/{label}", row._mode, functools.partial(body, **row))
+        yield Case(f"{name}/{label}", mode_of(row), functools.partial(body, **row))
 
 
 def small_and_large(kind: str) -> Dataset:

@@ -13,7 +13,7 @@ from gcrun import ops, reference
 from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
 from gcrun.core.options import Activation, ActivationFunction
 from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
-from gcrun.testing.data.dataset import Dataset, make
+from gcrun.testing.data.dataset import Dataset, make, mode_of
 from gcrun.testing.data.dataset_files import load_dataset
 from gcrun.testing.data.fills import fill
 from gcrun.testing.validation.tolerances import BoundTolerance, Tolerance, ULPTolerance
@@ -70,7 +70,7 @@ def cases() -> Iterator[Case]:
 
 def _same(shapes: Dataset) -> Dataset:
     """Each shape paired with itself."""
-    pairs = [Dataset(("shape0", "shape1"), [row * 2]).with_mode(row._mode) for row in shapes]
+    pairs = [Dataset(("shape0", "shape1"), [row * 2]).with_mode(mode_of(row)) for row in shapes]
     return functools.reduce(Dataset.__add__, pairs)
 
 

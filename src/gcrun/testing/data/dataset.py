@@ -57,8 +57,13 @@ class Row(tuple[Any, ...]):
 
 def _row(names: tuple[str, ...], values: Iterable[object], mode: str) -> Row:
     row = Row(values)
-    row._names, row._mode = names, mode
+    row._names, row._mode = names, mode  # noqa: SLF001
     return row
+
+
+def mode_of(row: Row) -> str:
+    """Not a member of Row, where it would hide a column of that name."""
+    return row._mode  # noqa: SLF001
 
 
 def describe(value: object) -> str:
@@ -133,7 +138,7 @@ class Dataset(Sequence[Row]):
     def select(self, mode: str) -> Dataset:
         """The rows that a run in `mode` includes."""
         check_mode(mode)
-        return Dataset(self.names, (row for row in self if is_selected({row._mode}, mode)))
+        return Dataset(self.names, (row for row in self if is_selected({mode_of(row)}, mode)))
 
     def parametrize(self, *names: str) -> pytest.MarkDecorator:
         """A decorator that runs a test for each row, with the columns as its arguments.
@@ -148,8 +153,8 @@ class Dataset(Sequence[Row]):
         marked = {"precommit": (), "all": ("precommit", "nightly")}
         cases = []
         for row in self:
-            values = _row(chosen, (row[name] for name in chosen), row._mode)
-            modes = marked.get(row._mode, (row._mode,))
+            values = _row(chosen, (row[name] for name in chosen), mode_of(row))
+            modes = marked.get(mode_of(row), (mode_of(row),))
             marks = [getattr(pytest.mark, mode)(dataset=True) for mode in modes]
             cases.append(pytest.param(*values, id=repr(values), marks=marks))
         return pytest.mark.parametrize(chosen, cases)
@@ -194,7 +199,9 @@ def concat(*datasets: Dataset) -> Dataset:
             raise GCError(f"cannot concat {datasets[0]!r} and {other!r}: their columns differ")
     check_size(sum(map(len, datasets)), len(names))
     rows = itertools.chain(*datasets)
-    return Dataset(names, (_row(names, (row[name] for name in names), row._mode) for row in rows))
+    return Dataset(
+        names, (_row(names, (row[name] for name in names), mode_of(row)) for row in rows)
+    )
 
 
 def _checked(datasets: Sequence[Dataset]) -> Sequence[Dataset]:
@@ -210,5 +217,8 @@ def _joined(datasets: Sequence[Dataset], groups: Iterable[tuple[Row, ...]], coun
     rarest = functools.partial(max, key=("precommit", "all", "nightly", "disabled").index)
     return Dataset(
         names,
-        (_row(names, itertools.chain(*rows), rarest(row._mode for row in rows)) for rows in groups),
+        (
+            _row(names, itertools.chain(*rows), rarest(mode_of(row) for row in rows))
+            for rows in groups
+        ),
     )

@@ -37,7 +37,7 @@ class Table:
     doubts: dict[str, str] = field(default_factory=dict)  # the first of each kind
 
 
-class _Line(NamedTuple):
+class _CsvLine(NamedTuple):
     number: int
     cells: list[str]  # without the empty ones at the end
     width: int  # with them
@@ -64,7 +64,7 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> Table:
             raise GCError(f"{path}, row {header.number}: the column {name} appears twice")
     table = Table(list(filter(None, names)))
 
-    def body() -> Iterator[_Line]:
+    def body() -> Iterator[_CsvLine]:
         for line in _lines(text, delimiter):
             if line.problem and (line.number >= header.number or "\n" in "".join(line.cells)):
                 raise GCError(f"{path}, row {line.number}: {line.problem}")
@@ -101,7 +101,7 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> Table:
     return table
 
 
-def _lines(text: str, delimiter: str) -> Iterator[_Line]:
+def _lines(text: str, delimiter: str) -> Iterator[_CsvLine]:
     """The lines that hold something. One with a line break in quotes counts once."""
     raw: list[str] = []
 
@@ -119,11 +119,13 @@ def _lines(text: str, delimiter: str) -> Iterator[_Line]:
                 cells.pop()
             problem = _quoting(raw, delimiter, len(row)) if '"' in raw[0] else ""
             if cells or problem:
-                yield _Line(number, cells or [""], len(row), bool(_REMARK.match(raw[0])), problem)
+                yield _CsvLine(
+                    number, cells or [""], len(row), bool(_REMARK.match(raw[0])), problem
+                )
             number += len(raw)
             raw.clear()
     except csv.Error as error:
-        yield _Line(number, ["\n"], 1, False, f"{error}; is a quote never closed?")
+        yield _CsvLine(number, ["\n"], 1, False, f"{error}; is a quote never closed?")
 
 
 def _tidy(cell: str) -> str:
@@ -144,7 +146,7 @@ def _quoting(raw: list[str], delimiter: str, width: int) -> str:
     return ""
 
 
-def _is_comment(line: _Line, width: int) -> bool:
+def _is_comment(line: _CsvLine, width: int) -> bool:
     """A lone "#" in a full row is a value."""
     first, count = line.cells[0], len(line.cells)
     if count == 1 and first.startswith(("#", "```")):
@@ -152,7 +154,7 @@ def _is_comment(line: _Line, width: int) -> bool:
     return line.is_comment or (first == "#" and line.width != width and count != width)
 
 
-def _header(lines: list[_Line], wanted: set[str]) -> _Line | None:
+def _header(lines: list[_CsvLine], wanted: set[str]) -> _CsvLine | None:
     """A title above the header is narrower than the table, or lacks the names that are wanted."""
     plain = [line for line in lines if not (line.is_comment or _is_comment(line, len(line.cells)))]
     comments = [line for line in reversed(lines) if line.is_comment]  # numpy.savetxt's header
@@ -172,7 +174,7 @@ def _header(lines: list[_Line], wanted: set[str]) -> _Line | None:
     return next(candidates, None)
 
 
-def _fit(header: _Line | None, lines: list[_Line]) -> tuple[bool, int, int]:
+def _fit(header: _CsvLine | None, lines: list[_CsvLine]) -> tuple[bool, int, int]:
     """How well a delimiter explains a file: it splits the header, and the rows likewise."""
     if header is None:
         return False, 0, 0

@@ -11,7 +11,7 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.kernel import Kernel
+from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.spirv.interface import Slot
@@ -57,7 +57,7 @@ class ScriptExecutor:
                     f"which {info.id} ({info.name}) lacks"
                 )
         self._shader = build_shader(script, info.spirv_target) if script.shader else None
-        self._kernels: dict[str | None, Kernel] = {}
+        self._kernels: dict[str | None, KernelState] = {}
         self._buffers: dict[BufferName, Array | GCTensor] = {
             buffer: np.zeros(size, np.uint8) for buffer, size in ({PUSH: 0} | script.sizes).items()
         }
@@ -83,16 +83,16 @@ class ScriptExecutor:
         assert self._shader is not None
         if command.entry_point not in self._kernels:
             shader = with_entry_point(self._shader, command.entry_point)
-            kernel = Kernel._from_shader(shader, self._device, self._script.subgroup_size)
+            kernel = KernelState(shader, self._device, self._script.subgroup_size)
             self._kernels[command.entry_point] = kernel
         kernel = self._kernels[command.entry_point]
-        variant = kernel._variant({})
+        variant = kernel.variant({})
         contents = [self._contents(kernel, slot) for slot in variant.interface.slots]
-        kernel._run(command.groups, variant, contents, self._on_host(PUSH).tobytes())
+        kernel.run(command.groups, variant, contents, self._on_host(PUSH).tobytes())
 
-    def _contents(self, kernel: Kernel, slot: Slot) -> Contents:
+    def _contents(self, kernel: KernelState, slot: Slot) -> Contents:
         if not slot.used:
-            return kernel._stand_in(slot)
+            return kernel.stand_in(slot)
         if slot.loose:
             raise UnsupportedError("a script cannot set OpenGL's uniforms; put them in a block")
         buffer = BufferName("ssbo" if slot.kind == "storage" else "ubo", slot.set, slot.binding)

@@ -32,8 +32,8 @@ def save_report(
     stem = os.fspath(path).removesuffix(".npz").removesuffix(".png")
     files = Path(f"{stem}.npz"), Path(f"{stem}.png")
     arrays = {
-        "target": report._target,
-        "reference": report._reference,
+        "target": report.internal.target,
+        "reference": report.internal.reference,
         "mismatches": report.mismatches,
     }
     for name, value in inputs.items():
@@ -63,7 +63,7 @@ def save_failure(error: BaseException, folder: Path, test: str) -> list[str]:
     """
     if not isinstance(error, ValidationError) or error.report is None:
         return []
-    inputs = error._inputs
+    inputs = error.report.internal.inputs
     if inputs is None:
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         callers = [f for f in frames if not _OURS.match(str(f.f_globals.get("__name__")))]
@@ -102,8 +102,8 @@ def _heat_map(report: Report) -> Array:
     rows = max(1, ceil_div(report.mismatches.size, columns))
     height, width = min(rows, _LARGEST_SIDE), min(columns, _LARGEST_SIDE)
     worst = np.full((height, width), -1.0)
-    for index in report._failed_blocks():
-        errors = report._errors(index).reshape(-1).astype(np.float64)
+    for index in report.internal.failed_blocks():
+        errors = report.internal.errors(index).reshape(-1).astype(np.float64)
         first = np.ravel_multi_index(tuple(part.start for part in index), shape)
         row, column = np.divmod(first + np.arange(errors.size), columns)
         np.maximum.at(worst, (row * height // rows, column * width // columns), errors)

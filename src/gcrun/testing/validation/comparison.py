@@ -42,7 +42,7 @@ class Comparison:
         fraction: float,
     ) -> None:
         self.target, self.reference = target, reference
-        self._rules = [rule._for_shape(target.shape) for rule in rules]
+        self._rules = [rule._for_shape(target.shape) for rule in rules]  # noqa: SLF001
         self._region, self._mask = region, mask
         self.size = target[region].size
         # A product such as 0.29 * 100 falls a hair short of the whole number that it means.
@@ -64,7 +64,7 @@ class Comparison:
         wrong = self._picked(np.ones(values.shape, bool), index)
         for rule in self._rules:
             if wrong.any():
-                wrong &= ~rule._matches(values, self.reference[index], index)
+                wrong &= ~rule._matches(values, self.reference[index], index)  # noqa: SLF001
         return wrong
 
     def mismatches(self) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, GCWarning
+from gcrun.core.layout import Padding
 from gcrun.core.sizes import ceil_div
-from gcrun.core.tensor_info import Padding, TensorInfo, as_shape
+from gcrun.core.tensor_info import TensorInfo, as_shape
 from gcrun.runtime.accessor import GCAccessor
 from gcrun.runtime.tensor import GCTensor
 from gcrun.testing.validation.report import ValidationError

@@ -25,7 +25,6 @@ class ValidationError(AssertionError):
     """A result does not match its reference. `report` has the details of a comparison."""
 
     report: Report | None = None
-    _inputs: Mapping[str, object] | None = None
 
 
 class ComparisonError(ValidationError, GCError):
@@ -39,6 +38,51 @@ class Mismatch(NamedTuple):
     error: float
 
 
+class Differences:
+    """The arrays behind a Report, and how far apart they are where they mismatch."""
+
+    def __init__(self, comparison: Comparison, rule: Tolerance) -> None:
+        self._comparison, self.rule = comparison, repr(rule)
+        self.target, self.reference = comparison.target, comparison.reference
+        self.mismatches = comparison.mismatches()
+        self.inputs: Mapping[str, object] | None = None  # those that `validate` was given
+
+    def doubt(self) -> str:
+        """Why a pass proves little, if it does."""
+        if not self._comparison.size:
+            return "nothing but the shapes was compared: both arrays are empty"
+        if not self._comparison.zeros_would_pass():
+            return ""
+        return (
+            f"{ZEROS_WOULD_PASS} under {self.rule}, though the reference is not zero; "
+            "tighten the tolerance or its floor, or test with larger values"
+        )
+
+    def failed_blocks(self) -> Iterator[Index]:
+        every = blocks(self.mismatches.shape, self._comparison.block_size)
+        return (index for index in every if self.mismatches[index].any())
+
+    def errors(self, index: Index) -> Array:
+        """The size of each mismatch in a block: infinite for a NaN, and -1 for a match."""
+        with np.errstate(all="ignore"):
+            errors = distance(self.target[index], self.reference[index])
+        errors[np.isnan(errors)] = np.inf
+        errors[~self.mismatches[index]] = -1
+        return errors
+
+    def candidates(self) -> Iterator[Mismatch]:
+        """The worst few of each block."""
+        for index in self.failed_blocks():
+            errors = self.errors(index)
+            for _ in range(_SHOWN):
+                place = np.unravel_index(errors.argmax(), errors.shape)
+                if errors[place] < 0:
+                    break
+                at = tuple(int(part.start + i) for part, i in zip(index, place, strict=True))
+                yield Mismatch(at, self.target[at], self.reference[at], float(errors[place]))
+                errors[place] = -1
+
+
 class Report:
     """What `compare` found. It is true when the comparison passed; `str` explains it.
 
@@ -49,9 +93,8 @@ class Report:
     """
 
     def __init__(self, comparison: Comparison, rule: Tolerance) -> None:
-        self._comparison, self._rule = comparison, repr(rule)
-        self._target, self._reference = comparison.target, comparison.reference
-        self.mismatches = mismatches = comparison.mismatches()
+        self.internal = found = Differences(comparison, rule)
+        self.mismatches = mismatches = found.mismatches
         self.compared, self.allowed = comparison.size, comparison.allowed
         self.count = int(np.count_nonzero(mismatches))
         self.passed = self.count <= self.allowed
@@ -60,47 +103,12 @@ class Report:
         self.bounding_box: Index | None = None
         self.patterns: list[str] = []
         if self.count:
-            self.worst = heapq.nlargest(_SHOWN, self._candidates(), key=lambda one: one.error)
+            self.worst = heapq.nlargest(_SHOWN, found.candidates(), key=lambda one: one.error)
             self.bounding_box = patterns.bounding_box(mismatches)
-            values = (self._target[index][mismatches[index]] for index in self._failed_blocks())
+            values = (found.target[index][mismatches[index]] for index in found.failed_blocks())
             self.patterns = patterns.in_values(values, self.count) + patterns.in_places(mismatches)
         if not self.passed and comparison.transposed_would_pass():
             self.patterns = ["the result is transposed: it matches with rows and columns swapped"]
-
-    def _doubt(self) -> str:
-        """Why a pass proves little, if it does."""
-        if not self.compared:
-            return "nothing but the shapes was compared: both arrays are empty"
-        if not self._comparison.zeros_would_pass():
-            return ""
-        return (
-            f"{ZEROS_WOULD_PASS} under {self._rule}, though the reference is not zero; "
-            "tighten the tolerance or its floor, or test with larger values"
-        )
-
-    def _failed_blocks(self) -> Iterator[Index]:
-        every = blocks(self.mismatches.shape, self._comparison.block_size)
-        return (index for index in every if self.mismatches[index].any())
-
-    def _errors(self, index: Index) -> Array:
-        """The size of each mismatch in a block: infinite for a NaN, and -1 for a match."""
-        with np.errstate(all="ignore"):
-            errors = distance(self._target[index], self._reference[index])
-        errors[np.isnan(errors)] = np.inf
-        errors[~self.mismatches[index]] = -1
-        return errors
-
-    def _candidates(self) -> Iterator[Mismatch]:
-        """The worst few of each block."""
-        for index in self._failed_blocks():
-            errors = self._errors(index)
-            for _ in range(_SHOWN):
-                place = np.unravel_index(errors.argmax(), errors.shape)
-                if errors[place] < 0:
-                    break
-                at = tuple(int(part.start + i) for part, i in zip(index, place, strict=True))
-                yield Mismatch(at, self._target[at], self._reference[at], float(errors[place]))
-                errors[place] = -1
 
     def save(
         self, path: str | os.PathLike[str], *, inputs: Mapping[str, object] | None = None
@@ -117,13 +125,12 @@ class Report:
         return f"<Report: {self._headline()}>"
 
     def _headline(self) -> str:
+        rule = self.internal.rule
         if not self.count:
-            return f"all {self.compared} elements match under {self._rule}"
+            return f"all {self.compared} elements match under {rule}"
         share = f"{100 * self.count / self.compared:.3g}%"
         allowed = f"; {self.allowed} may" if self.allowed else ""
-        return (
-            f"{self.count} of {self.compared} elements ({share}) differ under {self._rule}{allowed}"
-        )
+        return f"{self.count} of {self.compared} elements ({share}) differ under {rule}{allowed}"
 
     def __str__(self) -> str:
         if self.bounding_box is None:

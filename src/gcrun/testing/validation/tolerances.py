@@ -236,7 +236,7 @@ class AnyTolerance(Tolerance):
         self.rules = tuple(rules)
 
     def _within(self, target: Array, reference: Array, index: Index) -> Array:
-        verdicts = [rule._within(target, reference, index) for rule in self.rules]
+        verdicts = [rule._within(target, reference, index) for rule in self.rules]  # noqa: SLF001
         return np.asarray(np.logical_or.reduce(verdicts))
 
     def __repr__(self) -> str:

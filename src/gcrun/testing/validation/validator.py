@@ -111,11 +111,11 @@ def validate(
         mask=mask,
     )
     if report.passed:
-        if doubt := report._doubt():
+        if doubt := report.internal.doubt():
             warnings.warn(doubt, GCWarning, stacklevel=2)
         return report
     error = ValidationError(str(report))
-    error.report, error._inputs = report, inputs
+    error.report, report.internal.inputs = report, inputs
     if save is not None:
         from gcrun.testing.validation.artifacts import save_and_describe
 

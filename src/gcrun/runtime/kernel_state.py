@@ -1,0 +1,231 @@
+"""What lies behind a Kernel: its specializations, and the way from arguments to a launch."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Program
+from gcrun.core.arguments import as_int
+from gcrun.core.errors import GCError, GCWarning
+from gcrun.core.sizes import ceil_div
+from gcrun.core.variables import exact
+from gcrun.instrument.loop_cap import with_loop_check
+from gcrun.runtime import requirements
+from gcrun.runtime.arguments import binding
+from gcrun.runtime.arguments.marshallers import BlockMarshaller
+from gcrun.runtime.arguments.repeats import Repeat
+from gcrun.runtime.contents import Contents
+from gcrun.runtime.device import Device
+from gcrun.runtime.launch import Dispatch, Work, hook
+from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
+from gcrun.runtime.recent import remember
+from gcrun.runtime.tensor import GCTensor, tensor
+from gcrun.runtime.tracing import refuse_in_trace
+from gcrun.shader import packing
+from gcrun.shader.compiler import Shader
+from gcrun.shader.signature import Signature
+from gcrun.spirv.evaluate import Number
+from gcrun.spirv.interface import Slot
+
+Groups = int | Sequence[int]
+_REMEMBERED_TENSOR_SETS = 64
+
+
+class Specialization:
+    """The shader with its specialization constants fixed."""
+
+    def __init__(self, shader: Shader, constants: Mapping[str, Number]) -> None:
+        self.constants = constants
+        self.interface = shader.interface.specialized(constants)
+        self.pack_push = packing.packer(self.interface.push.type) if self.interface.push else None
+        self.programs: dict[Shader, Program] = {}
+        self.checked_for: DeviceInfo | None = None
+        self._name = shader.name
+        self._marshallers: dict[tuple[str, ...], list[BlockMarshaller | None]] = {}
+
+    def marshallers(self, names: tuple[str, ...]) -> list[BlockMarshaller | None]:
+        """For each slot, and then for the push constants."""
+        if names not in self._marshallers:
+            signature = Signature(self.interface, self._name)
+            blocks = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
+            self._marshallers[names] = [
+                given and BlockMarshaller(slot, given, signature) for slot, given in blocks
+            ]
+        return self._marshallers[names]
+
+
+def as_groups(groups: Any) -> tuple[int, int, int]:
+    if type(groups) is int and groups >= 0:
+        return groups, 1, 1
+    is_many = isinstance(groups, tuple | list) or np.ndim(groups) > 0
+    sides = tuple(groups) if is_many else (groups,)
+    if not 1 <= len(sides) <= 3:
+        raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
+    x, y, z = (as_int(side, "a number of workgroups", 0) for side in (*sides, 1, 1)[:3])
+    return x, y, z
+
+
+def _constants_key(constants: Mapping[str, object]) -> Hashable | None:
+    """Equal for equal constants, if they are all numbers."""
+    if all(isinstance(value, int | float | np.number) for value in constants.values()):
+        return (*constants, *map(exact, constants.values()))
+    return None
+
+
+class KernelState:
+    def __init__(self, shader: Shader, device: Device, subgroup_size: int | None) -> None:
+        self.shader = shader
+        self.device = device
+        self._subgroup_size = subgroup_size
+        self._variants: dict[Hashable, Specialization] = {}
+        self._repeats: dict[Hashable, Repeat] = {}
+        self._stand_ins: dict[int, Contents] = {}
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.shader.interface, self.shader.name)
+
+    def launch(self, groups: tuple[int, int, int], /, *unnamed: Any, **arguments: Any) -> None:
+        if unnamed:
+            raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
+        device = self.device
+        variant = self.variant(arguments) if self.shader.interface.constants else None
+        # Buffers and layouts decide the bindings, whichever tensors they belong to now.
+        key: list[Hashable] = [variant, device.internal.info, hook.get() is None, *arguments]
+        tensors = []
+        for value in arguments.values():
+            if isinstance(value, GCTensor):
+                tensors.append(value)
+                state = value.internal
+                key += (state.memory and state.memory.buffer, state.info.internal.key)
+            else:
+                key.append(None)
+        repeat = self._repeats.get(tuple(key))
+        if repeat is None or device.internal.mapped:
+            self._launch_afresh(groups, arguments, tuple(key))
+        else:
+            repeat.run(device, groups, arguments, tensors)
+
+    def _launch_afresh(
+        self, groups: tuple[int, int, int], arguments: Mapping[str, Any], key: Hashable
+    ) -> None:
+        refuse_in_trace(f"a launch of {self.shader.name}")
+        variant = self.variant(arguments)
+        marshallers = variant.marshallers(tuple(arguments))
+        slots = variant.interface.slots
+        contents = [
+            marshal(arguments) if marshal else self.stand_in(slot)
+            for slot, marshal in zip(slots, marshallers, strict=False)
+        ]
+        push = marshallers[-1](arguments) if marshallers[-1] else b""
+        assert isinstance(push, bytes)
+        work = self.run(groups, variant, contents, push)
+        if work is None:
+            return
+        unnamed = [
+            each for each, marshal in zip(contents, marshallers, strict=False) if not marshal
+        ]
+        own = [each for each in unnamed if isinstance(each, GCTensor)]
+        if len(work.launches[0].bindings) > len(slots) and self._loop_check is not None:
+            own.append(self._loop_check)
+        repeat = Repeat(work, marshallers, [*contents, push], own)
+        remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
+
+    def run(
+        self,
+        groups: tuple[int, int, int],
+        variant: Specialization,
+        contents: list[Contents],
+        push: bytes,
+    ) -> Work | None:
+        """Launch with the contents of each slot, watching the loops where the driver caps them."""
+        shader = self.shader
+        requirements.check_grid(shader, groups, self.device.info)
+        # The hook of the shader checks watches the loops itself.
+        if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
+            shader, contents = with_loop_check(shader), [*contents, self._loop_check]
+        size = variant.interface.push.size if variant.interface.push else 0
+        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
+        return binding.run(self.device, self.shader, dispatch, contents)
+
+    @functools.cached_property
+    def _loop_check(self) -> LoopCheckBuffer | None:
+        device, name = self.device, self.shader.name
+        if device.internal.loop_cap is None:
+            return None
+        taken = sum(slot.kind == "storage" for slot in self.shader.interface.slots)
+        if taken < device.internal.backend.info.limits.max_storage_bindings:
+            return LoopCheckBuffer(name, device)
+        message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
+        warnings.warn(message, GCWarning, stacklevel=6)
+        return None
+
+    def stand_in(self, slot: Slot) -> Contents:
+        """Zeros for a block that the code never uses and the caller left out."""
+        size = max(16, *(block.size for block in slot.blocks))
+        if slot.kind == "uniform":
+            return bytes(size)
+        if size not in self._stand_ins:
+            self._stand_ins[size] = tensor(np.zeros(size, np.uint8), device=self.device)
+        return self._stand_ins[size]
+
+    def variant(self, values: Mapping[str, object]) -> Specialization:
+        """For the constants among `values`, checked against the device as it is now."""
+        shader, info = self.shader, self.device.info
+        given = {name: values[name] for name in shader.interface.constants if name in values}
+        key = _constants_key(given)
+        variant = self._variants.get(key)
+        if variant is None:
+            constants = {name: each.default for name, each in shader.interface.constants.items()}
+            for name, value in given.items():
+                number = packing.convert(value, shader.interface.constants[name].dtype, repr(name))
+                if number.size != 1:
+                    raise GCError(f"{name!r} is a specialization constant, so it takes one number")
+                constants[name] = number.item()
+            settled = _constants_key(constants)
+            variant = self._variants.get(settled) or Specialization(shader, constants)
+            self._variants[settled] = self._variants[settled if key is None else key] = variant
+        if variant.checked_for is not info:
+            requirements.check_program(shader, variant.constants, self._subgroup_size, info)
+            variant.checked_for = info
+        return variant
+
+    def covering(self, invocations: Groups, values: Mapping[str, object]) -> tuple[int, int, int]:
+        """The workgroups that hold so many invocations, with the constants among `values`."""
+        variant = self.variant(values)
+        local_size = variant.interface.local_size(variant.constants)
+        sides = zip(as_groups(invocations), local_size, strict=True)
+        return as_groups([ceil_div(count, side) for count, side in sides])
+
+    def _build(
+        self, shader: Shader, variant: Specialization, groups: tuple[int, int, int], push: bytes
+    ) -> Dispatch:
+        constants, subgroup_size = variant.constants, self._subgroup_size
+        if shader not in variant.programs:
+            with self.device.internal.driver as backend:
+                variant.programs[shader] = backend.program(shader, constants, subgroup_size)
+        return Dispatch(shader, constants, subgroup_size, variant.programs[shader], groups, push)
+
+    def dispatch(
+        self, groups: Groups, values: Mapping[str, object], push: bytes | None = None
+    ) -> Dispatch:
+        """A launch less its buffers, from push and specialization constants by name.
+
+        Other names are ignored, and a constant that is not named keeps its default. `push` gives
+        the push constants as bytes instead.
+        """
+        grid = as_groups(groups)
+        requirements.check_grid(self.shader, grid, self.device.info)
+        variant = self.variant(values)
+        try:
+            if push is None:
+                push = variant.pack_push(values) if variant.pack_push else b""
+        except KeyError as missing:
+            raise GCError(f"{self.shader.name} lacks the argument {missing}") from None
+        return self._build(self.shader, variant, grid, push)

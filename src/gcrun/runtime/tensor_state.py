@@ -1,0 +1,96 @@
+"""What lies behind a GCTensor: its memory, and when the device and the host may use it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gcrun.backends.protocol import Range
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo
+from gcrun.runtime.command_list import recording
+from gcrun.runtime.device import Device
+from gcrun.runtime.memory import Memory
+from gcrun.runtime.tracing import refuse_in_trace, tracing
+
+
+class TensorState:
+    __slots__ = ("device", "epoch", "info", "memory")
+
+    def __init__(self, info: TensorInfo, device: Device, allocated: bool) -> None:
+        self.memory = device.internal.allocate(info.internal.total_size) if allocated else None
+        self.info = info.copy()
+        self.info._resizable = not allocated  # noqa: SLF001
+        self.device = device
+        # It moves whenever work that was bound to this tensor must be checked again.
+        self.epoch = 1 if allocated else 0
+
+    @property
+    def mapped(self) -> bool:
+        """Whether an accessor holds the memory, through this tensor or a reshape of it."""
+        return self.memory in self.device.internal.mapped
+
+    def attach(self, memory: Memory) -> None:
+        """Use `memory`, which another tensor may share."""
+        self.memory = memory
+        self.info._resizable = False  # noqa: SLF001
+        self.epoch += 1
+
+    def free(self) -> None:
+        if self.memory is not None:
+            self.check_not_traced("freeing a tensor")
+            self.memory = None
+            self.info._resizable = True  # noqa: SLF001
+            self.epoch += 1
+
+    def ready(self, what: str = "the tensor") -> Memory:
+        """The memory, if the device may use it now. `what` names the tensor in a refusal."""
+        if self.memory is None:
+            state = "was freed" if self.epoch else "is not allocated"
+            raise GCError(f"{what} {state}; call allocate() on it first")
+        if self.mapped:
+            raise GCError(f"{what} is mapped by a GCAccessor; leave that `with` block first")
+        return self.memory
+
+    def ran(self) -> None:
+        """Told after work that uses the tensor was queued."""
+        if self.memory is not None:
+            self.memory.fresh = False
+
+    def range(self, what: str = "the tensor") -> Range:
+        """Exactly the tensor's bytes, padding included."""
+        return Range(self.ready(what).buffer, 0, self.info.total_size)
+
+    def check_not_traced(self, what: str) -> None:
+        if (trace := tracing.get()) is not None and self.memory not in trace.allocated:
+            refuse_in_trace(what)
+
+    def check_writable(self) -> None:
+        """A write happens at once, so it would overtake launches that were recorded before it."""
+        self.check_not_traced("a write from the host")
+        if (commands := recording.get()) is not None and commands.uses(self.ready()):
+            raise GCError(
+                "writes from the host are not recorded, and the command list already uses this "
+                "tensor; write it after the `with` block, or use a second tensor"
+            )
+
+    def read_storage(self) -> Array:
+        """All bytes, padding included."""
+        memory = self.ready()
+        if (commands := recording.get()) is not None and commands.writes(memory):
+            raise GCError(
+                "the tensor is written by the command list that is being recorded, which has not "
+                "run yet; read it after run()"
+            )
+        storage = np.empty(self.info.total_size, np.uint8)
+        with self.device.internal.driver as backend:
+            if storage.size:
+                backend.read(memory.buffer, 0, storage)
+        return storage
+
+    def write_storage(self, storage: Array) -> None:
+        memory = self.ready()
+        with self.device.internal.driver as backend:
+            if storage.size:
+                backend.write(memory.buffer, 0, storage)
+        memory.fresh = False
