@@ -49,9 +49,8 @@ def run(
                 device=device,
             )
             arguments = parse_arguments(kernel, launch.words)
-            kernel.internal.variant(arguments).marshallers(
-                tuple(arguments)
-            )  # names what is missing
+            # This names what is missing.
+            kernel.internal.variant(arguments).marshallers(tuple(arguments))
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
             files = [_destination(word, outputs) for word in wanted.files]
             pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]

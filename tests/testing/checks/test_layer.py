@@ -38,8 +38,8 @@ def started(monkeypatch):
     """The processes that are started from here on, as if the layer had not been tried yet."""
     children, clients = [], {}
 
-    def start(servant):
-        children.append(Child(servant))
+    def start(server):
+        children.append(Child(server))
         return children[-1]
 
     monkeypatch.setattr(layer_process, "_clients", clients)

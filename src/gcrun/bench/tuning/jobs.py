@@ -128,8 +128,8 @@ class TuningJob(abc.ABC):
             else:
                 right[index] = commands
         if right:
-            interleave(race := _EliminationRounds(list(right.values()), final))
-            for index, seconds, spread in zip(right, race.times(), race.spreads(), strict=True):
+            interleave(rounds := _EliminationRounds(list(right.values()), final))
+            for index, seconds, spread in zip(right, rounds.times(), rounds.spreads(), strict=True):
                 trials[index] = Trial(params[index], "ok", seconds, spread)
         return [trials[index] for index in range(len(tasks))]
 

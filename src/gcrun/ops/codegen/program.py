@@ -54,7 +54,7 @@ class Part:
     """The outputs with one number of elements, which are computed together."""
 
     size: int
-    scope: scalars.ElementScope
+    scope: scalars.Scope
     loads: list[TensorAccess] = field(default_factory=list)
     stores: list[tuple[TensorAccess, str]] = field(default_factory=list)
     values: dict[tuple[Node, IndexMap], str] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class NoFitError(Exception):
 
 
 class _WritesGlsl(Protocol):
-    glsl: Callable[[scalars.ElementScope, Sequence[str], Sequence[TensorInfo], TensorInfo], str]
+    glsl: Callable[[scalars.Scope, Sequence[str], Sequence[TensorInfo], TensorInfo], str]
 
 
 class ElementwiseProgram:
@@ -86,7 +86,7 @@ class ElementwiseProgram:
         for node, target in outputs:
             size = node.info.size
             part = self.parts.setdefault(
-                size, Part(size, scalars.ElementScope(self._constant, self._variable))
+                size, Part(size, scalars.Scope(self._constant, self._variable))
             )
             value = self._value(part, node, IndexMap())
             part.stores.append((self._access(part, target, IndexMap(), is_store=True), value))

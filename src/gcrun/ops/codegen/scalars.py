@@ -74,7 +74,7 @@ def narrowed(value: str, info: TensorInfo, policy: ConvertPolicy) -> str:
     return f"clamp({value}, {limits.min}, {limits.max})"
 
 
-class ElementScope:
+class Scope:
     """The statements that compute one element.
 
     Numbers never go into the text, so a new value needs no new shader. `constant` stores 32 bits

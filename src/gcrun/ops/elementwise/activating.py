@@ -16,7 +16,7 @@ from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationFunction, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.scalars import ElementScope
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 
 _FORMULAS = {
@@ -75,11 +75,7 @@ class Activate(Pointwise):
         return TensorInfo(source.shape, source.data_type, qinfo=qinfo)
 
     def glsl(
-        self,
-        scope: ElementScope,
-        values: Sequence[str],
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         (value,), (source,) = values, inputs
         if _is_plain_integer(source):

@@ -11,7 +11,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.codegen.indexing import IDENTITY
 from gcrun.ops.codegen.launching import ProgramLauncher
 from gcrun.ops.codegen.program import ElementwiseProgram, Node, Stored, TensorAccess
-from gcrun.ops.codegen.scalars import ElementScope
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
@@ -25,11 +25,7 @@ class Pointwise(Operation):
 
     @abc.abstractmethod
     def glsl(
-        self,
-        scope: ElementScope,
-        values: Sequence[str],
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         """An expression for the result, rounded to its type, from the variables `values`."""
 

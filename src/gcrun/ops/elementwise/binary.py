@@ -16,7 +16,7 @@ from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
 from gcrun.core.tensor_info import TensorInfo, broadcast_shape
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.scalars import ElementScope, narrowed
+from gcrun.ops.codegen.scalars import Scope, narrowed
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 
@@ -53,11 +53,7 @@ class Binary(Pointwise):
         return Activate(self.activation).infer([result], None) if self.activation else result
 
     def glsl(
-        self,
-        scope: ElementScope,
-        values: Sequence[str],
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         if output.data_type.is_float or output.data_type.is_quantized:
             operands = list(map(scope.to_real, values, inputs))
@@ -77,11 +73,11 @@ class Binary(Pointwise):
             return result
         return Activate(self.activation).glsl(scope, [scope.let(output, result)], [output], output)
 
-    def _real(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"{self.function}({a}, {b})"
 
     @abc.abstractmethod
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         """The result in 32 bits, which is then narrowed by the policy."""
 
     def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
@@ -131,14 +127,14 @@ class Binary(Pointwise):
 class Add(Binary):
     name, function = "add", "real_add"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"int_add_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} + {b}"
 
 
 class Sub(Binary):
     name, function = "sub", "real_sub"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"int_sub_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} - {b}"
 
 
@@ -162,11 +158,11 @@ class Mul(Binary):
         super()._check_integers(data_type)
         derived(_fixed_point, self.scale)
 
-    def _real(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         product = super()._real(scope, a, b, output)
         return product if self.scale == 1 else f"real_mul({product}, {scope.real(self.scale)})"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         saturate = self.policy is ConvertPolicy.SATURATE
         fits_int = output.element_size == 1 or output.data_type is DataType.S16
         if self.scale == 1 and (fits_int or not saturate):
@@ -190,37 +186,37 @@ def _fixed_point(scale: float, shift: int = 0) -> int:
 class Div(Binary):
     name, function = "div", "real_div"
 
-    def _real(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         if output.data_type is DataType.F16:
             return f"real_div_halves({a}, {b})"
         return super()._real(scope, a, b, output)
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"int_div({a}, {b})"
 
 
 class Minimum(Binary):
     name, function = "minimum", "real_min"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"min({a}, {b})"
 
 
 class Maximum(Binary):
     name, function = "maximum", "real_max"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"max({a}, {b})"
 
 
 class SquaredDiff(Binary):
     name = "squared_diff"
 
-    def _real(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         difference = scope.in_precision(f"real_sub({a}, {b})", output)
         return f"real_square({difference})"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"({a} - {b}) * ({a} - {b})"
 
 
@@ -230,12 +226,12 @@ class Pow(Binary):
     def _check_integers(self, data_type: DataType) -> None:
         raise GCError(f"pow takes float and quantized types, not {data_type}; use ops.cast first")
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         raise AssertionError("infer refuses integers")
 
 
 class PRelu(Binary):
     name, function = "prelu", "real_prelu"
 
-    def _integer(self, scope: ElementScope, a: str, b: str, output: TensorInfo) -> str:
+    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"({a} > {scope.integer(0, output)} ? {a} : {a} * {b})"

@@ -12,7 +12,7 @@ from gcrun.core.dtypes import DataType, DataTypeLike, QuantizationInfo, as_data_
 from gcrun.core.errors import GCError, Status
 from gcrun.core.options import ConvertPolicy
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.scalars import ElementScope, glsl_type, narrowed
+from gcrun.ops.codegen.scalars import Scope, glsl_type, narrowed
 from gcrun.ops.elementwise.base import Pointwise, checked_qinfo
 from gcrun.ops.operator import Operator, Output, TensorLike, call, check_data_type
 from gcrun.runtime.tensor import GCTensor
@@ -41,11 +41,7 @@ class Cast(Pointwise):
         return TensorInfo(source.shape, data_type, qinfo=qinfo)
 
     def glsl(
-        self,
-        scope: ElementScope,
-        values: Sequence[str],
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         (value,), (source,) = values, inputs
         if any(info.data_type.is_float or info.qinfo for info in (source, output)):

@@ -48,7 +48,7 @@ def build_epilogue(
         variables.append(encoder)
         return f"epilogue_number{len(variables) - 1}"
 
-    scope = scalars.ElementScope(constant, variable)
+    scope = scalars.Scope(constant, variable)
     info = product.info
     values = {product: scope.let(info, scope.in_precision("real_rounded(value)", info))}
     if activation is not None:
@@ -100,11 +100,7 @@ def _buffers(count: int, variables: int) -> Iterator[str]:
 
 
 def _load(
-    scope: scalars.ElementScope,
-    product: Node,
-    user: Node,
-    node: Node,
-    inputs: Mapping[Node, TensorInfo],
+    scope: scalars.Scope, product: Node, user: Node, node: Node, inputs: Mapping[Node, TensorInfo]
 ) -> str:
     layout, at = inputs[node], f"at{len(scope.lines)}"
     strides = regrouped_strides(layout, user.info.shape, product.info.shape)
@@ -116,9 +112,7 @@ def _load(
     return scope.let(layout, f"{scalars.unpacker(layout)}({word}, {at})")
 
 
-def _position(
-    scope: scalars.ElementScope, product: Node, offset: int, strides: Sequence[int]
-) -> str:
+def _position(scope: scalars.Scope, product: Node, offset: int, strides: Sequence[int]) -> str:
     """Where an input has the element for (batch, row, column). Unused terms fold away."""
     axes = list(map(Axis, product.info.shape, strides))
     a, b = product.operands[:2]

@@ -20,7 +20,7 @@ _LINES_THREADS = 256
 _BYTES = {Kind.F32: 4, Kind.F16: 2, Kind.I8: 1}
 
 
-class _Layout(NamedTuple):
+class _Fragments(NamedTuple):
     """One operand in the form that fragments.glsl describes."""
 
     batches: int
@@ -34,7 +34,7 @@ class _Layout(NamedTuple):
     size: int
 
 
-def _layout(info: DeviceInfo, kind: Kind, tiling: Packed, size: Axes, axis: int) -> _Layout:
+def _layout(info: DeviceInfo, kind: Kind, tiling: Packed, size: Axes, axis: int) -> _Fragments:
     unit = tiling.unit(info, kind)
     units, panel = (
         (tiling.units_m, tiling.units_m * unit.m)
@@ -46,7 +46,7 @@ def _layout(info: DeviceInfo, kind: Kind, tiling: Packed, size: Axes, axis: int)
     # The last panel is read up to a round past its end.
     fragments = (size.batch * panels * steps + tiling.stages) * panel * unit.k * _BYTES[kind]
     total = round_up(fragments + 4 * size.batch * size[axis], VECTOR_BYTES)
-    return _Layout(
+    return _Fragments(
         size.batch, size[axis], units, panels, panels * panel, steps * unit.k, steps,
         fragments // 4, total,
     )  # fmt: skip
@@ -73,7 +73,7 @@ def pack_operands(
         is_packed = once and builder.has_scratch(key)
         windows.append(Window(builder.scratch(key, layout.size), 0, layout.size))
         if not is_packed:
-            unpacked.append(_Operand(view, size, axis, layout, windows[-1], once))
+            unpacked.append(_Factor(view, size, axis, layout, windows[-1], once))
         values[f"{side}_offset"] = layout.figures_word
         values[f"{side}_batch"] = layout.panels if view.strides.batch else 0
         values["a_stride"] = layout.steps
@@ -88,11 +88,11 @@ def pack_operands(
     return windows[0], windows[1], values
 
 
-class _Operand(NamedTuple):
+class _Factor(NamedTuple):
     view: View
     size: Axes
     axis: int
-    layout: _Layout
+    layout: _Fragments
     target: Window
     once: bool
 
@@ -102,7 +102,7 @@ def _recentring(builder: Builder, axis: int) -> int:
     return 0 if builder.product.signed[axis == N] else -128
 
 
-def _as_a(builder: Builder, operand: _Operand) -> tuple[list[Window], dict[str, object]]:
+def _as_a(builder: Builder, operand: _Factor) -> tuple[list[Window], dict[str, object]]:
     source, values = operand_values(builder, "a", operand.view, operand.size, operand.axis)
     values |= {"m": operand.layout.lines, "k": operand.size.k, "batches": operand.size.batch}
     values["A_SIGNED"] = builder.product.signed[operand.axis == N]
@@ -110,7 +110,7 @@ def _as_a(builder: Builder, operand: _Operand) -> tuple[list[Window], dict[str, 
     return [operand.target, source], values
 
 
-def _measure_lines(builder: Builder, operand: _Operand) -> None:
+def _measure_lines(builder: Builder, operand: _Factor) -> None:
     windows, values = _as_a(builder, operand)
     layout = operand.layout
     values |= {"n": 1, "splits": 1, "d_offset": layout.figures_word, "d_batch": layout.lines}
@@ -119,7 +119,7 @@ def _measure_lines(builder: Builder, operand: _Operand) -> None:
     builder.add("lines", groups, values, windows, once=operand.once)
 
 
-def _pack(builder: Builder, tiling: Packed, operand: _Operand) -> None:
+def _pack(builder: Builder, tiling: Packed, operand: _Factor) -> None:
     windows, values = _as_a(builder, operand)
     layout = operand.layout
     values |= tiling.constants(builder.device.info, builder.product.kind)

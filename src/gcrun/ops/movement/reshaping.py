@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gcrun.core.errors import GCError, Status
 from gcrun.core.tensor_info import TensorInfo, as_shape
-from gcrun.ops.codegen.scalars import ElementScope
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.operator import Operator, Output, TensorLike, call, info_of, result_info, trace_of
 from gcrun.ops.plan import Plan
@@ -36,11 +36,7 @@ class Reshape(Pointwise):
         return TensorInfo(shape, source.data_type, qinfo=source.qinfo)
 
     def glsl(
-        self,
-        scope: ElementScope,
-        values: Sequence[str],
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         return values[0]
 
