@@ -35,7 +35,7 @@ def test_the_loop_check_counts_the_loops_of_other_passes(checks, loops):
 
 def test_probes_report_beside_the_loop_check(monkeypatch):
     vulkan = gcrun.device("vulkan")
-    monkeypatch.setitem(vars(vulkan), "_loop_cap", 65535)
+    monkeypatch.setitem(vars(vulkan.internal), "loop_cap", 65535)
     source = HEAD + "void main() { for (int i = 0; i < 5; i++) y[i] = i; }"
     kernel = gcrun.Kernel(source, device=vulkan)
     with pytest.raises(CheckError, match=r"writes y\[4\] out of bounds"), check(only="bounds"):

@@ -68,7 +68,7 @@ def test_the_drivers_data_goes_to_disk_and_comes_back(open_private, monkeypatch)
     monkeypatch.setattr(disk_cache, "load", lambda key: stored.get(key, b""))
     monkeypatch.setattr(disk_cache, "store", stored.__setitem__)
 
-    class Padded(programs.Program):
+    class Padded(programs.VulkanProgram):
         def __init__(self, *arguments):
             given.append(arguments[-2])
             super().__init__(*arguments[:-2], b"", False)
@@ -76,7 +76,7 @@ def test_the_drivers_data_goes_to_disk_and_comes_back(open_private, monkeypatch)
         def cache_data(self):
             return super().cache_data() + bytes(8)
 
-    monkeypatch.setattr(programs, "Program", Padded)
+    monkeypatch.setattr(programs, "VulkanProgram", Padded)
     for factor in (2, 3, 2):
         open_private().internal.backend.program(compile_shader(ADD), {"FACTOR": factor}, None)
     assert len(stored) == 2

@@ -55,7 +55,9 @@ def test_sums_of_random_values_round_alike(rig, batch, m, side, padding):
 def test_the_same_shader_is_chosen_for_the_same_work(gc_device, tilings, monkeypatch, padding):
     monkeypatch.setattr(gc_device.internal.backend, "program", lambda *_: None)
     monkeypatch.setattr(gc_device.internal, "cache", {})
-    monkeypatch.setitem(vars(gc_device), "_loop_cap", None)  # its probe would need a program
+    monkeypatch.setitem(
+        vars(gc_device.internal), "loop_cap", None
+    )  # its probe would need a program
     for shape in [(512, 1, 384), (16, 7, 1000), (1, 512, 64), (1, 2048, 2048)]:
         sketch, (*rows, k) = gcrun.Sketch(gc_device), shape
         infos = [gcrun.TensorInfo(each) for each in (shape, (k, 512), (512,), (*rows, 512))]

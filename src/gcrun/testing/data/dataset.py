@@ -102,7 +102,7 @@ class Dataset(Sequence[Row]):
         self._rows: list[Row] = []
         for number, given in enumerate(rows, 1):
             check_size(number, len(self.names))
-            row = _row(self.names, given, getattr(given, "_mode", "precommit"))
+            row = _row(self.names, given, mode_of(given) if isinstance(given, Row) else "precommit")
             if len(row) != len(self.names):
                 raise GCError(f"row {number} has {len(row)} values for {len(self.names)} columns")
             self._rows.append(row)
