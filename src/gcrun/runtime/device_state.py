@@ -99,6 +99,9 @@ class DeviceState:
         self.driver.failure = (GCError, reason)
 
     def allocate(self, size: int) -> Memory:
+        with self.driver.lock:  # quicker than `with self.driver`
+            if not self.driver.failure and (memory := self.pool.take_dropped(size)):
+                return memory
         with self.driver as backend:
             return self.pool.take(backend, size)
 

@@ -49,13 +49,16 @@ class Pool:
         self._by_age: OrderedDict[Buffer, int] = OrderedDict()
         self.idle_bytes = 0
 
-    def take(self, backend: Backend, size: int) -> Memory:
-        # In a loop, a result mostly takes the place of the one that was just dropped.
+    def take_dropped(self, size: int) -> Memory | None:
+        """In a loop, a result mostly takes the place of the one that was just dropped."""
         if len(self._returned) == 1:
             buffer, capacity = self._returned[0]
             if 0 <= capacity - size < (size >> 3 if size > 8 * GRANULE else GRANULE):
                 self._returned.popleft()
                 return Memory(buffer, capacity, self._returned)
+        return None
+
+    def take(self, backend: Backend, size: int) -> Memory:
         limit = backend.info.limits.max_buffer_bytes // GRANULE * GRANULE
         if size > limit:
             raise OutOfMemoryError(

@@ -202,7 +202,7 @@ def as_array(value: npt.ArrayLike) -> Array:
 def empty(info: TensorInfo, device: Device) -> GCTensor:
     """An allocated tensor with undefined contents."""
     result = GCTensor.__new__(GCTensor)
-    result.internal = TensorState(info, device, allocated=True)
+    result.internal = TensorState(info, device, True)  # a keyword would slow every operator
     return result
 
 
