@@ -30,7 +30,10 @@ float act_elu(float x, float a) { return act_of(x, x > 0.0 ? x : real_mul(a, pow
 
 float act_logistic(float x, bool rough) {
     float total = real_add(1.0, act_exp(-x, rough));
-    return act_of(x, rough ? real_rounded(1.0 / total) : real_div(1.0, total));
+    float estimate = real_rounded(1.0 / total);
+    // One step of Newton's method takes the division's error away.
+    float missed = real_rounded(1.0 - total * estimate);
+    return act_of(x, rough || !real_is_normal(estimate) ? estimate : real_rounded(estimate + estimate * missed));
 }
 
 // Below 1, an odd least-squares polynomial with a relative error under 3e-8. Above it,
@@ -52,9 +55,19 @@ float act_swish(float x, float a, bool rough) {
     return act_gated(x, act_logistic(real_mul(a, x), rough));
 }
 
+// For F16, whose results vanish past z = 6. The polynomial is a minimax fit of the tail's binary
+// logarithm, with an error near 1e-5.
+float act_rough_gelu(float x) {
+    float z = min(abs(x), 6.0);
+    float p = 0.00798609786 + z * (-0.000756524222 + z * 3.30163826e-5);
+    float tail = exp2(-1.0 + z * (-1.15110341 + z * (-0.459034243 + z * (-0.0531640637 + z * p))));
+    return act_of(x, real_mul(max(x, -6.0), x > 0.0 ? 1.0 - tail : tail));
+}
+
 // The normal distribution's tail past z is e^(-z^2 / 2) t P(t - 1/2) with t = 1 / (1 + z / 4).
 // P is a least-squares fit for z up to 15, with a relative error below 3e-8.
 float act_gelu(float x, bool rough) {
+    if (rough) return act_rough_gelu(x);
     float z = min(abs(x), 15.0);
     float t = real_rounded(1.0 / (1.0 + 0.25 * z));
     float u = 0.5 - 0.25 * z * t;  // t - 1/2, in a form that cancels the error of t
@@ -62,11 +75,9 @@ float act_gelu(float x, bool rough) {
     p = 0.37304759 + u * (0.241611063 + u * (0.0601871088 + u * p));
     p = 0.188821286 + u * (0.303948283 + u * (0.387136966 + u * p));
     float head = real_head(z);
-    float bell = rough
-        ? exp(-0.5 * z * z)
-        : power_exp(-0.5 * head * head, -0.5 * real_sub(z, head) * (z + head));
-    float tail = real_mul(bell, real_mul(t, p));
-    return act_of(x, act_gated(x, x > 0.0 ? real_sub(1.0, tail) : tail));
+    float bell = power_moderate_exp(-0.5 * head * head, -0.5 * (z - head) * (z + head));
+    float tail = bell * (t * p);
+    return act_of(x, real_mul(max(x, -15.0), x > 0.0 ? 1.0 - tail : tail));
 }
 
 #endif

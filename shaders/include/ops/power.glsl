@@ -9,27 +9,34 @@
 
 const float POWER_LN2_HEAD = 0.693145751953125;  // 15 bits: multiples up to 256 are exact
 const float POWER_LN2_TAIL = 1.42860682e-6;
+// Added to a small number, it rounds that to a whole one, which then stands in the sum's low bits.
+// On a GPU this is several times faster than floor() and conversions.
+const float POWER_ROUNDER = 12582912.0;
 
 float power_of_two(int n) { return intBitsToFloat((n + 127) << 23); }
 
 // Finds n and returns p such that e^(x + tail) = 2^n (1 + p). |x| is at most 170.
 float power_reduce(float x, float tail, out int n) {
-    float k = floor((x + tail) * 1.44269504 + 0.5);
-    n = int(k);
+    float shifted = real_rounded((x + tail) * 1.44269504 + POWER_ROUNDER);
+    float k = shifted - POWER_ROUNDER;
+    n = floatBitsToInt(shifted) - floatBitsToInt(POWER_ROUNDER);
     float r = real_rounded(x - k * POWER_LN2_HEAD) + real_rounded(tail - k * POWER_LN2_TAIL);
-    r = real_rounded(r);
     float series = 1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0));
     series = 0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * series));
     return real_rounded(r + r * r * series);
 }
 
-// e^(x + tail), where `tail` holds small bits that x had no room for. Not for NaN.
-float power_exp(float x, float tail) {
+// e^(x + tail) for |x| up to 120, where `tail` holds small bits that x had no room for.
+float power_moderate_exp(float x, float tail) {
     int n;
-    float p = power_reduce(clamp(x, -120.0, 120.0), tail, n);
+    float p = power_reduce(x, tail, n);
     // In two steps, because 2^n alone can be out of range.
-    return real_mul(real_mul(real_add(1.0, p), power_of_two(n >> 1)), power_of_two(n - (n >> 1)));
+    float part = intBitsToFloat(floatBitsToInt(1.0 + p) + (n >> 1 << 23));
+    return real_mul(part, power_of_two(n - (n >> 1)));
 }
+
+// The same for any x but NaN.
+float power_exp(float x, float tail) { return power_moderate_exp(clamp(x, -120.0, 120.0), tail); }
 
 // e^x - 1 for x up to 80, accurate near zero too. Not for NaN.
 float power_expm1(float x) {
@@ -52,24 +59,31 @@ float power_log1p(float x) {
     return real_sub(x, real_rounded(x * s - power_log_tail(s)));
 }
 
-// ln(x) for a finite x > 0, to 30 bits: a 12-bit head and the rest.
-vec2 power_log(float x) {
-    int lifted = real_is_normal(x) ? 0 : 23;  // a subnormal's bits are an integer times 2^-149
-    int bits = floatBitsToInt(lifted == 0 ? x : float(floatBitsToInt(x)) * power_of_two(-126));
+// ln(x / 2^lifted) for a normal x > 0, to 30 bits: a 12-bit head and the rest.
+vec2 power_log(float x, int lifted) {
+    int bits = floatBitsToInt(x);
     int exponent = (bits - 0x3f3504f3) >> 23;
     float m = intBitsToFloat(bits - (exponent << 23));  // between sqrt(1/2) and sqrt(2)
 
     // s = (m - 1) / (m + 1), as a head and what the exact remainder says is missing.
     float top = real_sub(m, 1.0), bottom = real_add(m, 1.0);
-    float s = real_head(top / bottom), bottom_head = real_head(bottom);
+    float inverse_bottom = 1.0 / bottom;
+    float s = real_head(top * inverse_bottom), bottom_head = real_head(bottom);
     float bottom_rest = real_sub(m, real_sub(bottom_head, 1.0));
-    float s_rest = real_rounded((real_rounded(top - s * bottom_head) - s * bottom_rest) / bottom);
+    float s_rest = real_rounded((real_rounded(top - s * bottom_head) - s * bottom_rest) * inverse_bottom);
 
     float k = float(exponent - lifted);
     float rest = real_rounded(2.0 * s_rest + power_log_tail(s + s_rest) + k * POWER_LN2_TAIL);
     float head = real_head(k * POWER_LN2_HEAD + 2.0 * s + rest);
     float lost = real_rounded(real_rounded(k * POWER_LN2_HEAD - head) + 2.0 * s);
     return vec2(head, real_add(lost, rest));
+}
+
+// e^(y * logarithm), for |y| up to 1e30.
+float power_scaled_exp(vec2 logarithm, float y) {
+    float y_head = real_head(y);
+    float tail = real_rounded(real_sub(y, y_head) * logarithm.x + y * logarithm.y);
+    return power_exp(real_mul(y_head, logarithm.x), clamp(tail, -1.0, 1.0));
 }
 
 // x^n for n below 32, by repeated squaring.
@@ -101,20 +115,29 @@ float power_positive(float x, float y) {
         if (doublings == floor(doublings)) return power_of_two(int(doublings));
     }
 
-    y = clamp(y, -1e30, 1e30);
-    vec2 logarithm = power_log(x);
-    float y_head = real_head(y);
-    float tail = real_rounded(real_sub(y, y_head) * logarithm.x + y * logarithm.y);
-    return power_exp(real_mul(y_head, logarithm.x), clamp(tail, -1.0, 1.0));
+    int lifted = real_is_normal(x) ? 0 : 23;  // a subnormal's bits are an integer times 2^-149
+    float normal = lifted == 0 ? x : float(floatBitsToInt(x)) * power_of_two(-126);
+    return power_scaled_exp(power_log(normal, lifted), clamp(y, -1e30, 1e30));
 }
 
 // x^y, with the special cases of C's pow.
-float power_pow(float x, float y) {
+float power_any(float x, float y) {
     if (real_size_bits(y) == 0u || floatBitsToUint(x) == 0x3f800000u) return 1.0;
     if (real_is_nan(x) || real_is_nan(y)) return REAL_NAN;
     bool whole = y == floor(y), odd = whole && floor(y * 0.5) != y * 0.5;
     if (x < 0.0 && !whole && real_size_bits(x) != 0x7f800000u) return REAL_NAN;
     return real_signed(power_positive(abs(x), y), odd ? x : 1.0);
+}
+
+// The same, by a short way for ordinary values: a normal x > 0 that is no power of two, and a small
+// y that is no multiple of a half. `rough` is as in act.glsl.
+float power_pow(float x, float y, bool rough) {
+    uint bits = floatBitsToUint(x);
+    float halves = real_sub(real_rounded(2.0 * y + POWER_ROUNDER), POWER_ROUNDER);
+    bool ordinary = bits - 0x00800000u < 0x7f000000u && (bits & 0x007fffffu) != 0u
+        && real_size_bits(y) < floatBitsToUint(rough ? 16.0 : 1e6) && halves != 2.0 * y;
+    if (!ordinary) return power_any(x, y);
+    return rough ? real_rounded(exp2(y * log2(x))) : power_scaled_exp(power_log(x, 0), y);
 }
 
 #endif

@@ -223,6 +223,9 @@ class SquaredDiff(Binary):
 class Pow(Binary):
     name, function = "pow", "power_pow"
 
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"{self.function}({a}, {b}, {str(output.data_type is DataType.F16).lower()})"
+
     def _check_integers(self, data_type: DataType) -> None:
         raise GCError(f"pow takes float and quantized types, not {data_type}; use ops.cast first")
 
