@@ -90,7 +90,7 @@ NB_MODULE(_native, m) {
         .def("__init__", [](Program* self, shared_ptr<Context> context, nb::bytes spirv, std::string entryPoint,
                             std::vector<std::pair<bool, bool>> uniformAndWritable, uint32_t pushBytes,
                             std::map<uint32_t, nb::bytes> values, uint32_t subgroupSize, bool fullSubgroups,
-                            nb::bytes cached, bool captureStatistics) {
+                            bool noBoundsChecks, nb::bytes cached, bool captureStatistics) {
             using Type = vk::DescriptorType;
             std::vector<Slot> slots;
             for (auto [uniform, writable] : uniformAndWritable)
@@ -98,7 +98,7 @@ NB_MODULE(_native, m) {
             std::map<uint32_t, std::string> constants;
             for (const auto& [id, bytes] : values) constants[id] = text(bytes);
             new (self) Program(context, text(spirv), entryPoint, slots, pushBytes, constants, subgroupSize,
-                               fullSubgroups, text(cached), captureStatistics);
+                               fullSubgroups, noBoundsChecks, text(cached), captureStatistics);
         })
         .def("statistics", &Program::statistics)
         .def("cache_data", [](const Program& program) {

@@ -8,7 +8,7 @@ namespace gcrun {
 Program::Program(std::shared_ptr<Context> owner, const std::string& spirv, std::string entryPoint,
                  std::vector<Slot> slotList, uint32_t pushBytes,
                  std::map<uint32_t, std::string> constants, uint32_t subgroupSize, bool fullSubgroups,
-                 std::string cached, bool captureStatistics)
+                 bool noBoundsChecks, std::string cached, bool captureStatistics)
     : Resource(std::move(owner)),
       kp::Algorithm(context->device),
       slots(std::move(slotList)),
@@ -18,6 +18,7 @@ Program::Program(std::shared_ptr<Context> owner, const std::string& spirv, std::
       subgroupSize(subgroupSize),
       fullSubgroups(fullSubgroups),
       captureStatistics(captureStatistics) {
+    if (noBoundsChecks) robustness.setStorageBuffers(vk::PipelineRobustnessBufferBehavior::eDisabled);
     for (const auto& [id, bytes] : constants) {
         constantEntries.emplace_back(id, uint32_t(constantBytes.size()), bytes.size());
         constantBytes += bytes;
@@ -48,6 +49,7 @@ void Program::amendPipeline(vk::ComputePipelineCreateInfo& pipeline, vk::Pipelin
     stage.setPName(entryPoint.c_str()).setPSpecializationInfo(&specialization);
     if (subgroupSize.requiredSubgroupSize) stage.setPNext(&subgroupSize);
     if (fullSubgroups) stage.setFlags(vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups);
+    if (robustness != vk::PipelineRobustnessCreateInfo()) pipeline.setPNext(&robustness);
     if (captureStatistics) pipeline.setFlags(vk::PipelineCreateFlagBits::eCaptureStatisticsKHR);
     if (!cached.empty()) cache.setInitialDataSize(cached.size()).setPInitialData(cached.data());
 }

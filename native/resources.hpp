@@ -26,7 +26,8 @@ public:
     // `cached` is what `cacheData` gave for an earlier build, or empty.
     Program(std::shared_ptr<Context> context, const std::string& spirv, std::string entryPoint,
             std::vector<Slot> slots, uint32_t pushBytes, std::map<uint32_t, std::string> constants,
-            uint32_t subgroupSize, bool fullSubgroups, std::string cached, bool captureStatistics);
+            uint32_t subgroupSize, bool fullSubgroups, bool noBoundsChecks, std::string cached,
+            bool captureStatistics);
     ~Program() override { release(); }
 
     std::vector<uint8_t> cacheData() const;
@@ -47,6 +48,7 @@ private:
     void forgetDevice() override { mDevice = nullptr; }
 
     std::string entryPoint, constantBytes, cached;
+    vk::PipelineRobustnessCreateInfo robustness;
     std::vector<vk::SpecializationMapEntry> constantEntries;
     vk::SpecializationInfo specialization;
     vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroupSize;

@@ -50,6 +50,7 @@ class Program:
         constants: Mapping[int, bytes],
         subgroup_size: int,
         full_subgroups: bool,
+        no_bounds_checks: bool,
         cached: bytes,
         capture_statistics: bool,
         /,

@@ -44,6 +44,7 @@ _EXTENSIONS = {row["name"]: Extension(**row) for row in _REGISTRY["extensions"]}
 
 # gcrun turns on every extension that SPIR-V depends on, with its features, and these too.
 _ALSO_WANTED = {
+    "VK_EXT_pipeline_robustness",
     "VK_EXT_scalar_block_layout",
     "VK_EXT_subgroup_size_control",
     "VK_KHR_maintenance4",  # a local size from specialization constants

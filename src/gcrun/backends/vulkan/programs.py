@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
 
 _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
+_IN_BOUNDS = "#pragma gcrun in_bounds"  # a built-in shader's promise to stay inside its bindings
 _SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)
 
 
@@ -35,6 +36,7 @@ class PipelineDescription(NamedTuple):
     constants: dict[int, bytes]
     required_subgroup_size: int  # 0: the driver's choice
     full_subgroups: bool
+    no_bounds_checks: bool
 
 
 class VulkanProgram(_native.Program):
@@ -49,6 +51,7 @@ class Programs:
         self._identity = adapter.compiler_identity
         self._context = context
         self._info = info
+        self._has_statistics = "pipelineExecutableInfo" in info.features
 
     def build(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
@@ -56,7 +59,12 @@ class Programs:
         description = self._describe(shader, constants, subgroup_size)
         key = self._key("pipeline", description)
         cached = disk_cache.load(key)
-        program = VulkanProgram(self._context, *description, cached, False)
+        # GEMM will ask for its statistics, and this saves it a second build.
+        examine = not cached and description.no_bounds_checks and self._has_statistics
+        examine = examine and not disk_cache.load(self._key("statistics", description))
+        program = VulkanProgram(self._context, *description, cached, examine)
+        if examine:
+            program.known_statistics = self._examine(program, description)
         # A driver adds to the data if it could not use what it was given.
         if len(data := program.cache_data()) > max(len(cached), _CACHE_HEADER_BYTES):
             disk_cache.store(key, data)
@@ -66,15 +74,19 @@ class Programs:
 
     def statistics(self, program: VulkanProgram) -> Statistics:
         """From a second build, since a driver need not cache a pipeline that keeps statistics."""
-        if "pipelineExecutableInfo" not in self._info.features:
-            return {}
-        if program.known_statistics is None:
-            key = self._key("statistics", program.description)
-            if not (text := disk_cache.load(key)):
-                examined = _native.Program(self._context, *program.description, b"", True)
-                disk_cache.store(key, text := json.dumps(examined.statistics()).encode())
-            program.known_statistics = json.loads(text)
-        return program.known_statistics
+        if self._has_statistics and program.known_statistics is None:
+            description = program.description
+            if text := disk_cache.load(self._key("statistics", description)):
+                program.known_statistics = json.loads(text)
+            else:
+                again = _native.Program(self._context, *description, b"", True)
+                program.known_statistics = self._examine(again, description)
+        return program.known_statistics or {}
+
+    def _examine(self, program: _native.Program, description: PipelineDescription) -> Statistics:
+        statistics = program.statistics()
+        disk_cache.store(self._key("statistics", description), json.dumps(statistics).encode())
+        return statistics
 
     def _key(self, kind: str, description: PipelineDescription) -> bytes:
         return repr((kind, self._identity, description[1:])).encode() + description.spirv
@@ -98,7 +110,14 @@ class Programs:
             values,
             size if self._controls_subgroup_size else 0,
             size > 0 and "computeFullSubgroups" in self._info.features and not local_size[0] % size,
+            self._needs_no_bounds_checks(shader),
         )
+
+    def _needs_no_bounds_checks(self, shader: Shader) -> bool:
+        """NVIDIA checks every access unless told not to, with about seven instructions each."""
+        can_choose = self._info.is_gpu and "pipelineRobustness" in self._info.features
+        source = None if shader.is_from_user else shader.source
+        return can_choose and source is not None and _IN_BOUNDS in source.text
 
     def _pinned_subgroup_size(self, shader: Shader, invocations: int) -> int:
         """From SPIR-V 1.6 on a driver may choose any size, so ask for the one that `info` gives."""
