@@ -1,5 +1,5 @@
 #version 310 es
-// Copies a constant B into the layout that reads fastest: rows of whole, aligned quads.
+// Copies B into the layout that reads fastest: rows of whole, aligned quads.
 // An invocation makes one quad. D is the copy, K x N.
 #include "problem.glsl"
 #include "operands.glsl"

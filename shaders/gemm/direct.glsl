@@ -8,7 +8,9 @@
 // As `gemv` it has one row and many slices, and streams B at the speed of memory; `direct` is that
 // with a few rows, for products too small to fill a GPU otherwise. As `cpu` it has
 // many rows and one slice: A's address is then the same in all lanes, which a software driver
-// turns into one scalar load. FLIP lets A and B change roles, for a matrix times a column.
+// turns into one scalar load. FLIP lets A and B change roles, for a matrix times a column. As
+// `batched`, a workgroup is TEAMS such groups of lanes, each with a tile of its own, so that it
+// takes several tiny matrices.
 //
 // ROW_BY_ROW, for software drivers, gives each row a branch of its own. Without one, LLVM mixes the
 // products of all rows, whose sums outnumber the registers, and loads and stores a sum for each.
@@ -17,7 +19,7 @@
 #include "operands.glsl"
 #include "result.glsl"
 
-LOCAL_SIZE(8);  // LANES * SLICES
+LOCAL_SIZE(8);  // LANES * SLICES * TEAMS
 CONSTANT(16, uint, ROWS, 32u);
 CONSTANT(17, uint, LANES, 8u);
 CONSTANT(18, uint, SLICES, 1u);  // a power of two
@@ -25,6 +27,7 @@ CONSTANT(19, uint, STEPS, 1u);   // taken at once, to keep more loads in flight
 CONSTANT(20, bool, FLIP, false); // only with N = 1 and ROWS = 1
 CONSTANT(21, bool, RAGGED, true);  // K is no multiple of 4 * STEPS * SLICES
 CONSTANT(22, uint, QUADS, 1u);
+CONSTANT(23, uint, TEAMS, 1u);   // only with SLICES = 1
 
 const uint ACROSS = LANES * QUADS;
 const uint SUMS = ROWS * QUADS;
@@ -90,10 +93,11 @@ void emit_quad(Job job, uint index, Sum4 sums) {
 }
 
 void main() {
-    Job job = FLIP ? find_job(ACROSS * 4u, 1u) : find_job(ROWS, ACROSS * 4u);
+    uint id = TEAMS > 1u ? gl_LocalInvocationID.x % LANES : gl_LocalInvocationID.x;
+    uint number = TEAMS > 1u ? flat_group() * TEAMS + gl_LocalInvocationID.x / LANES : flat_group();
+    Job job = FLIP ? find_job(number, ACROSS * 4u, 1u) : find_job(number, ROWS, ACROSS * 4u);
     if (job.batch >= p.batches) return;
     // Neighbouring invocations read neighbouring quads of the wide operand.
-    uint id = gl_LocalInvocationID.x;
     uint lane = along_k(WIDE) ? id / SLICES : id % LANES;
     uint slice = SLICES == 1u ? 0u : along_k(WIDE) ? id % SLICES : id / LANES;
     uint narrow_line = FLIP ? 0u : job.row;
@@ -128,11 +132,10 @@ void main() {
         }
     }
 
-    if (SLICES == 1u) {
-        // A copy, so that the sums stay in registers although the loop that stores them is rolled.
-        Sum4 results[SUMS];
-        UNROLLED for (uint i = 0u; i < SUMS; ++i) results[i] = sums[i];
-        ROLLED for (uint i = 0u; i < SUMS; ++i) emit_quad(job, i * LANES + lane, results[i]);
+    if (SLICES == 1u && EMIT_IS_SHORT && !FLIP) {
+        UNROLLED for (uint i = 0u; i < SUMS; ++i) emit_quad(job, i * LANES + lane, sums[i]);
+    } else if (SLICES == 1u) {
+        EACH_SUM(sums, SUMS, emit_quad(job, i * LANES + lane, total);)
     } else {
         UNROLLED for (uint i = 0u; i < SUMS; ++i) slice_sums[(slice * SUMS + i) * LANES + lane] = sums[i];
         UNROLLED for (uint left = THREADS * SUMS / 2u; left >= SUMS * LANES; left /= 2u) {

@@ -124,14 +124,11 @@ void main() {
 
     int a_offset = is_signed(A) ? p.alpha : p.alpha + 128;
     int b_offset = is_signed(B) ? p.beta : p.beta + 128;
-    // A copy, so that the sums stay in registers although the loop that stores them is rolled.
-    ivec4 results[QUADS];
-    UNROLLED for (uint i = 0u; i < QUADS; ++i) results[i] = sums[i];
-    ROLLED for (uint i = 0u; i < QUADS; ++i) {
+    EACH_SUM(sums, QUADS,
         uint row = (i / QUADS_N / 4u * DOWN + y) * 4u + i / QUADS_N % 4u;
         uint quad = i % QUADS_N * ACROSS + x;
         int a_sum = line_sums[row / 4u][row % 4u] + a_offset * int(job.k_end - job.k_begin);
         ivec4 offsets = a_offset * line_sums[TILE_M / 4u + quad] + b_offset * a_sum;
-        emit(job, job.row + row, job.column + quad * 4u, results[i] + offsets);
-    }
+        emit(job, job.row + row, job.column + quad * 4u, total + offsets);
+    )
 }

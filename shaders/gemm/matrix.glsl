@@ -21,3 +21,4 @@ CONSTANT(16, uint, SUBGROUP, 32u);
 #define MatrixSum coopmat<Sum, gl_ScopeSubgroup, UNIT_M, UNIT_N, gl_MatrixUseAccumulator>
 #define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
+#define NO_SUMS (MatrixSum(0))  // not a function: one that returns a matrix crashes RADV

@@ -66,21 +66,29 @@ Quad read_unaligned(bool side, uint at) {
 #endif
 }
 
-// Where the quad that starts at (line, k) lies, for read_at. Its position in its own direction is a
-// multiple of 4.
-uint quad_address(bool side, uint batch, uint line, uint k) {
+// Where the run of `length` elements that starts at (line, k) lies, counted in such runs if the
+// operand is `whole` runs, and else in elements. Its position in its own direction is a multiple of
+// `length`, a power of two.
+uint run_address(bool side, uint batch, uint line, uint k, uint length, bool whole) {
     uvec2 inside = min(uvec2(line, k), uvec2(line_count(side), p.k) - 1u);
     uvec2 outer_inner = along_k(side) ? inside : inside.yx;
     uvec3 view = side == B ? uvec3(p.b_offset, p.b_stride, p.b_batch) : uvec3(p.a_offset, p.a_stride, p.a_batch);
-    if (is_aligned(side)) view >>= 2;
-    return view.x + batch * view.z + outer_inner.x * view.y
-        + (is_aligned(side) ? outer_inner.y >> 2 : outer_inner.y & ~3u);
+    if (whole) view /= length;
+    return view.x + batch * view.z + outer_inner.x * view.y + outer_inner.y / length * (whole ? 1u : length);
 }
 
-// How far an address moves for `k` more, a multiple of 4.
+// Where the quad that starts at (line, k) lies, for read_at.
+uint quad_address(bool side, uint batch, uint line, uint k) {
+    return run_address(side, batch, line, k, 4u, is_aligned(side));
+}
+
+uint k_stride(bool side) {
+    return along_k(side) ? 1u : side == B ? p.b_stride : p.a_stride;
+}
+
+// How far a quad's address moves for `k` more, a multiple of 4.
 uint address_step(bool side, uint k) {
-    uint stride = along_k(side) ? 1u : side == B ? p.b_stride : p.a_stride;
-    return (is_aligned(side) ? k / 4u : k) * stride;
+    return (is_aligned(side) ? k / 4u : k) * k_stride(side);
 }
 
 Quad read_at(bool side, uint address) {

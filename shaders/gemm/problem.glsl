@@ -5,6 +5,7 @@
 // a Sum4 is four of the values that products are summed in. Offsets and strides count elements.
 #include "prelude.glsl"
 #include "loops.glsl"
+#pragma gcrun in_bounds
 
 #ifdef I8
 #define Quad uint
@@ -74,23 +75,39 @@ uint ceil_div(uint value, uint divisor) {
     return (value + divisor - 1u) / divisor;
 }
 
-// The workgroup's tile. A spare workgroup gets a batch past the last.
-Job find_job(uint tile_rows, uint tile_columns) {
+// A division takes a GPU long enough to show in a small product, and most of these give 0.
+uint quotient(uint value, uint divisor) {
+    if (value < divisor) return 0u;
+    return value / divisor;
+}
+
+// A loop's count, hidden from the compiler. GLES has no other way to keep a loop rolled.
+uint unknown(uint count) {
+    return count * min(p.batches, 1u);
+}
+
+// Tile `number` of the launch. A spare one gets a batch past the last.
+Job find_job(uint number, uint tile_rows, uint tile_columns) {
     uint down = ceil_div(p.m, tile_rows);
     uint across = ceil_div(p.n, tile_columns);
-    uint layer = flat_group() / (down * across);
-    uint tile = flat_group() - layer * down * across;
-    uint band = tile / (BAND * across);
+    uint layer = quotient(number, down * across);
+    uint tile = number - layer * down * across;
+    uint band = quotient(tile, BAND * across);
     uint in_band = tile - band * BAND * across;
     uint height = min(BAND, down - band * BAND);
     uint column = in_band / height;
 
     Job job;
-    job.batch = layer / p.splits;
+    job.batch = quotient(layer, p.splits);
     job.split = layer - job.batch * p.splits;
     job.row = (band * BAND + in_band - column * height) * tile_rows;
     job.column = column * tile_columns;
     job.k_begin = job.split * p.depth;
     job.k_end = min(job.k_begin + p.depth, p.k);
     return job;
+}
+
+// The workgroup's tile.
+Job find_job(uint tile_rows, uint tile_columns) {
+    return find_job(flat_group(), tile_rows, tile_columns);
 }

@@ -7,9 +7,10 @@
 
 CONSTANT(8, bool, PARTIAL, false);
 CONSTANT(9, bool, HAS_C, false);
-CONSTANT(10, bool, D_ALIGNED, true);
+CONSTANT(10, bool, D_ALIGNED, true);     // N, the offset and the strides are whole quads
 CONSTANT(11, bool, PACK_ROUNDS, false);  // this device's packHalf2x16 rounds to nearest even
 CONSTANT(12, bool, D_BYTES, false);      // I8 only: the results are 8-bit, not S32
+CONSTANT(42, bool, UNROLL, false);       // speed counts for more than the time to compile
 
 #ifndef C_BINDING
 #define C_BINDING 3
@@ -19,6 +20,9 @@ CONSTANT(12, bool, D_BYTES, false);      // I8 only: the results are 8-bit, not 
 #ifdef F16
 layout(std430, binding = 0) buffer Result { uvec2 d_data[]; };
 #define D_WORD(at) d_data[(at) >> 1][(at) & 1u]
+#ifdef HALF_STORES
+layout(std430, binding = 0) buffer HalfResult { float16_t d_halves[]; };
+#endif
 #else
 layout(std430, binding = 0) buffer Result { uvec4 d_data[]; };
 #define D_WORD(at) d_data[(at) >> 2][(at) & 3u]
@@ -37,7 +41,11 @@ layout(std430, binding = C_BINDING) readonly buffer OperandC { uint c_data[]; };
 CONSTANT(63, uint, STACKED_ROWS, 0u);  // if D is batches one below another, the rows of each
 #define REAL_PACK_ROUNDS PACK_ROUNDS
 #include "epilogue.glsl"
+#define HAS_EPILOGUE true
+#else
+#define HAS_EPILOGUE false
 #endif
+const bool EMIT_IS_SHORT = UNROLL && D_ALIGNED && !HAS_EPILOGUE;  // so a loop over it may be unrolled
 
 Sum finish(Sum sum, uint batch, uint row, uint column) {
     uint at = p.c_offset + batch * p.c_batch + row * p.c_row + column * p.c_column;
@@ -59,11 +67,16 @@ Sum finish(Sum sum, uint batch, uint row, uint column) {
 }
 
 void store_bits(uint word, uint bits, uint mask) {
+#ifdef HALF_STORES
+    if (mask == 0xffffffffu) D_WORD(word) = bits;
+    else if (mask != 0u) d_halves[2u * word + (mask >> 31)] = unpackFloat2x16(bits >> (mask >> 31) * 16u).x;
+#else
     WORD_STORE(D_WORD(word), mask, bits)
+#endif
 }
 
 void store_words(uint at, uvec4 words, uint count) {
-    if (D_ALIGNED && count == 4u) {
+    if (D_ALIGNED) {
 #ifdef F16
         d_data[at >> 1] = words.xy;
         d_data[(at >> 1) + 1u] = words.zw;
@@ -86,7 +99,7 @@ void store_values(uint at, Sum4 values, uint count) {
     uvec2 words = PACK_ROUNDS
         ? uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw))
         : uvec2(half_bits(values.x), half_bits(values.z)) | uvec2(half_bits(values.y), half_bits(values.w)) << 16;
-    if (D_ALIGNED && count == 4u) {
+    if (D_ALIGNED) {
         d_data[at >> 2] = words;
         return;
     }
@@ -111,25 +124,43 @@ void store_values(uint at, Sum4 values, uint count) {
 #endif
 }
 
-// Takes the sums of four columns from `column`, a multiple of 4. Any outside D are dropped.
-void emit(Job job, uint row, uint column, Sum4 sums) {
-    if (row >= p.m || column >= p.n) return;
+// Takes the sums of four columns from `column`, a multiple of 4. The first must be inside D.
+void emit_inside(Job job, uint row, uint column, Sum4 sums) {
     uint at = p.d_offset + job.batch * p.d_batch + row * p.d_row + column;
     if (PARTIAL) {
         store_words(at + job.split * p.d_split, sum_bits(sums), 4u);
         return;
     }
-    uvec4 columns = min(uvec4(column) + uvec4(0, 1, 2, 3), p.n - 1u);
-#ifdef EPILOGUE
-    // One copy of the epilogue in the code instead of four.
+    uvec4 columns = uvec4(column) + uvec4(0, 1, 2, 3);
+    if (!D_ALIGNED) columns = min(columns, p.n - 1u);
     Sum4 values = sums;
-    ROLLED for (uint j = 0u; j < 4u; ++j) {
-        values = Sum4(values.yzw, finish(values.x, job.batch, row, columns.x));
-        columns = columns.yzwx;
+    if (UNROLL || !HAS_EPILOGUE) {
+        REPEAT_4(0u, j, 4u, values[j] = finish(sums[j], job.batch, row, columns[j]);)
+    } else {
+        ROLLED for (uint j = 0u; j < 4u; ++j) {
+            values = Sum4(values.yzw, finish(values.x, job.batch, row, columns.x));
+            columns = columns.yzwx;
+        }
     }
-#else
-    Sum4 values = Sum4(finish(sums.x, job.batch, row, columns.x), finish(sums.y, job.batch, row, columns.y),
-                       finish(sums.z, job.batch, row, columns.z), finish(sums.w, job.batch, row, columns.w));
-#endif
-    store_values(at, values, min(p.n - column, 4u));
+    store_values(at, values, D_ALIGNED ? 4u : min(p.n - column, 4u));
 }
+
+// The same, but sums outside D are dropped.
+void emit(Job job, uint row, uint column, Sum4 sums) {
+    if (row < p.m && column < p.n) emit_inside(job, row, column, sums);
+}
+
+// `body` for each `i` below `count`, with sums[i] as `total`, in a loop that stays rolled. It takes
+// four at a time, and never indexes by a variable, which would move the array out of the registers.
+#define EACH_SUM(sums, count, body)                                                   \
+    ROLLED for (uint first = 0u; first < unknown(count); first += 4u) {               \
+        Sum4 four[4] = Sum4[4](sums[0], sums[0], sums[0], sums[0]);                   \
+        UNROLLED for (uint j = 0u; j < count; ++j) {                                  \
+            if (j / 4u * 4u == first) four[j % 4u] = sums[j];                         \
+        }                                                                             \
+        ROLLED for (uint i = first; i < min(first + unknown(4u), count); ++i) {       \
+            Sum4 total = four[0];                                                     \
+            four = Sum4[4](four[1], four[2], four[3], total);                         \
+            body                                                                      \
+        }                                                                             \
+    }

@@ -139,6 +139,11 @@ uvec2 sum_position(uint i, uint x, uint y) {
     return uvec2((row / 4u * DOWN + y) * 4u + row % 4u, i % QUADS_N * ACROSS + x);
 }
 
+void emit_sum(Job job, uint i, uint x, uint y, Sum4 total) {
+    uvec2 at = sum_position(i, x, y);
+    emit(job, job.row + at.x, job.column + at.y * 4u, total);
+}
+
 void main() {
     Job job = find_job(TILE_M, TILE_N);
     if (job.batch >= p.batches) return;
@@ -182,14 +187,10 @@ void main() {
         multiply_step(STEPS - 1u);
     }
 
-    if (SLICES == 1u) {
-        // A copy, so that the sums stay in registers although the loop that stores them is rolled.
-        Sum4 results[QUADS];
-        UNROLLED for (uint i = 0u; i < QUADS; ++i) results[i] = sums[i];
-        ROLLED for (uint i = 0u; i < QUADS; ++i) {
-            uvec2 at = sum_position(i, x, y);
-            emit(job, job.row + at.x, job.column + at.y * 4u, results[i]);
-        }
+    if (SLICES == 1u && EMIT_IS_SHORT && QUADS <= 32u) {
+        REPEAT(i, QUADS, emit_sum(job, i, x, y, sums[i]);)
+    } else if (SLICES == 1u) {
+        EACH_SUM(sums, QUADS, emit_sum(job, i, x, y, total);)
     } else {
         sync_shared();
         UNROLLED for (uint i = 0u; i < QUADS; ++i) {
@@ -197,7 +198,7 @@ void main() {
             tiles[slice * TILE_QUADS + at.x * (TILE_N / 4u) + at.y] = sums[i];
         }
         sync_shared();
-        ROLLED for (uint index = id; index < TILE_QUADS; index += THREADS) {
+        ROLLED for (uint index = id; index < unknown(TILE_QUADS); index += THREADS) {
             Sum4 total = Sum4(0);
             UNROLLED for (uint s = 0u; s < SLICES; ++s) total += tiles[s * TILE_QUADS + index];
             emit(job, job.row + index / (TILE_N / 4u), job.column + index % (TILE_N / 4u) * 4u, total);

@@ -29,7 +29,7 @@ def tilings(monkeypatch):
 
 
 def as_gpu(device):
-    """Large tiles leave their epilogue to a second dispatch on NVIDIA, so costs differ there."""
+    """There the cost model chooses, among large tiles too."""
     changes = {"kind": "discrete", "vendor": "nvidia", "compute_units": 4, "matrix_tiles": ()}
     return device.internal.held_to(dataclasses.replace(device.info, subgroup_size=0, **changes))
 

@@ -5,7 +5,9 @@ import pytest
 
 import gcrun
 from gcrun import GCGEMM, GCError, TensorInfo, ops
-from gcrun.ops.matmul.variants import shader_hash
+from gcrun.ops.matmul import stored
+from gcrun.ops.matmul.problem import Axes
+from gcrun.ops.matmul.tilings import GemmCase, Kind
 from gcrun.runtime import tunings
 
 
@@ -153,7 +155,7 @@ def test_the_output_cannot_be_a_factor(products):
 
 def test_a_stored_tuning_is_used_unless_it_cannot_run(gc_device, tmp_path, monkeypatch):
     monkeypatch.setenv("GCRUN_TUNINGS", str(tmp_path / "tunings.json"))
-    key = tunings.key_for(gc_device.info, "gemm", shader_hash(), "f32", (5, 7, 9))
+    key = stored.key_of(gc_device.info, GemmCase(Kind.F32, Axes(1, 5, 7, 9)))
 
     def chosen():
         gemm = GCGEMM()

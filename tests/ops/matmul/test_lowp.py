@@ -11,7 +11,7 @@ from gcrun.backends.info import FAST_DOTS, MatrixTile
 from gcrun.core.dtypes import DataType
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind
+from gcrun.ops.matmul.tilings import GemmCase, Kind
 from gcrun.testing import fill
 
 
@@ -34,13 +34,16 @@ def test_dot_products_serve_a_gpu_that_accelerates_them(products):
     fast = dataclasses.replace(gpu, features=info.features | {FAST_DOTS})
 
     def chosen(pretended, side=512):
-        return selection.choose(pretended, Kind.I8, Axes(1, side, side, side), None)[0].name
+        with products.device.internal.held_to(pretended):
+            case = GemmCase(Kind.I8, Axes(1, side, side, side))
+            return selection.choose(products.device, case, None).name
 
     assert chosen(fast) == "dots"
     assert chosen(dataclasses.replace(gpu, features=info.features - {FAST_DOTS})) == "tiled"
     if "packed" in products.variants("u8"):  # only a large product repays the packing
         units = (MatrixTile(16, 16, 32, DataType.S8, DataType.S8, DataType.S32),)
         large = dataclasses.replace(fast, kind="discrete", compute_units=132, matrix_tiles=units)
+        large = dataclasses.replace(large, subgroup_sizes=(32,))
         assert (chosen(large), chosen(large, 4096)) == ("dots", "packed")
 
 

@@ -10,7 +10,7 @@ from gcrun import GemmVariant, ops
 from gcrun.ops.matmul import costs, presets, selection
 from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind
+from gcrun.ops.matmul.tilings import GemmCase, Kind
 from gcrun.testing import gemm_tolerance, validate
 
 NIGHTLY = pytest.mark.nightly
@@ -26,9 +26,9 @@ ODD = (0, 2, 1, 1)
 def test_each_variant_on_awkward_shapes(products, data_type):
     info = products.device.info
     for name in products.variants(data_type):
-        size = Axes(1, 16, 150, 1024)
-        variant, tiling = selection.choose(info, KINDS[data_type], size, GemmVariant(name), True)
-        step = tiling.tile(info, KINDS[data_type])[2]
+        case = GemmCase(KINDS[data_type], Axes(1, 16, 150, 1024), split=True)
+        choice = selection.choose(products.device, case, GemmVariant(name))
+        variant, step = choice.variant, choice.tiling.tile(info, case.kind)[2]
         for shape in [(16, 150, 1024), (5, 6, 1), (9, 7, step - 1), (9, 7, step + 1), (1, 1, 1)]:
             products.check(data_type, shape, padding=ODD, variant=variant)
 
@@ -69,15 +69,13 @@ def test_each_variant_on_random_layouts(products, rig, data_type):
 
 @NIGHTLY
 @pytest.mark.parametrize("data_type", ["f32", "f16", "u8"])
-@pytest.mark.parametrize("name", ["tiled", "direct", "gemv", "dots"])
+@pytest.mark.parametrize("name", ["tiled", "direct", "gemv", "batched", "dots"])
 def test_the_portable_defaults_of_gpus(products, data_type, name):
-    kind = KINDS[data_type]
-    for fitted in costs.fitted(kind):
-        if fitted.name == name and selection._runs(
-            products.device.info, kind, name, fitted.tiling, True
-        ):
-            variant = GemmVariant(name, **dataclasses.asdict(fitted.tiling))
-            products.check(data_type, (261, 132, 300), variant=variant)
+    case = GemmCase(KINDS[data_type], Axes(1, 261, 132, 300))
+    for fitted in costs.fitted(case.kind, False):
+        choice = selection.Choice(fitted.name, fitted.tiling)
+        if choice.name == name and selection.runs(products.device, case, choice):
+            products.check(data_type, case.size[1:], variant=choice.variant)
 
 
 @pytest.mark.gc_requires("cooperativeMatrix")
@@ -130,7 +128,7 @@ def test_a_variant_that_cannot_run_is_refused_with_the_reason(gc_device):
 
 @pytest.mark.parametrize("kind", Kind)
 def test_every_default_is_one_of_the_presets(kind):
-    for fitted in costs.fitted(kind):
+    for fitted in (*costs.fitted(kind, False), *costs.fitted(kind, True)):
         assert fitted.tiling in presets.FOR_GPUS[fitted.name]
 
 
@@ -142,8 +140,49 @@ def test_a_phone_gets_a_light_tile_within_its_limits(products, rig, data_type):
     with rig.limited("integrated", max_storage_bindings=4, **limits):
         info, kind = dataclasses.replace(rig.device.info, matrix_tiles=()), KINDS[data_type]
         for shape in [(1, 1000, 1024), (196, 64, 512), (4096, 4096, 4096), (500, 1, 70)]:
-            _, tiling = selection.choose(info, kind, Axes(1, *shape), None)
+            with rig.device.internal.held_to(info):
+                tiling = selection.choose(rig.device, GemmCase(kind, Axes(1, *shape)), None).tiling
             assert tiling.is_light(info, kind) and not isinstance(tiling, OnMatrixUnits)
             assert tiling.threads(info) <= 128 and tiling.shared_bytes(info, kind) <= 16384
         with rig.device.internal.held_to(info):
             products.check(data_type, (40, 36, 50), addend=(36,))
+
+
+@pytest.mark.parametrize(
+    ("batches", "shape"),
+    [
+        ((), (40, 64, 40)),
+        *(pytest.param(*c, marks=NIGHTLY) for c in [((), (32, 100, 40)), ((5,), (32, 32, 40))]),
+    ],
+)
+def test_only_the_tail_of_a_product_is_split(products, batches, shape):
+    device, tile = products.device, presets.FOR_CPUS["tiled"][0]
+    variant = GemmVariant("tiled", **dataclasses.asdict(tile) | {"splits": 2, "tail": 1})
+    with device.internal.held_to(dataclasses.replace(device.info, compute_units=3)):
+        products.check("f32", shape, batches=(batches, batches), addend=shape[1:2], variant=variant)
+        m, n, k = shape
+        a, b = (gcrun.tensor(np.ones((*batches, *s), np.float32)) for s in ((m, k), (k, n)))
+        with device.record() as commands:
+            ops.gemm(a, b, variant=variant)
+    assert len(commands) == 3  # the body, the tail's partial sums, and their addition
+
+
+@pytest.mark.gc_requires("cooperativeMatrix")
+def test_a_variant_that_is_gone_is_still_accepted(products):
+    old = GemmVariant("coopmat2", tile_m=128, tile_n=64, tile_k=64, invocations=128, steps=4)
+    for variant in ("coopmat2", old):
+        products.check("f16", (24, 24, 24), variant=variant)
+
+
+def test_a_default_that_spills_gives_way_to_the_next(gc_device):
+    gpu = dataclasses.replace(gc_device.info, kind="discrete", compute_units=80, matrix_tiles=())
+    case = GemmCase(Kind.F32, Axes(1, 4096, 4096, 4096))
+
+    def is_heavy(tiling):
+        return not tiling.is_light(gpu, Kind.F32)
+
+    with gc_device.internal.held_to(gpu):
+        first = selection.choose(gc_device, case, None)
+        assert is_heavy(first.tiling)
+        assert not is_heavy(selection.choose(gc_device, case, None, is_heavy).tiling)
+        assert selection.choose(gc_device, case, None, lambda _: True) == first

@@ -9,7 +9,6 @@ import pytest
 
 import gcrun
 from gcrun import GCError, GCWarning, UnsupportedError, toolchain
-from gcrun.core.resources import SHADERS
 from gcrun.glsl.tools import validate
 from gcrun.instrument.probes import PROBED_CHECKS, probed
 from gcrun.instrument.records import BUFFER_NAME
@@ -176,13 +175,28 @@ def test_probed_shaders_are_valid_spirv(target):
         assert watched.interface.slots[-1].name == BUFFER_NAME
 
 
+TENSOR_ADDRESSING = """#version 450
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_NV_cooperative_matrix2 : require
+layout(local_size_x = 128) in;
+layout(binding = 0) readonly buffer X { float x[]; };
+layout(binding = 1) buffer Y { float y[]; };
+float scaled(const in uint row, const in uint column, const in float v) { return v * x[row]; }
+void main() {
+    coopmat<float, gl_ScopeWorkgroup, 32, 32, gl_MatrixUseAccumulator> tile;
+    tensorLayoutNV<2> whole = setTensorLayoutDimensionNV(createTensorLayoutNV(2), 32, 32);
+    coopMatLoadTensorNV(tile, x, 0, whole, createTensorViewNV(2, false, 1, 0));
+    coopMatPerElementNV(tile, tile, scaled);
+    coopMatStoreTensorNV(tile, y, 0, whole);
+}"""
+
+
 @pytest.mark.nightly
 def test_a_shader_with_tensor_addressing_can_be_probed():
     if toolchain.glslang().release < (15, 1):
         pytest.skip("this glslang has no NV cooperative matrix 2")
-    shader = compile_shader(
-        SHADERS / "gemm" / "coopmat2.comp", defines={"F16": 1}, target="vulkan1.3"
-    )
+    shader = compile_shader(TENSOR_ADDRESSING, target="vulkan1.3")
     result = probed(shader, (), PROBED_CHECKS, 32)
     validate(result.shader.flat_spirv, "coopmat2", result.shader.module.version)
     assert not result.not_followed

@@ -22,7 +22,7 @@ from gcrun.bench.workloads.shaders import ShaderWorkload
 from gcrun.bench.workloads.shapes import GemmSpec
 from gcrun.ops.matmul import selection, stored
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind
+from gcrun.ops.matmul.tilings import GemmCase, Kind
 from gcrun.runtime import choice, tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
@@ -172,7 +172,7 @@ class GemmJob(TuningJob):
         self._spec = spec = spec._replace(alpha=1.0, beta=0.0)
         options = ":split" * spec.split + ":constant_b" * spec.constant_b
         self.name = f"{spec.op}/{spec.dtype}/{spec.shape}{options}"
-        self._case = stored.GemmCase(
+        self._case = GemmCase(
             Kind.I8 if spec.is_8_bit else Kind(spec.dtype),
             Axes(spec.batch, spec.m, spec.n, spec.k),
             (spec.transpose_a, spec.transpose_b),
@@ -188,7 +188,7 @@ class GemmJob(TuningJob):
 
     def survey(self, device: Device) -> list[Any]:
         """With its code's hash in each task, an edit voids only that variant's logged trials."""
-        offered = selection.candidates(device, self._spec.dtype, *self._case.size[1:])
+        offered = selection.candidates(device, self._case)
         tasks = [[stored.as_params(variant), stored.variant_hash(variant)] for variant in offered]
         return list({identity(task): task for task in tasks}.values())
 

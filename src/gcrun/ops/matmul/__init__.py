@@ -2,9 +2,10 @@
 
 floating, lowp, operation   the operators: their options, and what they accept
 problem                     the operands as strided views, cut into blocks that fit a binding
-selection, presets, costs   which variant: the caller's, a stored tuning's or the likely fastest
+selection, stored, costs    which variant: the caller's, a stored tuning's or the likely fastest
+presets, waves              the parameter sets to choose from, and their splits of K
 variants, *tilings          the shaders with their parameters, and whether a device can run them
-planner, packing, builder   the dispatches
+planner, builder            the dispatches; packing and aligning add those that copy operands
 """
 
 from gcrun.ops.matmul.floating import GCGEMM, gemm

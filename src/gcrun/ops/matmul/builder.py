@@ -92,7 +92,7 @@ class Builder:
             "d_offset": d_offset,
             "d_row": block.d.strides.m,
             "d_batch": block.d.strides.batch,
-            "D_ALIGNED": block.d.is_aligned(N),
+            "D_ALIGNED": block.d.is_aligned(N) and block.size.n % 4 == 0,
             "D_BYTES": block.d.element_size == 1,
             **pack_rounds(self.device),
             "first_batch": block.origin.batch,
@@ -141,6 +141,7 @@ class Builder:
         )
         common = {"alpha": product.alpha, "beta": product.beta}
         common |= {"A_SIGNED": product.signed[0], "B_SIGNED": product.signed[1]}
+        common["UNROLL"] = info.is_gpu
         grid = fold_grid(self.device, groups)
         dispatch = kernel.dispatch(grid, {**_UNUSED_PARAMS, **common, **values})
         # An absent C is never read, but its binding needs a buffer: the one before it serves.
@@ -159,9 +160,11 @@ def operand_values(
     line_axis = line_axis or (M if side == "a" else N)
     along_k = view.runs_along_k(line_axis)
     bound, offset = builder.window(view, size)
+    inner = K if along_k else line_axis
     return bound, {
         f"{side.upper()}_ALONG_K": along_k,
-        f"{side.upper()}_ALIGNED": view.is_aligned(K if along_k else line_axis),
+        f"{side.upper()}_ALIGNED": view.is_aligned(inner),
+        f"{side.upper()}_OCTETS": view.is_aligned(inner, 8),
         f"{side}_offset": offset,
         f"{side}_stride": view.strides[line_axis if along_k else K],
         f"{side}_batch": view.strides.batch,

@@ -54,7 +54,6 @@ class Gemm(MatrixProduct):
     alpha: float | Variable
     beta: float | Variable
     activation: Activation | None
-    tuning_generation: int
 
     @property
     def name(self) -> str:
@@ -238,7 +237,7 @@ class GCGEMM(ProductOperator):
     ) -> list[str]:
         """The names of the variants that can be forced on `device`."""
         split = as_enum(Precision, precision, "precision") is Precision.SPLIT
-        return selection.runnable(as_device(device).info, kind_of(as_data_type(data_type)), split)
+        return selection.runnable(as_device(device), kind_of(as_data_type(data_type)), split)
 
     @staticmethod
     def validate(

@@ -21,6 +21,7 @@ from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import Output, TensorLike, call, device_of, info_of, result_info
 from gcrun.ops.plan import Epilogue, Plan, window
+from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, tensor
@@ -40,10 +41,6 @@ class GemmLowp(MatrixProduct):
     @property
     def name(self) -> str:
         return "gemmlowp"
-
-    @property
-    def has_stage(self) -> bool:
-        return self.stage is not None
 
     def kind(self, a: TensorInfo) -> Kind:
         return Kind.I8
@@ -144,6 +141,7 @@ def _operation(
         transposes=(False, bool(transpose_b)),
         constant_b=bool(constant_b),
         variant=as_variant(variant),
+        tuning_generation=tunings.generation(),
     )
 
 
@@ -176,7 +174,7 @@ class GCGEMMLowp(ProductOperator):
     @staticmethod
     def variants(device: DeviceLike) -> list[str]:
         """The names of the variants that can be forced on `device`."""
-        return selection.runnable(as_device(device).info, Kind.I8)
+        return selection.runnable(as_device(device), Kind.I8)
 
     @staticmethod
     def validate(

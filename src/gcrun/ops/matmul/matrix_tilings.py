@@ -9,14 +9,11 @@ from gcrun import toolchain
 from gcrun.backends.info import DeviceInfo, MatrixTile
 from gcrun.core.dtypes import DataType
 from gcrun.core.errors import UnsupportedError
+from gcrun.core.sizes import ceil_div
+from gcrun.ops.matmul import elements
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import GivenTile, Kind, Tiling, require
-
-# The parameters from which coopmat2.comp works out where a row starts.
-_PLACES = (
-    *("a_offset", "a_stride", "a_batch", "b_offset", "b_stride", "b_batch"),
-    *("d_offset", "d_row", "d_split", "d_batch"),
-)
+from gcrun.ops.matmul.tilings import GivenTile, Kind, Tiling, pinned_loads, require
+from gcrun.runtime.device import Device
 
 
 def matrix_unit(info: DeviceInfo, kind: Kind) -> MatrixTile | None:
@@ -55,6 +52,23 @@ class OnMatrixUnits(Tiling):
         return {**super().constants(info, kind), **sizes, "SUBGROUP": self.subgroup_size(info)}
 
 
+def _half_stores(info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+    """result.glsl's way to store half a word with no atomics."""
+    usable = kind is Kind.F16 and "storageBuffer16BitAccess" in info.features
+    return {"HALF_STORES": 1} if usable else {}
+
+
+def _strip_bytes(unit: MatrixTile, subgroups: int, columns: int) -> int:
+    """What strips.glsl takes for panels so wide."""
+    return 4 * subgroups * unit.m * (columns + 8)
+
+
+def _check_counts(counts: Mapping[str, int]) -> None:
+    """These are what times.glsl repeats by."""
+    for name, count in counts.items():
+        require(count <= 32, f"it makes {name.lower()} {count}, and at most 32 are written out")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Coopmat(OnMatrixUnits, GivenTile):
     shader = "coopmat"
@@ -62,37 +76,103 @@ class Coopmat(OnMatrixUnits, GivenTile):
     groups_m: int
     groups_n: int
     slices: int = 1
+    buffers: int = 1
 
     def threads(self, info: DeviceInfo) -> int:
         return self.groups_m * self.groups_n * self.slices * self.subgroup_size(info)
 
     def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
-        unit, depth = self.unit(info, kind), self.tile_k
-        tiles = sum(n * depth + 8 * max(n, depth) for n in (self.tile_m, self.tile_n))
-        return 2 * tiles + 4 * self.groups_m * self.groups_n * self.slices * unit.m * unit.n
+        unit, subgroups = self.unit(info, kind), self.groups_m * self.groups_n * self.slices
+        buffer = 2 * self.tile_k * (self.tile_m + self.tile_n) + 32 * max(unit[:3])
+        strips = _strip_bytes(unit, subgroups, self.tile_n // self.groups_n)
+        return max(self.buffers * buffer, strips)
 
     def loops_per_round(self) -> int:
-        return self.tile_k * (self.tile_m + 8) * (self.tile_n + 8) // 64
+        return 2
+
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {**self._counts(info, kind), **_half_stores(info, kind), **pinned_loads(info)}
+
+    def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
+        unit, octets = self.unit(info, kind), 8 * self.threads(info)
+        return {
+            "UNITS_M": self.tile_m // self.groups_m // unit.m,
+            "UNITS_N": self.tile_n // self.groups_n // unit.n,
+            "LATER_STEPS": self.tile_k // self.slices // unit.k - 1,
+            "A_LOADS": ceil_div(self.tile_m * self.tile_k, octets),
+            "B_LOADS": ceil_div(self.tile_n * self.tile_k, octets),
+        }
 
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(kind is Kind.F16, "it multiplies only f16")
-        unit = self.unit(info, kind)
+        unit, tile = self.unit(info, kind), self.tile(info, kind)
         steps = (self.groups_m * unit.m, self.groups_n * unit.n, self.slices * unit.k)
         require(
-            all(n % step == 0 for n, step in zip(self.tile(info, kind), steps, strict=True)),
+            all(n % step == 0 for n, step in zip(tile, steps, strict=True)),
             f"its tile must be a multiple of {'x'.join(map(str, steps))}",
         )
+        _check_counts(self._counts(info, kind))
+        require(self.buffers <= 2, "buffers must be 1 or 2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpacked(OnMatrixUnits):
+    shader = "unpacked"
+
+    units_m: int
+    units_n: int
+    groups_m: int = 1
+    groups_n: int = 1
+    slices: int = 1
+    stages: int = 2
+
+    def unit(self, info: DeviceInfo, kind: Kind) -> MatrixTile:
+        unit = super().unit(info, kind)
         require(
-            all(
-                n * self.tile_k % (4 * self.threads(info)) == 0 for n in (self.tile_m, self.tile_n)
-            ),
-            "every invocation must load the same number of quads",
+            unit[:3] == (elements.SIDE,) * 3 and self.subgroup_size(info) == elements.LANES,
+            "it needs 16x16x16 matrices and subgroups of 32",
         )
+        return unit
+
+    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
+        rows, columns = self.groups_m * self.units_m, self.groups_n * self.units_n
+        return rows * elements.SIDE, columns * elements.SIDE, 32 * self.stages * self.slices
+
+    def threads(self, info: DeviceInfo) -> int:
+        return self.groups_m * self.groups_n * self.slices * elements.LANES
+
+    def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
+        subgroups = self.groups_m * self.groups_n * self.slices
+        return _strip_bytes(self.unit(info, kind), subgroups, self.units_n * elements.SIDE)
+
+    def loops_per_round(self) -> int:
+        return 2
+
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        return {**self._counts(info, kind), **_half_stores(info, kind), **pinned_loads(info)}
+
+    def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
+        return {"UNITS_M": self.units_m, "UNITS_N": self.units_n, "STAGES": self.stages}
+
+    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
+        return {"RAGGED": size.k % 8 != 0}
+
+    def probed_constants(self, device: Device) -> Mapping[str, int]:
+        orders = elements.pair_orders(device)
+        if orders is None:
+            raise UnsupportedError("it does not know how this device spreads a matrix over lanes")
+        return orders
+
+    def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
+        require(kind is Kind.F16, "it multiplies only f16")
+        self.unit(info, kind)
+        _check_counts(self._counts(info, kind))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Packed(OnMatrixUnits):
     shader = "packed"
+    splits_tail = False  # the two parts would each pack their operands
 
     units_m: int
     units_n: int
@@ -112,16 +192,27 @@ class Packed(OnMatrixUnits):
     def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
         unit = self.unit(info, kind)
         packing = 64 * 72 * (4 if kind is Kind.F32 else 2)
-        return max(4 * self.groups_m * self.groups_n * self.units_n * unit.m * unit.n, packing)
+        return max(
+            _strip_bytes(unit, self.groups_m * self.groups_n, self.units_n * unit.n), packing
+        )
 
     def loops_per_round(self) -> int:
         return 64 * self.stages * (self.units_m + 1) * (self.units_n + 1)
 
-    def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
-        return info.vendor != "nvidia"
-
     def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-        return {"Piece": f"uvec{self.piece_words(info, kind)}"}
+        piece = f"uvec{self.piece_words(info, kind)}"
+        return {**self._counts(info, kind), **_half_stores(info, kind), "Piece": piece}
+
+    def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
+        unit, parts = self.unit(info, kind), 2 if kind is Kind.F32 else 1
+        per_piece = self.piece_words(info, kind) * (4 if kind is Kind.I8 else 2)
+        counts = {"UNITS_M": self.units_m, "UNITS_N": self.units_n, "STAGES": self.stages}
+        for side, units, lines in (("A", self.units_m, unit.m), ("B", self.units_n, unit.n)):
+            share = lines * unit.k // self.subgroup_size(info)
+            counts[f"{side}_FRAGMENTS"] = units * parts
+            counts[f"{side}_LOADS"] = units * parts * ceil_div(share, per_piece)
+            counts[f"{side}_ELEMENTS"] = share
+        return counts
 
     def piece_words(self, info: DeviceInfo, kind: Kind) -> int:
         """The words that an invocation reads at once: its share of a matrix, and at most a row."""
@@ -132,45 +223,4 @@ class Packed(OnMatrixUnits):
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(self.stages <= 4, "stages must be at most 4")
         require(self.piece_words(info, kind) >= 2, "the device's matrices are too small for it")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Coopmat2(OnMatrixUnits, GivenTile):
-    shader = "coopmat2"
-
-    invocations: int = 256
-    steps: int = 8
-
-    def threads(self, info: DeviceInfo) -> int:
-        return self.invocations
-
-    def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
-        return 0
-
-    def loops_per_round(self) -> int:
-        return 2
-
-    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
-        steps = (values.get(name, 0) for name in _PLACES)
-        return {"OCTETS": all(isinstance(step, int) and step % 8 == 0 for step in steps)}
-
-    def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
-        require(kind is Kind.F16, "it multiplies only f16")
-        needed = (
-            "WorkgroupScope",
-            "FlexibleDimensions",
-            "TensorAddressing",
-            "PerElementOperations",
-        )
-        require(
-            all(f"cooperativeMatrix{name}" in info.features for name in needed)
-            and toolchain.glslang().release >= (15, 1),
-            "it needs VK_NV_cooperative_matrix2 and glslang 15.1 or newer",
-        )
-        self.unit(info, kind)
-        require(self.invocations in (128, 256), "invocations must be 128 or 256")
-        require(
-            self.tile_m % 32 == self.tile_n % 32 == self.tile_k % 16 == 0
-            and max(self.tile(info, kind)) <= 256,
-            "its tile must be a multiple of 32x32x16, and at most 256 a side",
-        )
+        _check_counts(self._counts(info, kind))

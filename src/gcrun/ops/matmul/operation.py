@@ -10,9 +10,10 @@ from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
-from gcrun.ops.matmul.planner import make_plan
+from gcrun.ops.matmul.planner import make_plan, plan_spills
 from gcrun.ops.matmul.problem import Problem, problems, stack_batches
-from gcrun.ops.matmul.tilings import Kind, Tiling
+from gcrun.ops.matmul.selection import Choice
+from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
 from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.operator import Operation, Operator, operand_buffers
@@ -30,19 +31,12 @@ class MatrixProduct(Operation):
     has_addend: bool
     constant_b: bool
     variant: GemmVariant | None
+    tuning_generation: int  # so that a plan is made again when the stored tunings change
     transposes: tuple[bool, bool] = (False, False)
     split_precision: bool = False
 
     @abc.abstractmethod
     def kind(self, a: TensorInfo) -> Kind: ...
-
-    @property
-    def has_stage(self) -> bool:
-        """Whether an epilogue follows exact sums, and so may sway the choice of variant.
-
-        One after float sums must not, or they would round otherwise than without it.
-        """
-        return False
 
     def may_overwrite(self, index: int) -> bool:
         return self.has_addend and index == 2
@@ -53,17 +47,22 @@ class MatrixProduct(Operation):
             operands["c"] = (2, inputs[2])
         return [stack_batches(problem) for problem in problems(operands, self.transposes)]
 
-    def choose(
-        self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo
-    ) -> tuple[GemmVariant, Tiling]:
-        kind, size = self.kind(inputs[0]), self.problems(inputs, output)[0].size
-        split = self.split_precision
-        return selection.choose(device.info, kind, size, self.variant, split, self.has_stage)
+    def choose(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Choice:
+        """An epilogue has no say, or a fused product would round otherwise than a plain one."""
+        kind, found = self.kind(inputs[0]), self.problems(inputs, output)
+        case = GemmCase(kind, found[0].size, self.transposes, self.split_precision, self.constant_b)
+        a_signed, b_signed = (info.dtype.kind != "u" for info in inputs[:2])
+        bare = Product(kind, 1, 1, len(inputs) + 1, (a_signed, b_signed), self.constant_b)
+
+        def spills(tiling: Tiling) -> bool:
+            return device.info.is_gpu and plan_spills(device, bare, found[0], tiling)
+
+        return selection.choose(device, case, self.variant, spills)
 
     def plan_product(
         self, device: Device, product: Product, inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> Plan:
-        _, tiling = self.choose(device, inputs, output)
+        tiling = self.choose(device, inputs, output).tiling
         return make_plan(device, product, self.problems(inputs, output), tiling)
 
 
@@ -77,7 +76,7 @@ class ProductOperator(Operator):
         if not isinstance(operation, MatrixProduct):
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
         *inputs, output = (tensor.info for tensor in self._tensors)
-        return operation.choose(self._device, inputs, output)[0]
+        return operation.choose(self._device, inputs, output).variant
 
     def _bind(self, operation: Operation) -> None:
         """A constant B gives way to a copy, from which any later plan can pack it again."""

@@ -6,16 +6,19 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gcrun.backends.statistics import spills
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.ops.matmul import packing
+from gcrun.ops.matmul.aligning import laid_out_b
 from gcrun.ops.matmul.builder import Builder, Product, operand_values
 from gcrun.ops.matmul.matrix_tilings import Packed
-from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, View, fitting_extents
+from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, fitting_extents
 from gcrun.ops.matmul.tilings import Tiling
+from gcrun.ops.matmul.waves import tail_cut
 from gcrun.ops.plan import Plan, Window
 from gcrun.runtime.device import Device
 
-_FLAT_THREADS = 128  # of reduce.comp and align.comp
+_REDUCE_THREADS = 128
 _OLD_LOOP_CAP = 60_000  # a little under 65,535, for the loops around the main one
 
 
@@ -24,31 +27,25 @@ def make_plan(
 ) -> Plan:
     builder = Builder(device, product)
     for problem in problems:
-        if product.constant_b and problem.size.k and not isinstance(tiling, Packed):
-            problem = replace(problem, b=_aligned_copy(builder, problem))
+        if problem.size.k and not isinstance(tiling, Packed):
+            problem = replace(problem, b=laid_out_b(builder, problem))
+        if tiling.tail and (cut := tail_cut(device.info, product.kind, tiling, problem.size)):
+            # Nothing orders the two, so the tail's short workgroups fill the body's last gaps.
+            _Planner(builder, replace(tiling, splits=1)).add(problem.block(Axes(), cut.body))
+            problem = problem.block(cut.start, cut.tail)
         _Planner(builder, tiling).add(problem)
     return builder.plan()
 
 
-def _aligned_copy(builder: Builder, problem: Problem) -> View:
-    """A view of B in scratch, as aligned rows, and the one-time steps that copy it there."""
-    b, (batches, _, n, k) = problem.b, problem.size
-    size = Axes(batches if b.strides.batch else 1, 1, n, k)
-    row = round_up(n, 8)
-    is_new = not builder.has_scratch(b)
-    operand = builder.scratch(b, size.batch * k * row * b.element_size)
-    copy = View(operand, b.element_size, 0, Axes(k * row * (size.batch > 1), 0, 1, row))
-    whole = Problem(size, b, b, None, copy, Axes(), 0)
-    extents = fitting_extents(size, [b, copy], lambda _: (), builder.limit)
-    for block in whole.blocks(extents) if is_new else ():
-        source, values = operand_values(builder, "b", block.b, block.size)
-        target, offset = builder.window(block.d, block.size._replace(n=round_up(block.size.n, 4)))
-        values |= block.size._asdict() | {"batches": block.size.batch, "d_offset": offset}
-        values |= {"d_row": block.d.strides.k, "d_batch": block.d.strides.batch}
-        quads = block.size.batch * block.size.k * ceil_div(block.size.n, 4)
-        groups = ceil_div(quads, _FLAT_THREADS)
-        builder.add("align", groups, values, [target, source, source], once=True)
-    return copy
+def plan_spills(device: Device, product: Product, problem: Problem, tiling: Tiling) -> bool:
+    """Whether the driver says that the multiplying shader has too few registers."""
+    if "pipelineExecutableInfo" not in device.info.features:
+        return False
+    steps = make_plan(device, product, [problem], tiling).steps
+    main = f"/{tiling.shader_for(device.info, product.kind)}.comp"
+    programs = [step.dispatch.program for step in steps if step.dispatch.shader.name.endswith(main)]
+    with device.internal.driver as backend:
+        return any(spills(backend.statistics(program)) for program in programs)
 
 
 class _Planner:
@@ -72,10 +69,6 @@ class _Planner:
 
     def _finishes(self, block: Problem) -> bool:
         """Whether the multiplying shader can store the results itself."""
-        if self._builder.product.epilogue and not self._tiling.holds_epilogue(
-            self._info, self._kind
-        ):
-            return False
         return self._builder.result_bindings(block) + 2 <= self._info.limits.max_storage_bindings
 
     def _split(self, k: int) -> tuple[int, int]:
@@ -111,7 +104,7 @@ class _Planner:
             done += self._split(run.size.k)[0]
         (target, *rest), values = self._builder.result(block)
         values |= {"m": m, "n": n, "batches": batches, "splits": splits}
-        groups = ceil_div(layer // 4, _FLAT_THREADS)
+        groups = ceil_div(layer // 4, _REDUCE_THREADS)
         self._builder.add("reduce", groups, values, [target, sums, *rest], finishes=block)
 
     def _multiply(
@@ -122,7 +115,7 @@ class _Planner:
         splits, depth = self._split(k)
         values: dict[str, object] = {**tiling.constants(self._info, self._kind)}
         values |= {"m": m, "n": n, "k": k, "batches": batches, "splits": splits, "depth": depth}
-        values |= result_values
+        values |= {**tiling.probed_constants(builder.device), **result_values}
         if isinstance(tiling, Packed):
             a, b, operands = packing.pack_operands(builder, tiling, block)
         else:
@@ -132,7 +125,7 @@ class _Planner:
         values |= operands
         builder.add(
             tiling.shader_for(self._info, self._kind),
-            splits * tiling.tiles(self._info, self._kind, block.size),
+            tiling.workgroups(splits * tiling.tiles(self._info, self._kind, block.size)),
             values | tiling.launch_constants(block.size, values),
             [result[0], a, b, *result[1:]],
             finishes=None if "PARTIAL" in values else block,

@@ -5,135 +5,144 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from gcrun.backends.info import FAST_DOTS, DeviceInfo
-from gcrun.core.dtypes import DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, UnsupportedError, status_of
-from gcrun.ops.matmul import costs, presets
-from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits
+from gcrun.ops.matmul import costs, presets, waves
+from gcrun.ops.matmul.matrix_tilings import OnMatrixUnits, Unpacked
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Dots, Kind, Tiling, require
-from gcrun.ops.matmul.variants import FAMILIES, GemmVariant, shader_hash
-from gcrun.runtime import tunings
+from gcrun.ops.matmul.stored import stored_variants
+from gcrun.ops.matmul.tilings import Direct, Dots, GemmCase, Kind, Tiling, require
+from gcrun.ops.matmul.variants import FAMILIES, SUCCESSORS, GemmVariant
 from gcrun.runtime.device import Device
 
 _SHORTEST_SPLIT_K = 64  # below it, the two parts' rounding outweighs that of an F32 sum
+_TINY_RESULT = 64 * 64  # of one matrix, for `batched`
 _SMALL_WORK = 1 << 22  # products; on a CPU these run faster than the large tile compiles
 
 
+class Choice(NamedTuple):
+    name: str
+    tiling: Tiling
+
+    @property
+    def variant(self) -> GemmVariant:
+        return GemmVariant(self.name, **dataclasses.asdict(self.tiling))
+
+
 def choose(
-    info: DeviceInfo,
-    kind: Kind,
-    size: Axes,
+    device: Device,
+    case: GemmCase,
     asked: GemmVariant | None,
-    split: bool = False,
-    epilogue: bool = False,
-) -> tuple[GemmVariant, Tiling]:
-    """The variant with all its parameters, both by name and as the shader's tiling."""
-    if asked is None and not split and (stored := _stored(info, kind, size)):
-        return stored
-    if asked is None:
-        allowed = split and size.k >= _SHORTEST_SPLIT_K
-        for name, tiling in _ranked(info, kind, size, epilogue):
-            if _suits(info, kind, tiling) and _runs(info, kind, name, tiling, allowed):
-                return _named(name, tiling), tiling
-        raise UnsupportedError(f"no GEMM variant fits the limits of {info}")
-    problem = f"it is not for {kind.value} on this device"
-    for preset in _presets_of(asked.name, info, kind, size):
-        tiling = dataclasses.replace(preset, **asked.params)
-        try:
-            _check(info, kind, asked.name, tiling, split)
-        except UnsupportedError as error:
-            problem = str(error)
-        else:
-            return _named(asked.name, tiling), tiling
-    raise UnsupportedError(f"the GEMM variant {asked.name} cannot run on {info}: {problem}")
+    spills: Callable[[Tiling], bool] = lambda _: False,
+) -> Choice:
+    """A default for which `spills` holds is taken only if all others spill too."""
+    if asked is not None:
+        return _completed(device, case, asked)
+    for variant in stored_variants(device.info, case):
+        with contextlib.suppress(GCError):  # it may no longer fit, as under a profile's limits
+            return _completed(device, case, variant)
+    passed_over: dict[Tiling, Choice] = {}
+    for choice in _defaults(device, case):
+        preset = dataclasses.replace(choice.tiling, splits=min(choice.tiling.splits, 2), tail=0)
+        if preset not in passed_over and not spills(choice.tiling):
+            return choice
+        passed_over.setdefault(preset, choice)
+    if not passed_over:
+        raise UnsupportedError(f"no GEMM variant fits the limits of {device.info}")
+    return next(iter(passed_over.values()))
 
 
-def runnable(info: DeviceInfo, kind: Kind, split: bool = False) -> list[str]:
-    size = Axes(1, 64, 64, 64)
+def runnable(device: Device, kind: Kind, split: bool = False) -> list[str]:
+    case = GemmCase(kind, Axes(1, 64, 64, 64), split=split)
     return [
         name
         for name in FAMILIES
-        if any(_runs(info, kind, name, t, split) for t in _presets_of(name, info, kind, size))
+        if any(runs(device, case, choice) for choice in _presets_of(name, device.info, case))
     ]
 
 
-def candidates(
-    device: Device, data_type: DataTypeLike, m: int, n: int, k: int
-) -> list[GemmVariant]:
+def candidates(device: Device, case: GemmCase) -> list[GemmVariant]:
     """What the tuner tries, the untuned choice first."""
-    info, kind, size = device.info, Kind(as_data_type(data_type).value), Axes(1, m, n, k)
-    found = [(name, t) for name, t in _ranked(info, kind, size) if _suits(info, kind, t)]
+    found = [*_defaults(device, case), *every_preset(device, case)]
+    return list(dict.fromkeys(choice.variant for choice in found))
+
+
+def every_preset(device: Device, case: GemmCase) -> Iterator[Choice]:
+    """The presets that can run, each with the ways of splitting K that could help it."""
+    info = device.info
     for name, tilings in (presets.FOR_GPUS if info.is_gpu else presets.FOR_CPUS).items():
         for tiling in tilings:
-            if _runs(info, kind, name, tiling, False):
-                found += [(name, option) for option in with_splits(info, kind, tiling, size)]
-    usable = (_named(name, t) for name, t in found if _runs(info, kind, name, t, False))
-    return list(dict.fromkeys(usable))
+            if runs(device, case, Choice(name, tiling)):
+                for option in waves.with_splits(info, case.kind, tiling, case.size):
+                    yield Choice(name, option)
 
 
-def with_splits(info: DeviceInfo, kind: Kind, tiling: Tiling, size: Axes) -> Iterator[Tiling]:
-    """The tiling with each number of splits that could help to fill the device."""
-    groups, step = tiling.tiles(info, kind, size), tiling.tile(info, kind)[2]
-    for splits in presets.SPLITS:
-        fills = groups < costs.units_of(info) * 2 and groups * splits <= costs.units_of(info) * 4
-        if splits == 1 or (fills and size.k >= splits * max(step, 128)):
-            yield dataclasses.replace(tiling, splits=splits)
+def runs(device: Device, case: GemmCase, choice: Choice) -> bool:
+    return bool(status_of(lambda: _check(device, case, choice)))
 
 
-def _ranked(
-    info: DeviceInfo, kind: Kind, size: Axes, epilogue: bool = False
-) -> list[tuple[str, Tiling]]:
-    """The defaults, the likely fastest first."""
-    is_vector = min(size.m, size.n) == 1
-    if not info.is_gpu:
-        if is_vector:
-            return [("gemv", presets.FOR_CPUS["gemv"][0])]
-        return [("cpu", presets.FOR_CPUS["cpu"][size.m <= 16 or math.prod(size) < _SMALL_WORK])]
-    timed = [
-        (np.dot(costs.counts(info, kind, option, size, epilogue), weights), name, option)
-        for name, tiling, weights in costs.fitted(kind)
-        if (name == "gemv" or not is_vector) and _runs(info, kind, name, tiling, True)
-        for option in with_splits(info, kind, tiling, size)
-    ]
-    return [(name, tiling) for _, name, tiling in sorted(timed, key=lambda row: row[0])]
+def _check(device: Device, case: GemmCase, choice: Choice) -> None:
+    is_split = (choice.name, case.kind) == ("packed", Kind.F32)
+    require(case.split or not is_split, 'for f32 it needs precision="split"')
+    choice.tiling.check(device.info, case.kind)
+    choice.tiling.probed_constants(device)
 
 
-def _presets_of(name: str, info: DeviceInfo, kind: Kind, size: Axes) -> list[Tiling]:
-    ranked = [tiling for other, tiling in _ranked(info, kind, size) if other == name]
-    tables = (presets.FOR_GPUS, presets.FOR_CPUS)[:: 1 if info.is_gpu else -1]
-    return [*ranked, *(tiling for table in tables for tiling in table.get(name, ()))]
+def _completed(device: Device, case: GemmCase, asked: GemmVariant) -> Choice:
+    """The variant with its open parameters taken from the best preset that lets it run."""
+    name, params = asked.name, asked.params
+    if name in SUCCESSORS:
+        name, params = SUCCESSORS[name].name, {k: params[k] for k in params.keys() & {"splits"}}
+    if "splits" in params:
+        params = {"tail": 0, **params}
+    problem = f"it is not for {case.kind.value} on this device"
+    for preset in _presets_of(name, device.info, case):
+        choice = Choice(name, dataclasses.replace(preset.tiling, **params))
+        try:
+            _check(device, case, choice)
+        except UnsupportedError as error:
+            problem = str(error)
+        else:
+            return choice
+    raise UnsupportedError(f"the GEMM variant {asked.name} cannot run on {device.info}: {problem}")
 
 
-def _suits(info: DeviceInfo, kind: Kind, tiling: Tiling) -> bool:
+def _defaults(device: Device, case: GemmCase) -> Iterator[Choice]:
+    case = case._replace(split=case.split and case.size.k >= _SHORTEST_SPLIT_K)
+    for choice in _ranked(device.info, case):
+        if _suits(device.info, case, choice.tiling) and runs(device, case, choice):
+            yield choice
+
+
+def _ranked(info: DeviceInfo, case: GemmCase) -> Iterator[Choice]:
+    """The likely fastest first."""
+    size = case.size
+    if info.is_gpu and size.n == 1:  # `gemv` lets A and B change roles
+        flipped = GemmCase(case.kind, size._replace(m=1, n=size.m), (False, not case.transposes[0]))
+        yield from (Choice(*each) for each in costs.ranked(info, flipped) if each[0] == "gemv")
+    if info.is_gpu:
+        yield from (Choice(*each) for each in costs.ranked(info, case))
+    elif min(size.m, size.n) == 1:
+        yield Choice("gemv", presets.FOR_CPUS["gemv"][0])
+    else:
+        yield Choice("cpu", presets.FOR_CPUS["cpu"][size.m <= 16 or math.prod(size) < _SMALL_WORK])
+
+
+def _presets_of(name: str, info: DeviceInfo, case: GemmCase) -> Iterator[Choice]:
+    yield from (choice for choice in _ranked(info, case) if choice.name == name)
+    for table in (presets.FOR_GPUS, presets.FOR_CPUS)[:: 1 if info.is_gpu else -1]:
+        yield from (Choice(name, tiling) for tiling in table.get(name, ()))
+
+
+def _suits(info: DeviceInfo, case: GemmCase, tiling: Tiling) -> bool:
     if isinstance(tiling, Dots) and FAST_DOTS not in info.features:
         return False
+    if isinstance(tiling, Unpacked) and case.transposes[0]:  # it would read A word by word
+        return False
+    if isinstance(tiling, Direct) and tiling.teams > 1 and case.size.m * case.size.n > _TINY_RESULT:
+        return False
     has_registers = info.kind in ("discrete", "cpu") or isinstance(tiling, OnMatrixUnits)
-    return has_registers or tiling.is_light(info, kind)
-
-
-def _check(info: DeviceInfo, kind: Kind, name: str, tiling: Tiling, split: bool) -> None:
-    require(split or (name, kind) != ("packed", Kind.F32), 'for f32 it needs precision="split"')
-    tiling.check(info, kind)
-
-
-def _runs(info: DeviceInfo, kind: Kind, name: str, tiling: Tiling, split: bool) -> bool:
-    return bool(status_of(lambda: _check(info, kind, name, tiling, split)))
-
-
-def _stored(info: DeviceInfo, kind: Kind, size: Axes) -> tuple[GemmVariant, Tiling] | None:
-    params = tunings.lookup(info, "gemm", shader_hash(), kind.value, size[1:])
-    if params is not None and size.batch == 1:
-        # One that no longer fits, as under a profile's limits, gives way to the defaults.
-        with contextlib.suppress(GCError):
-            rest = {key: value for key, value in params.items() if key != "variant"}
-            return choose(info, kind, size, GemmVariant(params.get("variant", ""), **rest))
-    return None
-
-
-def _named(name: str, tiling: Tiling) -> GemmVariant:
-    return GemmVariant(name, **dataclasses.asdict(tiling))
+    return has_registers or tiling.is_light(info, case.kind)

@@ -6,31 +6,21 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import GCError
 from gcrun.core.resources import SHADERS
 from gcrun.glsl.cache import digest
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind
-from gcrun.ops.matmul.variants import FAMILIES, GemmVariant
+from gcrun.ops.matmul.tilings import GemmCase, Kind
+from gcrun.ops.matmul.variants import FAMILIES, SUCCESSORS, GemmVariant
 from gcrun.runtime import tunings
 from gcrun.shader.compiler import read_shader
 
 # How far a tuned shape may be from one that it serves, in doublings: along one axis, and in all.
 _FARTHEST_AXIS, _FARTHEST = 1.0, 1.5
 _PREPARING_SHADERS = {"packed": ("pack", "lines")}
-
-
-class GemmCase(NamedTuple):
-    """All of a product that decides which variant is the fastest."""
-
-    kind: Kind
-    size: Axes
-    transposes: tuple[bool, bool] = (False, False)
-    split: bool = False
-    constant_b: bool = False
 
 
 def key_of(info: DeviceInfo, case: GemmCase) -> tunings.Key:
@@ -52,7 +42,8 @@ def from_params(params: Mapping[str, Any]) -> GemmVariant:
 
 def variant_hash(variant: GemmVariant) -> str:
     """Changes with the code of this variant's own shaders and of what they include."""
-    main = FAMILIES[variant.name].shader
+    name = SUCCESSORS[variant.name].name if variant.name in SUCCESSORS else variant.name
+    main = FAMILIES[name].shader
     sums = ("reduce",) if variant.params.get("splits", 1) > 1 else ()
     return _code_hash(main, f"{main}_*", *_PREPARING_SHADERS.get(main, ()), *sums)
 

@@ -6,12 +6,13 @@ import abc
 import enum
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.matmul.problem import Axes
+from gcrun.runtime.device import Device
 
 
 class Kind(enum.Enum):
@@ -22,17 +23,34 @@ class Kind(enum.Enum):
     I8 = "8-bit"
 
 
+class GemmCase(NamedTuple):
+    """All of a product that decides which variant is the fastest."""
+
+    kind: Kind
+    size: Axes
+    transposes: tuple[bool, bool] = (False, False)
+    split: bool = False
+    constant_b: bool = False
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise UnsupportedError(reason)
 
 
+def pinned_loads(info: DeviceInfo) -> dict[str, int | str]:
+    """The define behind problem.glsl's pin_loads()."""
+    return {"PIN_LOADS": 1} if info.vendor == "nvidia" and info.subgroup_size else {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tiling(abc.ABC):
     shader: ClassVar[str]
+    splits_tail: ClassVar[bool] = True
 
     splits: int = 1  # workgroups that share out K, to be added up by a second dispatch
     band: int = 8
+    tail: int = 0  # 1: only the tiles of the device's last, partly filled wave are split
 
     @abc.abstractmethod
     def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
@@ -54,6 +72,7 @@ class Tiling(abc.ABC):
     def check(self, info: DeviceInfo, kind: Kind) -> None:
         """Raise UnsupportedError unless the device can run it."""
         self._check_shape(info, kind)
+        require(self.tail <= self.splits_tail, "tail must be 0" + " or 1" * self.splits_tail)
         limits, threads, shared = info.limits, self.threads(info), self.shared_bytes(info, kind)
         most = min(limits.max_workgroup_invocations, limits.max_workgroup_size[0])
         require(threads <= most, f"it needs {threads} invocations; max_workgroup_size is {most}")
@@ -70,15 +89,17 @@ class Tiling(abc.ABC):
         rows, columns, _ = self.tile(info, kind)
         return size.batch * ceil_div(size.m, rows) * ceil_div(size.n, columns)
 
+    def workgroups(self, tiles: int) -> int:
+        return tiles
+
+    def probed_constants(self, device: Device) -> Mapping[str, int]:
+        """The constants that only running a shader can tell, or UnsupportedError."""
+        return {}
+
     def is_light(self, info: DeviceInfo, kind: Kind) -> bool:
         """Whether an invocation holds so few sums that any GPU has registers for them."""
         rows, columns, _ = self.tile(info, kind)
         return rows * columns * getattr(self, "slices", 1) <= 32 * self.threads(info)
-
-    def holds_epilogue(self, info: DeviceInfo, kind: Kind) -> bool:
-        """With an epilogue, NVIDIA's compilers make a large tile up to 17 times slower on matrix
-        units, and may take a minute over it on GLES. A second dispatch costs far less."""
-        return info.vendor != "nvidia" or self.is_light(info, kind)
 
     def constants(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         values = {name.upper(): value for name, value in asdict(self).items()}
@@ -127,7 +148,7 @@ class Tiled(GivenTile):
         return 4 * max(tiles, self.slices * self.tile_m * self.tile_n * (self.slices > 1))
 
     def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-        return {"PIN_LOADS": 1} if info.vendor == "nvidia" and info.subgroup_size else {}
+        return pinned_loads(info)
 
     def loops_per_round(self) -> int:
         quads = self.tile_k * (self.tile_m + self.tile_n) // 4
@@ -190,12 +211,14 @@ class Dots(GivenTile):
 @dataclass(frozen=True, kw_only=True)
 class Direct(Tiling):
     shader = "direct"
+    splits_tail = False  # its tiles are too small to leave a tail that counts
 
     rows: int
     lanes: int
     slices: int = 1
     steps: int = 1
     quads: int = 1
+    teams: int = 1
 
     def shader_for(self, info: DeviceInfo, kind: Kind) -> str:
         long_reads = not info.is_gpu and kind is not Kind.I8 and "shaderInt64" in info.features
@@ -212,12 +235,15 @@ class Direct(Tiling):
             return size.batch * ceil_div(size.m, self.tile(info, kind)[1])
         return super().tiles(info, kind, size)
 
+    def workgroups(self, tiles: int) -> int:
+        return ceil_div(tiles, self.teams)
+
     def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
         flipped = {"FLIP": True, "ROWS": 1} if size.n == 1 and size.m > 1 else {}
         return {"RAGGED": size.k % (4 * self.steps * self.slices) != 0, **flipped}
 
     def threads(self, info: DeviceInfo) -> int:
-        return self.lanes * self.slices
+        return self.lanes * self.slices * self.teams
 
     def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
         return 16 * (self.threads(info) * self.rows * self.quads if self.slices > 1 else 1)
@@ -227,3 +253,4 @@ class Direct(Tiling):
 
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(self.slices.bit_count() == 1, "slices must be a power of two")
+        require(1 in (self.slices, self.teams), "slices or teams must be 1")

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import hashlib
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import NamedTuple
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
-from gcrun.core.resources import SHADERS
-from gcrun.ops.matmul.matrix_tilings import Coopmat, Coopmat2, Packed
+from gcrun.ops.matmul.matrix_tilings import Coopmat, Packed, Unpacked
 from gcrun.ops.matmul.tilings import Direct, Dots, Tiled, Tiling
 
 FAMILIES: Mapping[str, type[Tiling]] = {
@@ -19,12 +17,27 @@ FAMILIES: Mapping[str, type[Tiling]] = {
     "direct": Direct,
     "gemv": Direct,
     "cpu": Direct,
+    "batched": Direct,
     "dots": Dots,
     "coopmat": Coopmat,
-    "coopmat2": Coopmat2,
     "packed": Packed,
+    "unpacked": Unpacked,
 }
-_MAY_BE_ZERO = ("as_held", "pin")
+
+
+class Successor(NamedTuple):
+    """What runs in place of a variant that is gone."""
+
+    name: str
+    accepted_params: tuple[str, ...]
+
+
+SUCCESSORS = {
+    "coopmat2": Successor(
+        "coopmat", ("splits", "band", "tile_m", "tile_n", "tile_k", "invocations", "steps")
+    )
+}
+_MAY_BE_ZERO = ("as_held", "pin", "tail")
 _LARGEST_PARAMETER = 1024
 
 
@@ -36,12 +49,15 @@ class GemmVariant:
     _params: tuple[tuple[str, int], ...]
 
     def __init__(self, name: str, /, **params: int) -> None:
-        if not isinstance(name, str) or name not in FAMILIES:
+        if not isinstance(name, str) or name not in (*FAMILIES, *SUCCESSORS):
             raise GCError(
                 f"{name!r} is not a GEMM variant; choose from {', '.join(FAMILIES)}."
                 + did_you_mean(str(name), FAMILIES)
             )
-        known = [field.name for field in dataclasses.fields(FAMILIES[name])]
+        if name in SUCCESSORS:
+            known = SUCCESSORS[name].accepted_params
+        else:
+            known = tuple(field.name for field in dataclasses.fields(FAMILIES[name]))
         if unknown := params.keys() - known:
             raise GCError(f"the variant {name} has no {min(unknown)!r}, only {', '.join(known)}")
         values = tuple(
@@ -65,11 +81,3 @@ class GemmVariant:
 
 def as_variant(value: GemmVariant | str | None) -> GemmVariant | None:
     return value if value is None or isinstance(value, GemmVariant) else GemmVariant(value)
-
-
-@functools.cache
-def shader_hash() -> str:
-    """Changes with GEMM's shaders, and so voids stored tunings."""
-    included = [*sorted((SHADERS / "include").glob("*.glsl")), SHADERS / "include/ops/word.glsl"]
-    files = [*sorted((SHADERS / "gemm").iterdir()), *included]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]

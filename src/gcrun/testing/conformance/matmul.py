@@ -10,6 +10,7 @@ import numpy as np
 
 import gcrun
 from gcrun import ops, reference
+from gcrun.core.dtypes import Array
 from gcrun.core.options import FixedPointStage
 from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
 from gcrun.testing.data.dataset import Dataset, concat, make
@@ -35,7 +36,11 @@ def cases() -> Iterator[Case]:
     for name, rows in (("large", load_dataset("LargeGEMM")), ("networks", networks)):
         yield from for_each(f"gemm/{name}", floats * rows.with_mode("nightly"), _gemm)
     awkward = Dataset(("m", "n", "k"), [(65, 33, 17), (16, 150, 1024), (257, 264, 136), (1, 70, 1)])
-    yield from for_each("gemm/every_variant", floats * awkward.with_mode("nightly"), _variants)
+    every_type, layouts = make("type", ["f32", "f16", "s8"]), make("transpose_b", [False, True])
+    shapes = concat(awkward[:1], awkward[1:].with_mode("nightly"))
+    yield from for_each("gemm/every_variant", every_type * layouts * shapes, _every_variant)
+    yield from for_each("gemm/constant_b", every_type * layouts * awkward[:1], _constant_b)
+    yield from for_each("gemm/split_precision", layouts * awkward[1:3], _split_precision)
 
     eight_bit = make("type", ["u8", "s8"]) * make("staged", [False, True])
     yield from for_each("gemmlowp", eight_bit * small_and_large("GEMMLowp"), _gemmlowp)
@@ -71,19 +76,63 @@ def _gemm(
         validate(result, expected, RelativeTolerance(0.001))
 
 
-def _variants(context: CaseContext, type: str, m: int, n: int, k: int) -> None:
+def _integers(context: CaseContext, type: str, *shapes: Shape) -> list[Array]:
+    values = (context.rng.integers(-2, 3, shape) for shape in shapes)
+    return [each.astype(gcrun.DataType(type).dtype) for each in values]
+
+
+def _every_variant(
+    context: CaseContext, type: str, transpose_b: bool, m: int, n: int, k: int
+) -> None:
     """Small integers, whose product is exact whatever the order of the sums."""
-    a, b = (np.rint(fill(shape, type, seed=context.rng)) for shape in ((m, k), (k, n)))
-    expected = reference.gemm(a, b).astype(a.dtype)
-    for variant in gcrun.GCGEMM.variants(context.device, type):
-        result = ops.gemm(
-            context.tensor(a), context.tensor(b), variant=variant, out=context.output(expected)
-        )
+    a, b, bias = _integers(context, type, (2, m, k), (2, k, n), (n,))
+    expected = a.astype(np.int32) @ b.astype(np.int32) + bias.astype(np.int32)
+    left, right = context.tensor(a), context.tensor(b.mT if transpose_b else b)
+    if type == "s8":
+        variants = gcrun.GCGEMMLowp.variants(context.device)
+        product = functools.partial(ops.gemmlowp, bias=context.tensor(bias.astype(np.int32)))
+    else:
+        variants = gcrun.GCGEMM.variants(context.device, type, precision="split")
+        product = functools.partial(ops.gemm, c=context.tensor(bias), precision="split")
+        expected = expected.astype(a.dtype)
+    for variant in variants:
+        out = context.output(expected)
+        product(left, right, transpose_b=transpose_b, variant=variant, out=out)
         try:
-            validate(result, expected, AbsoluteTolerance(0))
+            validate(out, expected, AbsoluteTolerance(0))
         except AssertionError as error:
             error.args = (f"variant {variant}: {error}",)
             raise
+
+
+def _constant_b(context: CaseContext, type: str, transpose_b: bool, m: int, n: int, k: int) -> None:
+    """B is overwritten and freed once the operator is prepared."""
+    first, second, b = _integers(context, type, (m, k), (m, k), (k, n))
+    left, right = context.tensor(first), context.tensor(b.mT if transpose_b else b)
+    out = gcrun.GCTensor(device=context.device)
+    operator = gcrun.GCGEMMLowp() if type == "s8" else gcrun.GCGEMM()
+    operator.configure(left, right, None, out, transpose_b=transpose_b, constant_b=True)
+    out.allocate()
+    operator.prepare()
+    right.write(np.ones(right.shape, right.dtype))
+    right.free()
+    for a in (first, second):
+        left.write(a)
+        operator.run()
+        expected = a.astype(np.int32) @ b.astype(np.int32)
+        validate(out, expected.astype(out.dtype), AbsoluteTolerance(0))
+
+
+def _split_precision(context: CaseContext, transpose_b: bool, m: int, n: int, k: int) -> None:
+    """Rows of very different sizes, on matrix units if the device has them."""
+    a = fill((m, k), "f32", seed=context.rng) * np.logspace(-20, 20, m, dtype=np.float32)[:, None]
+    b = fill((n, k) if transpose_b else (k, n), "f32", seed=context.rng)
+    options: dict[str, Any] = {"transpose_b": transpose_b, "precision": "split"}
+    offered = gcrun.GCGEMM.variants(context.device, "f32", precision="split")
+    variant = "packed" if "packed" in offered else None
+    result = ops.gemm(context.tensor(a), context.tensor(b), variant=variant, **options)
+    expected = reference.gemm(a, b, transpose_b=transpose_b)
+    validate(result, expected, gemm_tolerance(a, b, **options))
 
 
 def _gemmlowp(
