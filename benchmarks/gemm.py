@@ -1,6 +1,6 @@
 """gcrun's GEMM beside cuBLAS, ggml-vulkan, a naive shader and NumPy, whichever are present.
 
-    python benchmarks/gemm.py [--json FILE] [--plot FILE.png]
+    python benchmarks/gemm.py [--json FILE] [--plot FILE.png] [--shapes] [--only LIBRARY]...
     python benchmarks/gemm.py --load FILE --plot FILE.png       report on an earlier run
 
 It runs on $GCRUN_DEVICE, else the best device. cuBLAS comes through PyTorch. For ggml, set
@@ -10,53 +10,48 @@ GGML_LIBRARIES to the folder that holds libggml-base and libggml-vulkan.
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib.util
 import json
-import multiprocessing
 import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from gemm_libraries import GGML_TRUE_F32, LIBRARIES
+from gemm_shapes import FAMILIES, Shape
+from turns import Turns, in_processes
 
 import gcrun
-from gcrun.testing import load_dataset
 
 Row = dict[str, Any]
-NETWORKS = ("GoogLeNetInceptionV1GEMM", "AlexNetGEMM")
-LARGEST_ERROR = {"f32": 1e-5, "f16": 1e-3}  # of the norm; a result beyond it gets no time
+LARGEST_ERROR = {"f32": 1e-5, "f16": 1e-3}  # of the norm; a result beyond it ends the run
+# Families that are also reported together.
+TOGETHER = {
+    "all but decode and attention": ("prefill", "encoder", "resnet50", "square"),
+    "prefill and square": ("prefill", "square"),
+    "all 36": tuple(FAMILIES),
+}
 
 
 class Case(NamedTuple):
-    group: str
+    family: str
     dtype: str
-    shape: tuple[int, int, int]
-    copies: int = 1  # of B, used in turn so that none stays in the cache
+    shape: Shape
 
 
-def cases(on_gpu: bool) -> list[Case]:
+def cases(library: str, dtype: str, on_gpu: bool) -> list[Case]:
+    if dtype == "f16" and library in ("gcrun split", "naive shader", "NumPy"):
+        return []
     if not on_gpu:
-        return [Case("512^3", dtype, (512,) * 3) for dtype in ("f32", "f16")]
-    layers = sorted({(r.m, r.n, r.k) for name in NETWORKS for r in load_dataset(name)})
-    return [
-        Case("4096^3", "f32", (4096,) * 3),
-        Case("8192^3", "f16", (8192,) * 3),
-        Case("4096^3", "f16", (4096,) * 3),
-        Case("4095x4097x4093", "f16", (4095, 4097, 4093)),
-        *(Case("1x4096x9216", dtype, (1, 4096, 9216), 6) for dtype in ("f32", "f16")),
-        *(Case("networks", dtype, shape) for dtype in ("f32", "f16") for shape in layers),
-    ]
-
-
-def takes(library: str, case: Case) -> bool:
-    if library in ("gcrun split", "naive shader", "NumPy"):
-        return case.dtype == "f32" and case.group.endswith("^3")
-    return True
+        return [Case("512^3", dtype, (1, 512, 512, 512))]
+    names = TOGETHER["prefill and square"] if library == "gcrun split" else FAMILIES
+    found = [Case(name, dtype, shape) for name in names for shape in FAMILIES[name]]
+    side = 8192 if dtype == "f16" else 4096
+    return [*found, Case(f"{side}^3", dtype, (1, side, side, side))]
 
 
 def median_seconds(run: Callable[[], None], warm_up: float, at_least: float) -> float:
@@ -72,103 +67,104 @@ def median_seconds(run: Callable[[], None], warm_up: float, at_least: float) -> 
     return statistics.median(samples)
 
 
+@functools.cache
+def noise(dtype: str, count: int) -> np.ndarray:
+    """Every operand is a part of this."""
+    values = np.random.default_rng(0).uniform(-1, 1, 1_000_003)
+    return np.resize(values.astype(gcrun.DataType(dtype).dtype), count)
+
+
 def prepare(library: str, case: Case, on_gpu: bool) -> tuple[Callable[[], None], int, float]:
-    """The function to time, its number of products, and the relative error on some rows."""
-    (m, n, k), random = case.shape, np.random.default_rng(case.shape)
-    dtype = gcrun.DataType(case.dtype).dtype
-    a, b = ((random.random(s, np.float32) * 2 - 1).astype(dtype) for s in ((m, k), (k, n)))
-    slow = not on_gpu or library in ("naive shader", "NumPy")
-    rounds = 1 if slow else int(np.clip(2e12 / (m * n * k), 1, 400 // case.copies))
-    run, read = LIBRARIES[library](a, [b] * case.copies, rounds)
+    """The function to time, its number of products, and the relative error of some results."""
+    batch, m, n, k = case.shape
+    values = noise(case.dtype, 8700**2 if on_gpu else 1 << 20)
+    x, w = values[: batch * m * k].reshape(batch, m, k), values[-batch * n * k :]
+    w = w.reshape(batch, k, n).mT if library == "gcrun [K, N]" else w.reshape(batch, n, k)
+    rounds = int(np.clip(1e12 / (batch * max(m, 128) * n * k), 2, 400)) if on_gpu else 1
+    run, read = LIBRARIES[library](x, w, rounds)
     run()
-    rows = np.linspace(0, m - 1, 16, dtype=int)
-    exact = a[rows].astype(float) @ b.astype(float)
-    error = np.linalg.norm(read()[rows] - exact) / np.linalg.norm(exact)
-    return run, rounds * case.copies, float(error)
+    batches, rows, columns = (np.linspace(0, size - 1, 32, dtype=int) for size in (batch, m, n))
+    exact = x[np.ix_(batches, rows)].astype(float) @ w[np.ix_(batches, columns)].astype(float).mT
+    error = np.linalg.norm(read()[np.ix_(batches, rows, columns)] - exact) / np.linalg.norm(exact)
+    if not error < LARGEST_ERROR[case.dtype]:
+        raise SystemExit(f"{library} is wrong on {case}: its relative error is {error:.1e}")
+    return run, rounds, float(error)
 
 
-def measure(library: str, wanted: list[Case], on_gpu: bool) -> list[Row]:
+def measure(turns: Turns, library: str, wanted: list[Case], on_gpu: bool) -> list[Row]:
     """All are built first and then timed without a pause, so that the clocks stay up."""
     if wanted[0].dtype == "f32":
         os.environ.update(dict.fromkeys(GGML_TRUE_F32, "1"))
     ready = [prepare(library, case, on_gpu) for case in wanted]
     rows = []
-    for case, (run, products, error) in zip(wanted, ready, strict=True):
-        seconds = 0.02 if case.group == "networks" else 0.4
-        each = median_seconds(run, seconds, seconds) / products
-        right = error < LARGEST_ERROR[case.dtype]
-        rows.append({"library": library, **case._asdict(), "error": error, "seconds": each})
-        if not right:
-            raise SystemExit(f"{library} is wrong on {case}: its relative error is {error:.1e}")
+    with turns.alone():
+        median_seconds(ready[0][0], 0.3, 0)
+        for case, (run, products, error) in zip(wanted, ready, strict=True):
+            seconds = 0.05 if case.family in FAMILIES else 0.4
+            each = median_seconds(run, seconds, seconds) / products
+            rows.append({"library": library, **case._asdict(), "error": error, "seconds": each})
     return rows
 
 
-def run_all() -> dict[str, Any]:
+def run_all(only: list[str] | None) -> dict[str, Any]:
     info = gcrun.device().info
     absent = {
         "cuBLAS": info.vendor != "nvidia" or not importlib.util.find_spec("torch"),
         "ggml-vulkan": not os.environ.get("GGML_LIBRARIES"),
         "gcrun split": not info.is_gpu,
-        "naive shader": info.backend != "vulkan",
+        "naive shader": info.is_gpu or info.backend != "vulkan",
+        "NumPy": info.is_gpu,
     }
-    rows: list[Row] = []
     # A process each, since ggml reads its settings once.
-    for library in (name for name in LIBRARIES if not absent.get(name)):
-        for dtype in ("f32", "f16"):
-            if wanted := [c for c in cases(info.is_gpu) if c.dtype == dtype and takes(library, c)]:
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-                    rows += worker.submit(measure, library, wanted, info.is_gpu).result()
-    bandwidth = gcrun.bench.ceilings(gcrun.device()).bandwidth
-    return {"version": 1, "device": str(info), "copy_bytes_per_second": bandwidth, "rows": rows}
+    jobs = [
+        (library, wanted, info.is_gpu)
+        for dtype in ("f32", "f16")
+        for library in only or LIBRARIES
+        if not absent.get(library) and (wanted := cases(library, dtype, info.is_gpu))
+    ]
+    rows = [row for found in in_processes(measure, jobs) for row in found]
+    return {"version": 2, "device": str(info), "rows": rows}
 
 
-def summary(rows: list[Row]) -> dict[tuple[str, str], dict[str, float]]:
-    """For each type and group, each library's geometric mean time."""
-    times: dict[tuple[str, str], dict[str, list[float]]] = {}
-    for row in rows:
-        group = times.setdefault((row["dtype"].upper(), row["group"]), {})
-        group.setdefault(row["library"], []).append(row["seconds"])
+def grouped(rows: list[Row], by_shape: bool = False) -> dict[str, dict[str, np.ndarray]]:
+    """For each type and group of shapes, the times of each library that ran all of them."""
+    times: dict[str, dict[str, list[float]]] = {}
+    for row in sorted(rows, key=lambda row: row["dtype"]):
+        names = [row["family"], *(n for n, parts in TOGETHER.items() if row["family"] in parts)]
+        for name in ["x".join(map(str, row["shape"]))] if by_shape else names:
+            group = times.setdefault(f"{row['dtype'].upper()} {name}", {})
+            group.setdefault(row["library"], []).append(row["seconds"])
     return {
-        key: {library: statistics.geometric_mean(values) for library, values in group.items()}
-        for key, group in times.items()
+        name: {k: np.array(v) for k, v in group.items() if len(v) == max(map(len, group.values()))}
+        for name, group in times.items()
     }
 
 
-def report(results: dict[str, Any]) -> None:
-    copy = results["copy_bytes_per_second"]
-    print(f"{results['device']}; a copy moves {copy / 1e9:.0f} GB/s")
-    print(f"{'work':20}{'library':14}{'us':>10}{'GFLOP/s':>10}{'error':>9}{'gcrun is':>10}")
-    for (dtype, group), times in summary(results["rows"]).items():
-        for library, seconds in times.items():
-            key = (dtype.lower(), group, library)
-            rows = [r for r in results["rows"] if (r["dtype"], r["group"], r["library"]) == key]
-            work = statistics.geometric_mean(2 * float(np.prod(r["shape"])) for r in rows)
-            line = (
-                f"{dtype + ' ' + group:20}{library:14}{seconds * 1e6:10.1f}"
-                f"{work / seconds / 1e9:10.1f}{max(r['error'] for r in rows):9.1e}"
-                f"{seconds / times['gcrun']:9.2f}x"
-            )
-            if rows[0]["copies"] > 1:
-                weights = work / 2 * gcrun.DataType(key[0]).dtype.itemsize
-                line += f"  {weights / seconds / copy:.2f} of a copy"
+def report(results: dict[str, Any], by_shape: bool) -> None:
+    print(f"{results['device']}\nGeometric means, and in brackets the worst shape")
+    for name, times in grouped(results["rows"], by_shape).items():
+        ours = [library for library in times if library.startswith("gcrun")]
+        for library in ours or times:
+            line = f"{name:34}{library:14}{statistics.geometric_mean(times[library]) * 1e6:9.1f} us"
+            for other in (other for other in times if ours and other not in ours):
+                speeds = times[other] / times[library]
+                line += f"  {statistics.geometric_mean(speeds):.2f} ({speeds.min():.2f}) of {other}"
             print(line)
 
 
 def plot(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    groups = summary(results["rows"])
-    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    groups = {k: v for k, v in grouped(results["rows"]).items() if k.split()[1] in FAMILIES}
+    figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
-    shown = [
-        name for name in ("gcrun", "ggml-vulkan", "cuBLAS") if name in next(iter(groups.values()))
-    ]
-    for place, library in enumerate(shown):
-        speeds = [times[shown[-1]] / times[library] for times in groups.values()]
-        bars = axes.barh(np.arange(len(groups)) + place * 0.28, speeds, 0.26, label=library)
+    for place, library in enumerate(("gcrun", "ggml-vulkan")):
+        speeds = [statistics.geometric_mean(t["cuBLAS"] / t[library]) for t in groups.values()]
+        bars = axes.barh(np.arange(len(groups)) + place * 0.4, speeds, 0.38, label=library)
         axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
-    axes.set_yticks(np.arange(len(groups)) + 0.28, [" ".join(key) for key in groups])
-    axes.set(xlabel=f"speed as a share of {shown[-1]} (more is faster)", title=results["device"])
+    axes.axvline(1, color="gray", linewidth=1, label="cuBLAS")
+    axes.set_yticks(np.arange(len(groups)) + 0.2, list(groups))
+    axes.set(xlabel="speed as a share of cuBLAS (more is faster)", title=results["device"])
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
@@ -179,11 +175,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for option in ("--json", "--load", "--plot"):
         parser.add_argument(option, type=Path)
+    parser.add_argument("--shapes", action="store_true", help="a line for each shape")
+    parser.add_argument("--only", action="append", choices=LIBRARIES)
     arguments = parser.parse_args()
-    results = json.loads(arguments.load.read_text()) if arguments.load else run_all()
+    saved = arguments.load and json.loads(arguments.load.read_text())
+    results = saved or run_all(arguments.only)
     if arguments.json:
         arguments.json.write_text(json.dumps(results))
-    report(results)
+    report(results, arguments.shapes)
     if arguments.plot:
         plot(results, arguments.plot)
 

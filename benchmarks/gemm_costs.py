@@ -1,9 +1,10 @@
-"""Fits the model by which an untuned GPU picks its GEMM variant.
+"""Fits the model by which an untuned GPU picks its GEMM variant, and rewrites costs.json.
 
-    python benchmarks/gemm_costs.py measure times.json [f32] [f16] [8-bit]    on the GPU; minutes
-    python benchmarks/gemm_costs.py fit times.json            rewrites ops/matmul/costs.json
+    python benchmarks/gemm_times.py times.jsonl      on the GPU
+    python benchmarks/gemm_costs.py times.jsonl      anywhere
 
-Run both after a change to GEMM's shaders or presets. Types not measured keep their weights.
+Run both after a change to GEMM's shaders or presets. The loss that it prints is on shapes left out:
+each fifth of the shapes is judged by a model that was fitted on the other four.
 """
 
 from __future__ import annotations
@@ -12,192 +13,205 @@ import dataclasses
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import gcrun
-from gcrun.ops.matmul import costs, presets, selection
-from gcrun.ops.matmul.matrix_tilings import Packed
+from gcrun.backends.info import DeviceInfo, MatrixTile
+from gcrun.ops.matmul import costs
 from gcrun.ops.matmul.problem import Axes
-from gcrun.ops.matmul.tilings import Kind, Tiling
-from gcrun.testing import load_dataset
+from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
+from gcrun.ops.matmul.variants import FAMILIES
 
-Row = dict[str, Any]
-TYPES = {Kind.F32: ("f32", "f32"), Kind.F16: ("f16", "f16"), Kind.I8: ("s8", "s32")}
-NOISE = np.random.default_rng(0).uniform(-2, 2, 1_000_003)
-WARM_UP_SECONDS = 0.3
-WORTH_KEEPING = 1.04  # a preset stays if it is this much faster somewhere than those kept so far
-HOPELESS = 4  # times slower than a shape's best: such a figure does not shape the fit
-
-
-def shapes() -> list[tuple[int, int, int]]:
-    networks = [*load_dataset("GoogLeNetInceptionV1GEMM"), *load_dataset("AlexNetGEMM")]
-    cubes = [(n, n, n) for n in (64, 128, 256, 384, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096)]
-    odd = [(n - 1, n + 1, n - 3) for n in (128, 512, 1024, 2048, 4096)]
-    flat = [(m, 4096, 4096) for m in (4, 16, 64, 256)] + [(4096, 1, 4096), (1, 256, 65536)]
-    deep = [(64, 64, 16384), (256, 256, 8192), (512, 512, 16384)]
-    shallow = [(4096, 4096, 64), (2048, 2048, 256), (16384, 384, 1536), (4096, 1536, 384)]
-    return sorted({*((r.m, r.n, r.k) for r in networks), *cubes, *odd, *flat, *deep, *shallow})
+FOLDS = 5
+ON_UNITS = ("coopmat", "unpacked", "packed")
+RESIDENT = (1, 2, 3, 4, 6, 8, 16)
+WORTH_KEEPING = 0.15  # a preset stays if it saves this much of a product's time, over all shapes
+HOPELESS = 3  # times slower than a shape's best: from here on a time counts no less in the fit
 
 
-def trials(device: gcrun.Device, kind: Kind, size: Axes) -> Iterator[tuple[str, Tiling]]:
-    for name, tilings in presets.FOR_GPUS.items():
-        for tiling in tilings:
-            try:
-                tiling.check(device.info, kind)
-            except gcrun.GCError:
-                continue
-            rows, columns, _ = tiling.tile(device.info, kind)
-            reads = size.m * size.n * size.k * (1 / rows + 1 / columns)
-            spills = kind is Kind.F32 and isinstance(tiling, Packed) and tiling.stages > 2
-            if reads < 3e9 and not spills:
-                for option in selection.with_splits(device.info, kind, tiling, size):
-                    yield name, option
+class Preset(NamedTuple):
+    name: str
+    tiling: Tiling
 
 
-def configured(kind: Kind, tensors: list[gcrun.GCTensor], name: str, tiling: Tiling) -> Any:
-    a, b, d = tensors
-    options: dict[str, Any] = {"variant": gcrun.GemmVariant(name, **dataclasses.asdict(tiling))}
-    if kind is not Kind.I8:
-        options["precision"] = "split"
-    operator = gcrun.GCGEMMLowp() if kind is Kind.I8 else gcrun.GCGEMM()
-    operator.configure(a, b, None, d, **options)
-    return operator
+class Time(NamedTuple):
+    family: str
+    size: Axes
+    preset: Preset
+    us: float
+    spills: bool
+    counts: dict[int, list[float]]  # for each of RESIDENT
 
 
-def recorded(
-    device: gcrun.Device, kind: Kind, shape: tuple[int, int, int]
-) -> Iterator[tuple[Row, gcrun.CommandList]]:
-    (m, n, k), (operand, result) = shape, TYPES[kind]
-    values = (NOISE * (60 if kind is Kind.I8 else 1)).astype(gcrun.DataType(operand).dtype)
-    tensors = [gcrun.tensor(np.resize(values, s), device=device) for s in ((m, k), (k, n))]
-    tensors.append(gcrun.GCTensor(gcrun.TensorInfo((m, n), result), device=device))
-    tensors[2].allocate()
-    size = Axes(1, m, n, k)
-    for name, tiling in trials(device, kind, size):
-        with device.record() as commands:
-            configured(kind, tensors, name, tiling).run()
-        row = {
-            "kind": kind.value,
-            "shape": shape,
-            "variant": name,
-            "params": dataclasses.asdict(tiling),
-            "counts": costs.counts(device.info, kind, tiling, size),
-            "threads": tiling.threads(device.info),
-            "shared": tiling.shared_bytes(device.info, kind),
-        }
-        yield row, commands
+Model = dict[Preset, tuple[int, list[float]]]
 
 
-def timed(ready: list[tuple[Row, gcrun.CommandList]]) -> Iterator[Row]:
-    """All are built beforehand, since a GPU that waits for the host lowers its clocks."""
-    busy = 0.0
-    while busy < WARM_UP_SECONDS:
-        busy += ready[-1][1].time(50)
-    for row, commands in ready:
-        repeats = int(np.clip(1e-3 / commands.time(), 1, 64))
-        yield row | {"time": commands.time(repeats) / repeats * 1e6}
+def read(path: Path) -> tuple[str, DeviceInfo, dict[tuple[Kind, bool], list[Time]]]:
+    head, *rows = map(json.loads, path.read_text().splitlines())
+    tiles = [MatrixTile(*t[:3], *map(gcrun.DataType, t[3:])) for t in head["matrix_tiles"]]
+    measured = {"compute_units": head["units"], "matrix_tiles": tuple(tiles)}
+    info = dataclasses.replace(gcrun.device("vulkan").info, subgroup_sizes=(32,), **measured)
+    tables = defaultdict(list)
+    for row in rows:
+        case = GemmCase(Kind(row["kind"]), Axes(*row["size"]), (False, row["transpose_b"]))
+        tiling = FAMILIES[row["variant"]](**row["params"])
+        preset = Preset(row["variant"], dataclasses.replace(tiling, splits=1, tail=0))
+        counts = {each: costs.counts(info, case, tiling, each) for each in RESIDENT}
+        time = Time(row["family"], case.size, preset, row["us"], row["spills"], counts)
+        tables[case.kind, row["transpose_b"]].append(time)
+    return head["device"], info, tables
 
 
-def measure(device: gcrun.Device, kinds: list[Kind]) -> Iterator[Row]:
-    for kind in kinds:
-        for shape in shapes():
-            yield from timed(list(recorded(device, kind, shape)))
+def best_times(times: list[Time]) -> dict[Axes, float]:
+    best: dict[Axes, float] = {}
+    for time in (time for time in times if not time.spills):
+        best[time.size] = min(time.us, best.get(time.size, np.inf))
+    return best
 
 
-def non_negative_fit(rows: list[Row], best: dict[str, float]) -> list[float]:
-    """Least relative error, counting most where the preset is near the best."""
-    times = np.array([row["time"] for row in rows])
-    lag = times / [best[str(row["shape"])] for row in rows]
-    emphasis = 1 / np.minimum(lag, HOPELESS)
-    counts = np.array([row["counts"] for row in rows], float) * (emphasis / times)[:, None]
+def non_negative_fit(counts: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:
     used = counts.any(axis=0)
     while True:
         weights = np.zeros(len(used))
-        weights[used] = np.linalg.lstsq(counts[:, used], emphasis)[0]
+        weights[used] = np.linalg.lstsq(counts[:, used], wanted)[0]
         if weights.min() >= 0:
-            return [float(f"{weight:.3g}") for weight in weights]
+            return float(np.square(counts @ weights - wanted).sum()), weights
         used[(weights * counts.max(axis=0)).argmin()] = False
 
 
-def preset_of(row: Row) -> str:
-    return json.dumps({"variant": row["variant"], "params": row["params"] | {"splits": 1}})
+def fit_preset(times: list[Time], best: dict[Axes, float]) -> tuple[int, list[float]]:
+    """Least relative error, counting most where the preset is near the best. NaN is unknown."""
+    us = np.array([time.us for time in times])
+    emphasis = 1 / np.minimum(us / [best.get(time.size, time.us) for time in times], HOPELESS)
+    emphasis = np.minimum(emphasis, 1)
+    fits = []
+    for resident in RESIDENT:
+        counts = np.array([time.counts[resident] for time in times], float) / us[:, None]
+        trust = emphasis
+        for _ in range(2):  # the second time, a stray sample counts for less
+            error, weights = non_negative_fit(counts * trust[:, None], trust)
+            trust = emphasis / np.sqrt(np.maximum(abs(counts @ weights - 1) / 0.1, 1))
+        seen = np.count_nonzero(counts, axis=0) >= 3
+        fits.append((error, resident, list(np.where(seen | (weights > 0), weights, np.nan))))
+    return min(fits)[1:]
 
 
-def winners(rows: list[Row]) -> set[str]:
+def winners(times: list[Time]) -> set[Preset]:
     """Few presets that between them come close to the best time of every shape."""
-    times: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in rows:
-        shape, known = str(row["shape"]), times[preset_of(row)]
-        known[shape] = min(row["time"], known.get(shape, np.inf))
-    names = sorted({str(row["shape"]) for row in rows})
-    table = {p: np.array([known.get(s, 1e9) for s in names]) for p, known in times.items()}
-    kept: set[str] = set()
-    so_far = np.full(len(names), 1e9)
-    while useful := [p for p in table if (table[p] * WORTH_KEEPING < so_far).any()]:
-        preset = min(useful, key=lambda p: np.log(np.minimum(table[p], so_far)).sum())
+    columns = {size: number for number, size in enumerate(best_times(times))}
+    table: dict[Preset, np.ndarray] = defaultdict(lambda: np.full(len(columns), 20.0))
+    for time in (time for time in times if not time.spills):
+        row, column = table[time.preset], columns[time.size]
+        row[column] = min(row[column], np.log(time.us))
+    kept: set[Preset] = set()
+    so_far = np.full(len(columns), 20.0)
+    while table:
+        savings = {preset: np.maximum(so_far - row, 0).sum() for preset, row in table.items()}
+        preset = max(savings, key=savings.__getitem__)
+        if savings[preset] < WORTH_KEEPING:
+            break
         kept.add(preset)
-        so_far = np.minimum(so_far, table[preset])
-    # A variant that is the fastest anywhere stays, however narrowly.
-    for column in range(len(names)):
-        preset = min(table, key=lambda p: table[p][column])
-        if all(json.loads(p)["variant"] != json.loads(preset)["variant"] for p in kept):
-            kept.add(preset)
+        so_far = np.minimum(so_far, table.pop(preset))
     return kept
 
 
-def fit(rows: list[Row]) -> list[Row]:
-    """The weights of the presets that win on this GPU, without its matrix units, or on a phone."""
-    rows = [row for row in rows if row["variant"] == "gemv" or min(row["shape"][:2]) > 1]
-    portable = [row for row in rows if row["variant"] in ("tiled", "direct", "gemv")]
-    dotted = portable + [row for row in rows if row["variant"] == "dots"]
-    small = [
-        [row for row in group if row["threads"] <= 128 and row["shared"] <= 16384]
-        for group in (portable, dotted)
+def device_classes(info: DeviceInfo, kind: Kind) -> list[Callable[[Preset], bool]]:
+    """The presets that a phone can run, a GPU with no matrix units, and so on up to this one."""
+
+    def is_small(preset: Preset) -> bool:
+        tiling = preset.tiling
+        fits = tiling.threads(info) <= 128 and tiling.shared_bytes(info, kind) <= 16384
+        return fits and tiling.is_light(info, kind)
+
+    return [
+        lambda preset: preset.name not in (*ON_UNITS, "dots") and is_small(preset),
+        lambda preset: preset.name not in ON_UNITS and is_small(preset),
+        lambda preset: preset.name not in (*ON_UNITS, "dots"),
+        lambda preset: preset.name not in ON_UNITS,
+        lambda preset: preset.name != "unpacked",
+        lambda preset: True,
     ]
-    weights = {}
-    without_nv2 = [row for row in rows if row["variant"] != "coopmat2"]
-    for group in (*small, portable, dotted, without_nv2, rows):
-        best: dict[str, float] = {}
-        for row in group:
-            best[str(row["shape"])] = min(row["time"], best.get(str(row["shape"]), np.inf))
-        for preset in winners(group):
-            weights[preset] = non_negative_fit([r for r in group if preset_of(r) == preset], best)
-
-    picks: dict[str, tuple[float, float]] = {}
-    for row in rows:
-        if (preset := preset_of(row)) in weights:
-            guess = (float(np.dot(row["counts"], weights[preset])), row["time"])
-            picks[str(row["shape"])] = min(guess, picks.get(str(row["shape"]), guess))
-    losses = np.array([time / best[shape] for shape, (_, time) in picks.items()])
-    print(
-        f"{rows[0]['kind']}: {len(weights)} presets; the model's picks take "
-        f"{np.exp(np.log(losses).mean()):.3f} of the best time, at worst {losses.max():.2f}"
-    )
-    return [json.loads(preset) | {"weights": weights[preset]} for preset in sorted(weights)]
 
 
-def main(action: str, path: str, *kinds: str) -> None:
-    if action == "measure":
-        device = gcrun.device("gpu")
-        rows = list(measure(device, [*map(Kind, kinds or TYPES)]))
-        Path(path).write_text(json.dumps({"device": device.name, "rows": rows}))
-        return
-    measured, before = (json.loads(file.read_text()) for file in (Path(path), costs.FILE))
-    tables = []
-    for kind in Kind:
-        rows = [row for row in measured["rows"] if row["kind"] == kind.value]
-        if not rows and before["device"] != measured["device"]:
-            sys.exit(f"measure {kind.value} too: its weights are for the {before['device']}")
-        fitted = fit(rows) if rows else before["presets"][kind.value]
-        lines = ",\n".join(f"  {json.dumps(row)}" for row in fitted)
-        tables.append(f' "{kind.value}": [\n{lines}\n ]')
-    body = ",\n".join(tables)
-    header = f'"device": {json.dumps(measured["device"])}'
-    costs.FILE.write_text(f'{{{header}, "presets": {{\n{body}\n}}}}\n')
+def fit(info: DeviceInfo, kind: Kind, times: list[Time]) -> Model:
+    by_preset = defaultdict(list)
+    for time in times:
+        by_preset[time.preset].append(time)
+    kept: dict[Preset, dict[Axes, float]] = {}
+    for allows in device_classes(info, kind):
+        allowed = [time for preset in filter(allows, by_preset) for time in by_preset[preset]]
+        best = best_times(allowed)
+        # A preset is fitted where it counts for the least device that keeps it.
+        kept = dict.fromkeys(winners(allowed), best) | kept
+    model = {preset: fit_preset(by_preset[preset], best) for preset, best in kept.items()}
+    # What a preset was never timed with, such as a split, costs it as much as it does most others.
+    table = np.array([weights for _, weights in model.values()])
+    usual = np.nanquantile([*table, np.zeros_like(table[0])], 0.75, axis=0)
+    return {
+        preset: (resident, [float(f"{w:.3g}") for w in np.where(np.isnan(weights), usual, weights)])
+        for preset, (resident, weights) in model.items()
+    }
+
+
+def losses(model: Model, times: list[Time]) -> list[tuple[str, float]]:
+    """For each shape, the time of the model's pick over the best time of any preset."""
+    picks: dict[Axes, tuple[float, Time]] = {}
+    for time in (time for time in times if time.preset in model and not time.spills):
+        resident, weights = model[time.preset]
+        guess = float(np.dot(time.counts[resident], weights))
+        if guess < picks.get(time.size, (np.inf,))[0]:
+            picks[time.size] = (guess, time)
+    best = best_times(times)
+    return [(time.family, time.us / best[size]) for size, (_, time) in picks.items()]
+
+
+def left_out_losses(info: DeviceInfo, kind: Kind, times: list[Time]) -> list[tuple[str, float]]:
+    sizes = list(best_times(times))
+    folds = dict(zip(sizes, np.random.default_rng(0).permutation(len(sizes)) % FOLDS, strict=True))
+    found = []
+    for fold in range(FOLDS):
+        model = fit(info, kind, [time for time in times if folds[time.size] != fold])
+        judged = [time for time in times if folds[time.size] == fold]
+        if kind is Kind.F32:  # without precision="split"
+            judged = [time for time in judged if time.preset.name != "packed"]
+        found += losses(model, judged)
+    return found
+
+
+def entry(preset: Preset, resident: int, weights: list[float]) -> list[Any]:
+    fields = dataclasses.fields(preset.tiling)
+    params = {f.name: v for f in fields if (v := getattr(preset.tiling, f.name)) != f.default}
+    return [preset.name, params, resident, weights]
+
+
+def main(path: str) -> None:
+    device, info, tables = read(Path(path))
+    models = {key: fit(info, key[0], times) for key, times in tables.items()}
+    texts = []
+    for (kind, transpose_b), model in models.items():
+        if kind is Kind.F16:  # `tiled` sums in F32 whatever it reads
+            tiled = models[Kind.F32, transpose_b].items()
+            model = model | {preset: fitted for preset, fitted in tiled if preset.name == "tiled"}
+        name, found = (
+            costs.table_name(kind, transpose_b),
+            left_out_losses(info, kind, tables[kind, transpose_b]),
+        )
+        ratios = np.array([loss for _, loss in found])
+        print(
+            f"{name}: {len(model)} presets. On {len(found)} shapes left out, the picks take "
+            f"{np.exp(np.log(ratios).mean()):.3f} of the best time; "
+            f"19 in 20 under {np.quantile(ratios, 0.95):.2f}, at worst {ratios.max():.2f}"
+        )
+        lines = sorted(
+            f"  {json.dumps(entry(preset, *fitted))}" for preset, fitted in model.items()
+        )
+        texts.append(f' "{name}": [\n' + ",\n".join(lines) + "\n ]")
+    body = ",\n".join(texts)
+    costs.FILE.write_text(f'{{"device": {json.dumps(device)}, "presets": {{\n{body}\n}}}}\n')
 
 
 if __name__ == "__main__":

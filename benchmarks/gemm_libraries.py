@@ -1,8 +1,8 @@
 """GEMM in each library that benchmarks/gemm.py compares, behind one interface.
 
-A library gets A, one or more copies of B and a number of rounds. It returns a function that runs
-that many products with each B, one after another and in a single submit, and waits; and a function
-that reads the result.
+A library gets X of shape [batch, M, K], weights W of shape [batch, N, K] and a number of rounds. It
+returns a function that computes X @ W.T that many times, one after another and in a single submit,
+and waits; and a function that reads the result.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ GGML_TRUE_F32 = ("GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2", "GGML_VK
 _GGML_F32_SUMS = 10  # GGML_PREC_F32
 
 
-def _replay(launches: list[Callable[[], None]], rounds: int, d: gcrun.GCTensor) -> Prepared:
+def _replay(launch: Callable[[], None], rounds: int, d: gcrun.GCTensor) -> Prepared:
     with d.device.record() as commands:
-        for launch in launches * rounds:
+        for _ in range(rounds):
             launch()
 
     def run() -> None:
@@ -37,54 +37,61 @@ def _replay(launches: list[Callable[[], None]], rounds: int, d: gcrun.GCTensor) 
     return run, d.numpy
 
 
-def with_gcrun(a: np.ndarray, bs: list[np.ndarray], rounds: int, **options: Any) -> Prepared:
-    left, d = gcrun.tensor(a), gcrun.GCTensor()
-    operators = [gcrun.GCGEMM() for _ in bs]
-    for operator, b in zip(operators, bs, strict=True):
-        operator.configure(left, gcrun.tensor(b), None, d, **options)
+def with_gcrun(x: np.ndarray, w: np.ndarray, rounds: int, **options: Any) -> Prepared:
+    gemm, d = gcrun.GCGEMM(), gcrun.GCTensor()
+    gemm.configure(gcrun.tensor(x), gcrun.tensor(w), None, d, transpose_b=True, **options)
     d.allocate()
-    return _replay([operator.run for operator in operators], rounds, d)
+    return _replay(gemm.run, rounds, d)
 
 
-def with_naive_shader(a: np.ndarray, bs: list[np.ndarray], rounds: int) -> Prepared:
-    (m, k), n = a.shape, bs[0].shape[1]
+def with_plain_gcrun(x: np.ndarray, w: np.ndarray, rounds: int) -> Prepared:
+    """The weights are stored [K, N]."""
+    gemm, d = gcrun.GCGEMM(), gcrun.GCTensor()
+    gemm.configure(gcrun.tensor(x), gcrun.tensor(w.mT), None, d)
+    d.allocate()
+    return _replay(gemm.run, rounds, d)
+
+
+def with_naive_shader(x: np.ndarray, w: np.ndarray, rounds: int) -> Prepared:
+    """For one matrix, with the weights stored [K, N]."""
+    (_, m, k), n = x.shape, w.shape[1]
     kernel = gcrun.Kernel(Path(__file__).with_name("naive_gemm.comp"))[-(-n // 16), -(-m // 16)]
-    d = gcrun.tensor(np.zeros((m, n), np.float32))
-    launch = functools.partial(kernel, a=gcrun.tensor(a), d=d, m=m, n=n, k=k)
-    return _replay([functools.partial(launch, b=gcrun.tensor(b)) for b in bs], rounds, d)
+    a, b, d = map(gcrun.tensor, (x, w.mT, np.zeros((1, m, n), np.float32)))
+    return _replay(functools.partial(kernel, a=a, b=b, d=d, m=m, n=n, k=k), rounds, d)
 
 
-def with_numpy(a: np.ndarray, bs: list[np.ndarray], rounds: int) -> Prepared:
-    d = a @ bs[0]
+def with_numpy(x: np.ndarray, w: np.ndarray, rounds: int) -> Prepared:
+    d = x @ w.mT
 
     def run() -> None:
-        for b in bs * rounds:
-            np.matmul(a, b, out=d)
+        for _ in range(rounds):
+            np.matmul(x, w.mT, out=d)
 
     return run, lambda: d
 
 
-def with_cublas(a: np.ndarray, bs: list[np.ndarray], rounds: int) -> Prepared:
+def with_cublas(x: np.ndarray, w: np.ndarray, rounds: int) -> Prepared:
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    left, rights = torch.from_numpy(a).cuda(), [torch.from_numpy(b).cuda() for b in bs]
-    d = left @ rights[0]
+    left, right = (torch.from_numpy(array).cuda().squeeze(0) for array in (x, w))
+    d = left @ right.mT
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
-        torch.mm(left, rights[0], out=d)
+        torch.matmul(left, right.mT, out=d)
+        torch.cuda.synchronize()  # or a replay would share cuBLAS's workspace with that product
         graph.capture_begin()
-        for right in rights * rounds:
-            torch.mm(left, right, out=d)
+        for _ in range(rounds):
+            torch.matmul(left, right.mT, out=d)
         graph.capture_end()
 
-    def run(_alive: object = (left, rights)) -> None:
+    def run(_alive: object = (left, right, d)) -> None:
         graph.replay()
         torch.cuda.synchronize()
 
-    return run, lambda: d.cpu().numpy()
+    return run, lambda: d.cpu().numpy().reshape(*x.shape[:2], -1)
 
 
 class _GgmlParams(ctypes.Structure):
@@ -106,27 +113,25 @@ def _ggml() -> tuple[Callable[..., int], int]:
     return call, call("backend_vk_init", 0)
 
 
-def with_ggml(a: np.ndarray, bs: list[np.ndarray], rounds: int) -> Prepared:
-    """B is stored transposed, as ggml wants it, and the result is F32."""
+def with_ggml(x: np.ndarray, w: np.ndarray, rounds: int) -> Prepared:
+    """The result is F32."""
     call, backend = _ggml()
     context = call("init", _GgmlParams(1 << 20, None, True))
-    arrays = [a, *(np.ascontiguousarray(b.T) for b in bs)]
-    kind = int(a.dtype == np.float16)
-    left, *rights = (call("new_tensor_2d", context, kind, *x.shape[::-1]) for x in arrays)
-    products = [call("mul_mat", context, right, left) for right in rights]
-    graph = call("new_graph_custom", context, len(bs) * (rounds + 4), 0)
-    for product in products:
-        call("mul_mat_set_prec", product, _GGML_F32_SUMS)
-        call("build_forward_expand", graph, product)
-    for product in products * (rounds - 1):
+    kind = int(x.dtype == np.float16)
+    left, right = (call("new_tensor_3d", context, kind, *array.shape[::-1]) for array in (x, w))
+    product = call("mul_mat", context, right, left)
+    graph = call("new_graph_custom", context, rounds + 4, 0)
+    call("mul_mat_set_prec", product, _GGML_F32_SUMS)
+    call("build_forward_expand", graph, product)
+    for _ in range(rounds - 1):
         call("graph_add_node", graph, product)
     call("backend_alloc_ctx_tensors", context, backend)
-    for tensor, array in zip((left, *rights), arrays, strict=True):
+    for tensor, array in ((left, x), (right, w)):
         call("backend_tensor_set", tensor, array.ctypes.data, 0, array.nbytes)
 
     def read() -> np.ndarray:
-        d = np.empty((a.shape[0], bs[0].shape[1]), np.float32)
-        call("backend_tensor_get", products[0], d.ctypes.data, 0, d.nbytes)
+        d = np.empty((*x.shape[:2], w.shape[1]), np.float32)
+        call("backend_tensor_get", product, d.ctypes.data, 0, d.nbytes)
         return d
 
     def run() -> None:
@@ -137,6 +142,7 @@ def with_ggml(a: np.ndarray, bs: list[np.ndarray], rounds: int) -> Prepared:
 
 LIBRARIES: dict[str, Callable[..., Prepared]] = {
     "gcrun": with_gcrun,
+    "gcrun [K, N]": with_plain_gcrun,
     "gcrun split": functools.partial(with_gcrun, precision="split"),
     "cuBLAS": with_cublas,
     "ggml-vulkan": with_ggml,
