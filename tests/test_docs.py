@@ -90,6 +90,8 @@ def outline(output):
     [
         ("cli.md", False),
         ("run.md", False),
+        ("tutorial.md", False),
+        pytest.param("tutorial.md", True, marks=pytest.mark.nightly),
     ],
 )
 def test_commands_print_what_the_page_shows(
