@@ -1,7 +1,12 @@
 """A new number or shape builds nothing, and gives what a plan of its own would."""
 
 import contextlib
+import cProfile
+import decimal
+import functools
 import math
+import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,7 +14,9 @@ import pytest
 import gcrun
 from gcrun import Activation, GCError, ops, reference
 from gcrun.ops.codegen.program import ElementwiseProgram
+from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.matmul import operation
+from gcrun.ops.operator import call
 
 
 @pytest.fixture
@@ -85,6 +92,32 @@ def test_a_fused_function_takes_new_numbers_without_a_trace(rig):
     rig.assert_same(out, layer(x, 0.5, slope=0.1))
 
 
+FOUR = 4
+
+
+def is_int(value):
+    return type(value) is int
+
+
+def or_else(compute, fallback):
+    try:
+        return compute()
+    except Exception:
+        return fallback
+
+
+@dataclass(frozen=True)
+class Times(Pointwise):
+    name = "times"
+    factor: int
+
+    def infer(self, inputs, output):
+        return inputs[0]
+
+    def glsl(self, scope, values, inputs, output):
+        return f"{values[0]} * {self.factor}.0"
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -100,12 +133,38 @@ def test_a_fused_function_takes_new_numbers_without_a_trace(rig):
         lambda x, s: x * (s if type(s) is int else 0),
         lambda x, s: x * (np.float32(2) * s),
         lambda x, s: x * len(f"{s}"),
+        lambda x, s: x * (2 if is_int(s) and s > 2 else 3),
+        functools.partial(lambda k, x, s: x * (s if is_int(s) else k), 1),
+        lambda x, s: gcrun.fuse(lambda y, t: y * (t if is_int(t) else 1))(x, s),
+        lambda x, s: x * (2 if s is FOUR else 3),
+        lambda x, s: x * (2 if hasattr(s / 2, "__index__") else s),
+        lambda x, s: x * (2 if isinstance(2 ** (s - 2), int) else 3),
+        lambda x, s: x * or_else(lambda: float(np.sqrt(s)), 1),
+        lambda x, s: x * or_else(lambda: float(decimal.Decimal(s)), 1),
+        lambda x, s: x * or_else(lambda: 1 / (s - 1), 5),
+        lambda x, s: or_else(lambda: ops.cast(x, "u8") + 20 * s, x),
+        lambda x, s: call(Times(s), [x]),
     ],
 )
 def test_python_may_use_a_number_in_any_way(rig, function):
     x, fused = rig.random(4), gcrun.fuse(function)
     for number in (1, 4, 16, 1):
         rig.assert_same(fused(x, number), function(x, number))
+
+
+def test_plain_helpers_take_new_numbers_without_a_trace_and_a_profiler_goes_on(rig):
+    traces, inner = [], gcrun.fuse(lambda x, s, bias=None: x * s if bias is None else bias)
+
+    @gcrun.fuse
+    def layer(x, s):
+        traces.append((x.data_type.value, x.dtype.name))
+        return ops.activation(inner(x, s / 2), gcrun.Activation("leaky_relu", s))
+
+    x = rig.tensor(np.float32([-1]))
+    with cProfile.Profile():
+        before = sys.getprofile()
+        assert layer(x, 2.0) == -2 and sys.getprofile() is before
+    assert layer(x, 4.0) == -8 and len(traces) == 1
 
 
 def test_more_numbers_than_push_constants_hold_are_still_one_dispatch(rig):

@@ -164,10 +164,8 @@ def test_a_tensor_of_one_element_is_true_or_false_by_its_value(gc_device):
     tenths = gcrun.QuantizationInfo(0.1, 128)
     assert gcrun.tensor(np.float16([[2]])) and not gcrun.tensor(np.float32(0))
     assert not gcrun.tensor(np.uint8([128]), qinfo=tenths)
-    for size in (0, 2):
-        with pytest.raises(ValueError, match="neither true nor false") as refusal:
-            bool(gcrun.tensor(np.ones(size, np.float32)))
-        assert isinstance(refusal.value, gcrun.GCError)
+    assert all(gcrun.tensor(np.zeros(size, np.float32)) for size in (0, 2))
+    assert gcrun.GCTensor() and gcrun.GCTensor(gcrun.TensorInfo(1))
 
 
 def test_equality_compares_values_with_numbers_and_arrays_and_identity_otherwise(gc_device):
@@ -176,6 +174,11 @@ def test_equality_compares_values_with_numbers_and_arrays_and_identity_otherwise
     assert (t == 0).tolist() == (np.float32(2) != t).tolist() == [True, False]
     assert (values == t).all() and (t == [0, 2]).all() and not (t != values).any()
     assert t == t and t != twin and t not in (None, "t", twin) and len({t, twin, t}) == 2
+    assert t in [(twin, twin), (), [t], [None, 1], (1, 2, 3), [[0, 2], [0]], t]
+    assert (t != (), t == [t], t == [t, t], gcrun.GCTensor() == 0) == (True, False, False, False)
+    with pytest.raises(ValueError, match="cannot compare") as refusal:
+        assert t == np.zeros(3)
+    assert isinstance(refusal.value, gcrun.GCError)
     halves = gcrun.tensor(np.uint8([3, 7]), qinfo=gcrun.QuantizationInfo(0.5, 3))
     assert (halves == values).all() and (halves == halves.numpy()).all()
     assert (halves == 2).tolist() == [False, True]

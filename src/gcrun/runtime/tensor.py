@@ -118,12 +118,7 @@ class GCTensor:
         raise GCError("a GCTensor cannot be copied or pickled; use its numpy()")
 
     def __bool__(self) -> bool:
-        if self.info.is_blank or self.info.size != 1:
-            raise _NoSingleAnswerError(
-                f"a tensor of the shape {self.shape} is neither true nor false; "
-                "use t.numpy().any(), t.numpy().all() or `t is not None`"
-            )
-        return bool(self._real_values())
+        return not self.is_allocated or self.info.size != 1 or bool(self._real_values())
 
     def __eq__(self, other: object) -> Any:
         return self._compare(operator.eq, other)
@@ -165,7 +160,7 @@ class GCTensor:
 
     def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
         """By value against numbers and arrays. Anything else, a tensor too, goes by identity."""
-        if not isinstance(other, numbers.Number | np.ndarray | np.generic | list | tuple):
+        if not (self.is_allocated and compares_by_value(other, self.shape)):
             return NotImplemented
         is_raw = isinstance(other, np.ndarray) and other.dtype == self.dtype
         values = self.numpy() if is_raw else self._real_values()
@@ -188,6 +183,15 @@ def _ops() -> _Operators:
     from gcrun import ops
 
     return cast("_Operators", ops)
+
+
+def compares_by_value(other: object, shape: tuple[int, ...]) -> bool:
+    """True for numbers and arrays. Lists and tuples count if they spell out an array of `shape`."""
+    if not isinstance(other, list | tuple):
+        return isinstance(other, numbers.Number | np.bool_ | np.ndarray)
+    return (len(other),) == shape[:1] != (0,) and all(
+        compares_by_value(item, shape[1:]) for item in other
+    )
 
 
 def as_array(value: npt.ArrayLike) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,7 +23,7 @@ from gcrun.ops.operator import (
     result_info,
 )
 from gcrun.runtime.choice import DeviceLike, as_device
-from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.tensor import GCTensor, compares_by_value
 from gcrun.runtime.tracing import Trace, tracing
 
 
@@ -67,7 +66,7 @@ class VirtualTensor(Traced):
         )
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Number | np.ndarray | list | tuple):
+        if compares_by_value(other, self.shape):
             self.numpy()
         return self is other
 

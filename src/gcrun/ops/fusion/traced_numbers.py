@@ -24,7 +24,8 @@ _PLAIN_OPERANDS = (numbers.Number, np.bool_, str)
 class _TapeEntry(NamedTuple):
     function: Callable[..., Any]
     operands: Sequence[int]  # positions among the arguments and the earlier entries
-    outcome: tuple[Hashable] | None  # None: any result will do
+    aspect: Callable[[Any], Hashable]  # what the trace knows of the result: its type or its value
+    outcome: Hashable
 
 
 class Tape:
@@ -37,31 +38,33 @@ class Tape:
     def replay(self, arguments: Sequence[Any]) -> Numbers | None:
         """The numbers of a call with these arguments, or None if it would take another course."""
         values = list(arguments)
-        for function, operands, outcome in self._entries:
+        for function, operands, aspect, outcome in self._entries:
             try:
                 values.append(function(*[values[position] for position in operands]))
             except Exception:  # a new trace raises it again, from the user's own line
                 return None
-            if outcome and outcome != (exact(values[-1]),):
+            if aspect(values[-1]) != outcome:
                 return None
         return {self: values}
 
     def observe(self, function: Callable[..., Any], *operands: Any) -> Any:
         """The plain result of `function`, on which the trace depends from now on."""
-        return self._enter(function, operands, is_fixed=True)
+        return self._enter(function, operands, function(*map(_plain, operands)), exact)
 
     def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
-        """A stand-in for the result of `function`."""
-        result = self._enter(function, operands, is_fixed=False)
-        return TracedNumber(self, len(self.values) - 1) if self.is_open else result
-
-    def _enter(self, function: Callable[..., Any], operands: Sequence[Any], is_fixed: bool) -> Any:
+        """A stand-in for the result of `function`, if that is a number like the arguments."""
         result = function(*map(_plain, operands))
+        if not self.is_open or type(result) not in NUMBER_TYPES:
+            return self._enter(function, operands, result, exact)
+        self._enter(function, operands, result, type)
+        return TracedNumber(self, len(self.values) - 1)
+
+    def _enter(
+        self, function: Callable[..., Any], operands: Sequence[Any], result: Any, aspect: Any
+    ) -> Any:
         if self.is_open:
             positions = [*map(self._position, operands)]
-            self._entries.append(
-                _TapeEntry(function, positions, (exact(result),) if is_fixed else None)
-            )
+            self._entries.append(_TapeEntry(function, positions, aspect, aspect(result)))
             self.values.append(result)
         return result
 
@@ -69,7 +72,7 @@ class Tape:
         if type(operand) is TracedNumber and operand.tape is self:
             return operand.position
         constant = _plain(operand)
-        self._enter(lambda: constant, (), is_fixed=False)
+        self._enter(lambda: constant, (), constant, type)
         return len(self.values) - 1
 
 

@@ -16,7 +16,8 @@ from cachetools import LRUCache
 from gcrun.core.errors import GCError
 from gcrun.core.variables import Numbers, exact
 from gcrun.ops.fusion.sketch import Sketch, check_arguments
-from gcrun.ops.fusion.traced_numbers import NUMBER_TYPES, Tape
+from gcrun.ops.fusion.traced_numbers import NUMBER_TYPES, Tape, TracedNumber
+from gcrun.ops.fusion.watching import watched
 from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import Traced, device_of, info_of, trace_of
 from gcrun.runtime.device import Device
@@ -30,6 +31,7 @@ class _TracedCall(NamedTuple):
     workload: Workload
     container: type | None  # tuple or list; None for a single result
     tape: Tape
+    by_value: bool
 
 
 class _Arguments:
@@ -46,7 +48,7 @@ class _Arguments:
         if kind is GCTensor:
             self.tensors.append(value)
             return value.internal.info.internal.key
-        if kind in NUMBER_TYPES:
+        if kind in NUMBER_TYPES or kind is TracedNumber:
             self.numbers.append(value)
             return kind
         if _is_tensor(value):
@@ -75,8 +77,6 @@ class FusedFunction:
         self._function = function
         self._name = getattr(function, "__name__", "the fused function")
         self._has_own_out = "out" in inspect.signature(function).parameters
-        # Only `type(s)` could tell a stand-in from a number without the tape's knowing.
-        self._asks_types = "type" in getattr(getattr(function, "__code__", None), "co_names", ())
         self._traces = LRUCache[Hashable, list[_TracedCall]](_MAX_SIGNATURES)
         self._lock = threading.Lock()
 
@@ -92,7 +92,7 @@ class FusedFunction:
             return self._function(*args, **kwargs)
         given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
         device = device_of(self._name, found.tensors + given)
-        (workload, container, _), numbers = self._traced(device, found, args, kwargs)
+        (workload, container, _, _), numbers = self._traced(device, found, args, kwargs)
         count = len(workload.internal.results)
         if out is not None and len(given) != count:
             raise GCError(f"{self._name} has {count} results, but out= holds {len(given)}")
@@ -119,7 +119,7 @@ class FusedFunction:
                 return trace, numbers
         check_arguments(self._function, args, kwargs)
         new = None
-        if found.numbers and not self._asks_types:
+        if found.numbers and not (traces and traces[0].by_value):
             # If it fails, the function needs the numbers themselves, or fails again just below.
             with contextlib.suppress(Exception):
                 new = self._trace(device, found.numbers, args, kwargs, stand_ins=True)
@@ -134,16 +134,18 @@ class FusedFunction:
         sketch, tape = Sketch(device), Tape(numbers)
         given = tape.stand_ins if stand_ins else [tape.observe(_same, n) for n in tape.stand_ins]
         positional, named = _virtual(sketch, iter(given), (args, kwargs))
+        call = functools.partial(self._function, *positional, **named)
         try:
             returned = sketch.internal.apply(
-                lambda: self._function(*positional, **named), tape.observe
+                functools.partial(watched, call) if stand_ins else call, tape.observe
             )
+            for value in self._results(returned):
+                sketch.output(value)
+            workload = sketch.configure()  # a user's own operation may look at a number only now
         finally:
             tape.is_open = False
-        for value in self._results(returned):
-            sketch.output(value)
         container = next((kind for kind in (tuple, list) if isinstance(returned, kind)), None)
-        return _TracedCall(sketch.configure(), container, tape)
+        return _TracedCall(workload, container, tape, by_value=not stand_ins)
 
     def _results(self, returned: Any) -> Iterator[Any]:
         for value in returned if isinstance(returned, tuple | list) and returned else [returned]:
@@ -173,7 +175,7 @@ def _same(value: Any) -> Any:
 
 def _virtual(sketch: Sketch, numbers: Iterator[Any], value: Any) -> Any:
     """`value` with a new input of the sketch for each tensor and array, and with `numbers`."""
-    if type(value) in NUMBER_TYPES:
+    if type(value) in NUMBER_TYPES or type(value) is TracedNumber:
         return next(numbers)
     if _is_tensor(value):
         return sketch.input(info_of(value))
