@@ -135,7 +135,7 @@ FOR_GPUS: Mapping[str, tuple[Tiling, ...]] = {
 
 # A software driver compiles for seconds what a GPU's does at once, so these are small.
 FOR_CPUS: Mapping[str, tuple[Tiling, ...]] = {
-    "cpu": tuple(Direct(rows=rows, lanes=8) for rows in (16, 8)),
+    "cpu": (Direct(rows=8, lanes=8), Direct(rows=16, lanes=8), Direct(rows=32, lanes=8, quads=2)),
     "gemv": (Direct(rows=1, lanes=8),),
     "direct": (Direct(rows=4, lanes=4, slices=4),),
     "tiled": (Tiled(tile_m=32, tile_n=32, tile_k=8, thread_m=4, thread_n=4, buffers=1),),

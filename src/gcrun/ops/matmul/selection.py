@@ -128,7 +128,11 @@ def _ranked(info: DeviceInfo, case: GemmCase) -> Iterator[Choice]:
     elif min(size.m, size.n) == 1:
         yield Choice("gemv", presets.FOR_CPUS["gemv"][0])
     else:
-        yield Choice("cpu", presets.FOR_CPUS["cpu"][size.m <= 16 or math.prod(size) < _SMALL_WORK])
+        small, medium, large = presets.FOR_CPUS["cpu"]
+        # The large tile pays only beside 64-bit reads.
+        is_wide = size.m >= 64 and size.n >= 128 and large.shader_for(info, case.kind) != "direct"
+        is_small = size.m <= 16 or math.prod(size) < _SMALL_WORK
+        yield Choice("cpu", small if is_small else large if is_wide else medium)
 
 
 def _presets_of(name: str, info: DeviceInfo, case: GemmCase) -> Iterator[Choice]:
