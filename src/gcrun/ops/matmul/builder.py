@@ -125,6 +125,8 @@ class Builder:
         """Add a dispatch. `finishes` is the block whose results it stores, if it does."""
         product, info = self.product, self.device.info
         defines: dict[str, int | str] = {product.kind.name: 1}
+        if info.vendor == "google" and not info.is_gpu:  # SwiftShader would compile for ever
+            defines["NEVER_UNROLL"] = 1
         includes = {}
         if finishes and product.epilogue:
             defines |= {"EPILOGUE": 1} if self._binds_c(finishes) else {"EPILOGUE": 1, "NO_C": 1}
