@@ -1,12 +1,13 @@
 """Elementwise operators, re-layouts and fusion beside PyTorch, in one run.
 
-    python benchmarks/elementwise.py [DEVICE] [MEGABYTES] [--targets] [--only TEXT]
+    python benchmarks/elementwise.py [DEVICE] [MEGABYTES] [--targets] [--only REGEX]
 
 Each tensor has 256 MB by default. GB/s counts the bytes that the operator must read and write.
 With a GPU that PyTorch sees too, exits with 1 if a result is below its target.
 """
 
 import argparse
+import re
 import statistics
 import sys
 import time
@@ -79,13 +80,14 @@ def cases(megabytes: int) -> Iterator[Case]:
             continue
         yield Case(f"div, {label}", [a, b], lambda m, x, y: m.div(x, y), lambda x, y: x / y)
         sizes = abs(blocks[0]).astype(dtype)[repeated]
-        yield Case(f"pow, {label}", [sizes, b], lambda m, x, y: m.pow(x, y), lambda x, y: x**y)
+        yield Case(f"pow, {label}", [sizes, b], lambda m, x, y: m.pow(x, y), lambda x, y: x**y, 0.9)
         for ours, theirs in (("relu", "relu"), ("logistic", "sigmoid"), ("gelu", "gelu")):
             yield Case(
                 f"{ours}, {label}",
                 [a],
                 lambda m, x, name=ours: m.activation(x, name),
                 lambda x, name=theirs: getattr(torch.nn.functional, name)(x),
+                0.9,
             )
         target = 1.8 if dtype is np.float32 else None
         yield Case(f"tanh((a + b) * c), {label}", [a, b, c], gate, torch_gate, target, fused=True)
@@ -131,13 +133,13 @@ def main() -> int:
     parser.add_argument("device", nargs="?")
     parser.add_argument("megabytes", nargs="?", type=int, default=256)
     parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only the rows named so")
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the rows named so")
     options = parser.parse_args()
     device, megabytes = gcrun.device(options.device), options.megabytes
     table = Table("operator", "gcrun GB/s", "PyTorch GB/s", "ratio", "target", box=None)
     missed = []
     for case in cases(megabytes):
-        if options.only not in case.name or (options.targets and not case.target):
+        if not re.search(options.only, case.name) or (options.targets and not case.target):
             continue
         ours, moved = time_gcrun(case, device)
         theirs = time_torch(case) if device.info.is_gpu else None

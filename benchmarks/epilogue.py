@@ -23,30 +23,34 @@ SLOWEST = 1.25  # times the separate operators' time
 
 
 def layer(x: GCTensor, weights: GCTensor, bias: GCTensor) -> GCTensor:
-    return ops.activation(x @ weights + bias, "gelu")
+    return ops.activation(ops.gemm(x, weights, transpose_b=True) + bias, "gelu")
 
 
 def microseconds(device: gcrun.Device, dtype: str, m: int, n: int, k: int) -> list[float]:
     """Of the product alone, the separate operators and the fused layer."""
     tensors = [
         gcrun.tensor(fill(shape, dtype, seed=seed), device=device)
-        for seed, shape in enumerate([(m, k), (k, n), (n,)])
+        for seed, shape in enumerate([(m, k), (n, k), (n,)])
     ]
     fused = gcrun.fuse(layer)
     np.testing.assert_array_equal(fused(*tensors), layer(*tensors))
-    jobs = (lambda: tensors[0] @ tensors[1], lambda: layer(*tensors), lambda: fused(*tensors))
+    jobs = (
+        lambda: ops.gemm(*tensors[:2], transpose_b=True),
+        lambda: layer(*tensors),
+        lambda: fused(*tensors),
+    )
     return [measure(job, device=device, seconds=0.1).median * 1e6 for job in jobs]
 
 
 def main(name: str | None = None) -> int:
     device = gcrun.device(name)
-    table = Table("shape", "type", "product, us", "separate", "fused", "ratio", box=None)
+    table = Table("shape", "type", "product, us", "separate", "fused", "over product", box=None)
     ratios = []
     for dtype in ("f32", "f16"):
         for shape in GPU_SHAPES if device.info.is_gpu else CPU_SHAPES:
             times = microseconds(device, dtype, *shape)
             ratios.append(times[2] / times[1])
-            cells = [*(f"{time:.1f}" for time in times), f"{ratios[-1]:.2f}"]
+            cells = [*(f"{time:.1f}" for time in times), f"{times[2] / times[0]:.2f}"]
             table.add_row("x".join(map(str, shape)), dtype, *cells)
     Console().print(str(device.info), table)
     return int(max(ratios) > SLOWEST)
