@@ -45,3 +45,44 @@ def test_an_expectation_that_holds_already_is_pointed_out():
         ShaderWorkload(code, arguments, {"x": 0}, None).check_expectation([{}])
     with pytest.warns(gcrun.GCWarning, match="doing nothing passes"):
         ShaderWorkload(code, arguments, {"y": 0}, None).check_expectation([{}])
+
+
+@pytest.mark.parametrize("scale", np.float32([2**-30, 1, 2**30]))
+@pytest.mark.parametrize("width", [0.005, 0.0005])
+def test_a_small_term_beside_a_large_one_may_not_be_dropped(scale, width):
+    rng = np.random.default_rng(0)
+    x = scale * rng.uniform(-width, width, 256).astype(np.float32)
+    for large in scale * np.float32(1000), scale * rng.uniform(600, 1000, 256).astype(np.float32):
+        for small in x, x * (np.arange(256) % 16 == 0):
+            wanted = large + small
+            assert passes(large + small / 2 + small / 2, wanted, large=large, small=small)
+            assert not passes(large + 0 * small, wanted, large=large, small=small)
+
+
+@pytest.mark.parametrize(("root", "low", "high"), [(1, 1, 1.01), (1000, 1000, 1001), (1, 0, 1)])
+@pytest.mark.parametrize("scale", np.float32([2**-20, 1, 2**20]))
+def test_a_difference_may_take_a_more_exact_form(root, low, high, scale):
+    v = scale * np.random.default_rng(0).uniform(low, high, 256).astype(np.float32)
+    root = scale * np.float32(root)
+    plain, exact = abs(v * v - root * root), abs((v - root) * (v + root))
+    assert passes(exact, plain, v=v)
+    assert passes(plain, exact, v=v)
+    assert not passes(abs(2 * root * (v - root)), plain, v=v)
+
+
+def test_a_factor_near_one_makes_no_room():
+    rng = np.random.default_rng(0)
+    x, factor = np.float32([rng.uniform(0, 1, 256), rng.uniform(1, 1.0001, 256)])
+    assert not passes(3 * x, 3 * x * factor, x=x, factor=factor)
+
+
+def test_results_that_differ_only_by_their_own_rounding_keep_their_room():
+    x = np.random.default_rng(0).uniform(0, 1, (256, 500)).astype(np.float32)
+    x /= x.sum(axis=1, keepdims=True)
+    assert passes(x.cumsum(axis=1)[:, -1], x.sum(axis=1), x=x)
+
+
+def test_a_refusal_names_the_tolerance_that_would_pass():
+    expectation = Expectation({"y": np.zeros(2, np.float32)}, {"y": [1, 2]}, None)
+    headline = expectation.mismatch({"y": np.float32([1, 2.001])}).splitlines()[0]
+    assert "--atol 2.0e-03" in headline
