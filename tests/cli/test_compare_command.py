@@ -117,3 +117,24 @@ def test_aggregates_alone_are_read_or_named(compare, capsys):
 def test_a_bad_file_is_named(compare, capsys, new, message):
     assert compare([entry("a", 1)], new)[0] == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_change_and_its_noise_together_must_be_within_the_threshold(compare):
+    for time, verdict in (104.9, "inconclusive"), (95.5, "inconclusive"), (100.5, "same"):
+        assert compare([entry("a", 100, 0.015)], [entry("a", time, 0.015)]) == (0, {"a": verdict})
+
+
+def test_slow_repetitions_neither_vanish_nor_excuse_a_change(compare):
+    def run(*times):
+        return [entry("a", time) for time in times]
+
+    steady = run(100, 100.5, 101)
+    assert compare(steady, run(*[100] * 9, 900))[1] == {"a": "inconclusive"}
+    assert compare(run(100, 100.5, 101, 900, 900), steady)[1] == {"a": "inconclusive"}
+    assert compare(run(100, 101, 300), run(150, 151, 152))[1] == {"a": "slower"}
+
+
+def test_the_margin_is_shown_in_the_direction_of_the_change(compare, capsys):
+    compare([entry("a", 100), entry("b", 100)], [entry("a", 78), entry("b", 130)], "--threshold=25")
+    rows = [line.split()[-3:] for line in capsys.readouterr().out.splitlines()[1:3]]
+    assert rows == [["-22.0%", "-20.0%", "faster"], ["+30.0%", "+25.0%", "slower"]]

@@ -56,6 +56,13 @@ def as_fraction(threshold: float) -> float:
     return threshold / 100
 
 
+def _margin(change: Change) -> str:
+    """In the direction of the change, so that the two can be compared as they stand."""
+    if change.ratio is None or change.margin is None:
+        return ""
+    return f"{change.margin if change.ratio >= 1 else 1 / (1 + change.margin) - 1:+.1%}"
+
+
 def show_changes(changes: Sequence[Change], old: str = "old", new: str = "new") -> None:
     from gcrun.bench.timing.formats import duration
 
@@ -67,7 +74,7 @@ def show_changes(changes: Sequence[Change], old: str = "old", new: str = "new") 
             Text(change.name),
             *(duration(seconds) if seconds else "-" for seconds in times),
             "" if change.ratio is None else f"{change.ratio - 1:+.1%}",
-            "" if change.margin is None else f"{change.margin:.1%}",
+            _margin(change),
             Text(change.verdict, _STYLES.get(change.verdict, "")),
         )
     output.print(table)
@@ -80,7 +87,7 @@ def show_changes(changes: Sequence[Change], old: str = "old", new: str = "new") 
         slowdown = statistics.geometric_mean(machines) - 1
         output.print(f"The machine's own times changed by {slowdown:+.1%}, which is taken out.")
     if counts["inconclusive"]:
-        output.print("inconclusive: noise could hide a change above --threshold, up to the margin.")
+        output.print("inconclusive: noise could hide a change above --threshold.")
 
 
 def split_commas(values: list[str] | None) -> list[str]:

@@ -55,12 +55,18 @@ def noise_of(uncertainty: float, rows: int) -> float:
     return math.expm1(min(deviations * uncertainty, 10))
 
 
-def verdict_of(ratio: float, noise: float, threshold: float) -> tuple[str, float]:
-    """With the margin that a change must exceed. "same" needs noise within the threshold."""
-    margin = max(threshold, noise)
-    if max(ratio, 1 / ratio) > 1 + margin:
+def verdict_of(
+    ratio: float, noise: float, threshold: float, outliers: float = 0
+) -> tuple[str, float]:
+    """With the margin that a change must exceed.
+
+    `outliers` is the noise with those counted in. They excuse no change, but can hide one.
+    """
+    margin, change = max(threshold, noise), max(ratio, 1 / ratio)
+    if change > 1 + margin:
         return "slower" if ratio > 1 else "faster", margin
-    return "same" if noise <= threshold else "inconclusive", margin
+    largest = change * (1 + max(noise, outliers))
+    return "same" if largest <= 1 + threshold else "inconclusive", margin
 
 
 def paired_change(

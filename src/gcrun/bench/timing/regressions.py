@@ -24,10 +24,13 @@ _BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.06, 0.007
 
 
 class Measured(NamedTuple):
+    """`deviation` is the `spread` of repetitions with their outliers counted in."""
+
     seconds: float
     spread: float
     uncertainty: float | None = None
     calibration: Calibration | None = None
+    deviation: float = 0
 
 
 class BenchFile(NamedTuple):
@@ -108,7 +111,8 @@ def _pooled(
     times = [one.seconds for one in measured]
     median = statistics.median(times)
     given = [one.seconds / median for one in deviations if isinstance(one, Measured)]
-    return Measured(median, max(spread_of(times), *given, *(one.spread for one in measured)))
+    spread = max(spread_of(times), *given, *(one.spread for one in measured))
+    return Measured(median, spread, deviation=statistics.pstdev(times) / median)
 
 
 def changes(old: BenchFile, new: BenchFile, threshold: float) -> list[Change]:
@@ -137,5 +141,6 @@ def _change(name: str, old: BenchFile, new: BenchFile, threshold: float, rows: i
             floor = math.hypot(_BETWEEN_RUNS_CALIBRATED, doubt)
         noise = noise_of(math.hypot(before.uncertainty, after.uncertainty, floor), rows)
     ratio = after.seconds / before.seconds / (machine or 1)
-    verdict, margin = verdict_of(ratio, noise, threshold)
+    outliers = _SPREADS * math.hypot(before.deviation, after.deviation)
+    verdict, margin = verdict_of(ratio, noise, threshold, outliers)
     return Change(name, verdict, before.seconds, after.seconds, ratio, margin, machine)
