@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gcrun.testing import ULPTolerance, ValidationError, compare, fill, validate
+from gcrun.testing import Report, ULPTolerance, ValidationError, compare, fill, validate
 
 S = np.s_
 
@@ -94,3 +94,11 @@ def test_the_largest_errors_are_given_even_for_a_pass():
     assert "largest errors: absolute 0.000122, relative 3.58e-07, 3 ULP" in str(report)
     assert compare(np.int64([2**62 + 1]), np.int64([2**62])).largest_errors == (1, 2**-62, 1)
     assert compare([np.nan], [1]).largest_errors == (np.inf,) * 3
+
+
+def test_a_report_can_be_built_from_arrays(tmp_path):
+    target, reference = np.float32([[1, 2], [3, 9]]), np.float32([[1, 2], [3, 4]])
+    report = Report(target, reference, target != reference, "my rule", 4, 0, block_size=2)
+    assert "1 of 4 elements (25%) differ under my rule" in str(report)
+    assert (report.worst[0].coordinates, report.largest_errors.absolute) == ((1, 1), 5)
+    assert all(path.exists() for path in report.save(tmp_path / "report"))

@@ -37,14 +37,14 @@ class Comparison:
         target: Array,
         reference: Array,
         rules: Sequence[Tolerance],
-        region: Index,
-        mask: Array | None,
-        fraction: float,
+        fraction: float = 0,
+        region: Index | None = None,
+        mask: Array | None = None,
     ) -> None:
         self.target, self.reference = target, reference
         self._rules = [rule._for_shape(target.shape) for rule in rules]  # noqa: SLF001
-        self._region, self._mask = region, mask
-        self.size = target[region].size
+        self._region = region or tuple(slice(0, extent) for extent in target.shape)
+        self._mask, self.size = mask, target[self._region].size
         # A product such as 0.29 * 100 falls a hair short of the whole number that it means.
         self.allowed = math.floor(fraction * self.size * (1 + 2**-50))
         self.block_size = min(2**16, max(2**10, target.nbytes // (2 * _SCRATCH_PER_ELEMENT)))
@@ -78,6 +78,9 @@ class Comparison:
         largest = LargestErrors(0.0, 0.0, 0.0)
         for index in self._blocks():
             target, reference = self.target[index], self.reference[index]
+            # NumPy rounds a large integer to compare it with a float.
+            if target.dtype.kind == reference.dtype.kind and np.array_equal(target, reference):
+                continue
             absolute = distance(target, reference)
             rounded = reference.astype(target.dtype) if target.dtype.kind == "f" else reference
             finite = np.isfinite(target) & np.isfinite(rounded)

@@ -15,7 +15,7 @@ from gcrun.core.errors import GCError
 from gcrun.testing.validation import patterns
 from gcrun.testing.validation.arrays import Index, blocks
 from gcrun.testing.validation.comparison import Comparison
-from gcrun.testing.validation.tolerances import Tolerance, distance
+from gcrun.testing.validation.tolerances import distance
 
 _SHOWN = 5
 ZEROS_WOULD_PASS = "a result of all zeros would have passed too"
@@ -41,10 +41,9 @@ class Mismatch(NamedTuple):
 class Differences:
     """The arrays behind a Report, and how far apart they are where they mismatch."""
 
-    def __init__(self, comparison: Comparison, rule: Tolerance) -> None:
-        self._comparison, self.rule = comparison, repr(rule)
+    def __init__(self, comparison: Comparison, mismatches: Array, rule: str) -> None:
+        self._comparison, self.mismatches, self.rule = comparison, mismatches, rule
         self.target, self.reference = comparison.target, comparison.reference
-        self.mismatches = comparison.mismatches()
         self.inputs: Mapping[str, object] | None = None  # those that `validate` was given
 
     def doubt(self) -> str:
@@ -92,10 +91,21 @@ class Report:
     `largest_errors` has the `absolute`, `relative` and `ulp` error, even of elements that match.
     """
 
-    def __init__(self, comparison: Comparison, rule: Tolerance) -> None:
-        self.internal = found = Differences(comparison, rule)
-        self.mismatches = mismatches = found.mismatches
-        self.compared, self.allowed = comparison.size, comparison.allowed
+    def __init__(
+        self,
+        target: Array,
+        reference: Array,
+        mismatches: Array,
+        rule: str,
+        compared: int,
+        allowed: int,
+        block_size: int,
+        _comparison: Comparison | None = None,
+    ) -> None:
+        comparison = _comparison or Comparison(target, reference, [])
+        comparison.block_size = block_size
+        self.internal = found = Differences(comparison, mismatches, rule)
+        self.mismatches, self.compared, self.allowed = mismatches, compared, allowed
         self.count = int(np.count_nonzero(mismatches))
         self.passed = self.count <= self.allowed
         self.largest_errors = comparison.largest_errors()

@@ -62,7 +62,7 @@ def compare(
     if got.ndim > 1 and got.shape != expected.shape == got.mT.shape and got.size:
         right = False
         with contextlib.suppress(GCError):  # a bound may have either shape
-            flipped = Comparison(got.mT, expected, rules, _whole(expected.shape), None, fraction)
+            flipped = Comparison(got.mT, expected, rules, fraction)
             right = int(flipped.mismatches().sum()) <= flipped.allowed
         raise ComparisonError(
             f"the target has the shape {got.shape} but the reference has {expected.shape}"
@@ -78,7 +78,9 @@ def compare(
         raise ComparisonError("nothing would be compared: the mask leaves out every element")
     if is_number and not got.size:
         raise ComparisonError(f"nothing would be compared: the target has the shape {got.shape}")
-    return Report(Comparison(got, expected, rules, region, picked, fraction), rule)
+    found = Comparison(got, expected, rules, fraction, region, picked)
+    counts = found.size, found.allowed, found.block_size
+    return Report(got, expected, found.mismatches(), repr(rule), *counts, found)
 
 
 def validate(
@@ -160,11 +162,7 @@ def _region(
     if region is None and isinstance(own, TensorInfo) and own.shape == shape:
         return own.valid_region.slices
     if region is None:
-        return _whole(shape)
+        return ()
     info = TensorInfo(shape)
     info.valid_region = region
     return info.valid_region.slices
-
-
-def _whole(shape: tuple[int, ...]) -> Index:
-    return tuple(slice(0, extent) for extent in shape)
