@@ -2,6 +2,9 @@ import itertools
 import json
 import pickle
 import sys
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -241,3 +244,48 @@ def test_fills_keep_to_their_ends():
     assert np.isfinite(fill(99, low=-3e38, high=3e38)).all()
     with pytest.raises(GCError, match="not a range of u8"):
         fill(1, "u8", high=256)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,m\n# 1 conv,1\nb,4\n", "row 2 is left out as a comment"),
+        ("name,m,note\nb,4,\ntotal,1,\n", "row 3 is left out as a total"),
+        ("name,kind\nb,conv\ntotal,sum\n", "row 3 is left out as a total"),
+        ("#name,kind\nb,conv\nc,relu\n", "row 1 is left out"),
+    ],
+)
+def test_a_row_that_may_be_data_is_not_dropped_in_silence(tmp_path, text, message):
+    (tmp_path / "set.csv").write_text(text)
+    with pytest.warns(GCWarning, match=message):
+        assert len(load_dataset(tmp_path / "set.csv")) == 1
+
+
+@pytest.mark.parametrize("top", ["#sizes, by hand\nm,n", "// a, b\n#c,d\nm,n", "#m,n"])
+def test_a_comment_with_commas_is_not_the_header(tmp_path, top):
+    (tmp_path / "set.csv").write_text(f"{top}\n1,2\n")
+    assert [dict(row) for row in load_dataset(tmp_path / "set.csv")] == [{"m": 1, "n": 2}]
+
+
+@pytest.mark.parametrize(
+    ("text", "convert", "value"),
+    [
+        ('[{"s": "007"}]', lambda given: given, "007"),
+        ('[{"s": "007"}]', int, 7),
+        ('[{"s": "1.10"}]', Decimal, Decimal("1.10")),
+        ('[{"s": 0.1}]', Fraction, Fraction(1, 10)),
+        ("s\n0.1", Fraction, Fraction(1, 10)),
+        ("s\n007", Path, Path("007")),
+        ("s\n9007199254740993.0", int, 2**53 + 1),
+        ("s\n1.00000000000000000001", int, None),
+        ('[{"s": 9007199254740993.0}]', int, None),
+    ],
+)
+def test_a_value_keeps_all_its_digits(tmp_path, text, convert, value):
+    (tmp_path / "set").write_text(text)
+    if value is None:
+        with pytest.raises(GCError, match="not a whole number"):
+            load_dataset(tmp_path / "set", columns={"s": convert})
+    else:
+        (row,) = load_dataset(tmp_path / "set", columns={"s": convert})
+        assert repr(row["s"]) == repr(value)

@@ -15,6 +15,7 @@ from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.dtypes import DataType, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.ops.matmul.floating import Precision
+from gcrun.testing.data.cells import Cell, cell_value
 from gcrun.testing.data.dataset import Row, mode_of
 from gcrun.testing.data.dataset_files import load_dataset
 
@@ -87,12 +88,19 @@ def gemm_type(value: DataTypeLike) -> str:
     return str(kind)
 
 
-def _extent(value: Any) -> int:
+def _number(value: Any) -> Any:
+    """JSON may hold it in quotes."""
+    return cell_value("it", Cell(value), None) if isinstance(value, str) else value
+
+
+def _extent(given: Any) -> int:
+    value = _number(given)
     whole = isinstance(value, float) and value.is_integer()
     return as_int(int(value) if whole else value, "a size", 1)
 
 
-def _scalar(value: Any) -> float:
+def _scalar(given: Any) -> float:
+    value = _number(given)
     if not np.isfinite(as_float32(value, "it")):
         raise GCError(f"it must be finite, not {value}")
     return float(value)

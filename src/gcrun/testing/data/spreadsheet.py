@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
+import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from gcrun.core.errors import GCError
-from gcrun.testing.data.cells import NUMBER, Cell, column_name
+from gcrun.testing.data.cells import NUMBER, Cell, cell_value, column_name
 from gcrun.testing.data.dataset import MAX_ROWS, MAX_VALUES, check_size
 
 MAX_LINE = 2**20  # characters
@@ -21,6 +23,7 @@ _SAMPLE = 1000  # the lines by which the delimiter and the header are chosen
 _DELIMITERS = ",;\t|"
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _REMARK = re.compile(r" *# +[^\s,;|]")
+_MARKED = re.compile(r"(#|//|%|--).")  # as a comment, or as a heading such as "#layer"
 
 
 @dataclass
@@ -63,15 +66,28 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> Table:
         if count > 1:
             raise GCError(f"{path}, row {header.number}: the column {name} appears twice")
     table = Table(list(filter(None, names)))
+    below = [line for line in samples[delimiter] if line.number > header.number]
+    below = [line for line in below if not _is_comment(line, len(names))]
+    has_numbers = any(map(_has_number, below))
+    is_named = not all(NUMBER.fullmatch(line.cells[0]) for line in below)  # by its first column
 
     def body() -> Iterator[_CsvLine]:
         for line in _lines(text, delimiter):
             if line.problem and (line.number >= header.number or "\n" in "".join(line.cells)):
                 raise GCError(f"{path}, row {line.number}: {line.problem}")
-            if _is_comment(line, len(names)) or line.cells == header.cells:
+            if line.cells == header.cells:
                 continue
-            if line.number > header.number:
+            if _is_comment(line, len(names)):
+                is_full = len(names) in (line.width, len(line.cells))
+                if line.number > header.number and is_full and is_named and _has_number(line):
+                    doubt = f"row {line.number} is left out as a comment"
+                    table.doubts.setdefault(
+                        "comment", f"{doubt}; if it is data, quote its first value"
+                    )
+            elif line.number > header.number:
                 yield line
+            elif _MARKED.match(line.cells[0]) and has_numbers and not _has_number(line):
+                continue
             elif len(line.cells) >= max(2, len(names)) or all(map(NUMBER.fullmatch, line.cells)):
                 doubt = f"row {line.number} is left out, as it is above the header"
                 table.doubts.setdefault("above", f"{doubt} in row {header.number}")
@@ -80,6 +96,9 @@ def read_table(text: str, path: Path, required: Sequence[str]) -> Table:
         for line, following in itertools.pairwise(itertools.chain(body(), [None])):
             assert line is not None
             if following is None and _TOTAL.fullmatch(next(filter(None, line.cells))):
+                if not _is_sum(line, body(), delimiter):
+                    doubt = f"row {line.number} is left out as a total, though it is not the sum"
+                    table.doubts["total"] = f"{doubt} of the others; if it is data, rename it"
                 return
             ragged = f"row {line.number}: {len(line.cells)} values under {len(names)} columns"
             if len(line.cells) > len(names):
@@ -146,6 +165,26 @@ def _quoting(raw: list[str], delimiter: str, width: int) -> str:
     return ""
 
 
+def _has_number(line: _CsvLine) -> bool:
+    return any(map(NUMBER.fullmatch, line.cells))
+
+
+def _is_sum(total: _CsvLine, lines: Iterable[_CsvLine], delimiter: str) -> bool:
+    """Whether each of its numbers is the sum of those above it, give or take rounding."""
+
+    def amounts(line: _CsvLine) -> Iterator[tuple[int, float]]:
+        for place, cell in enumerate(line.cells):
+            with contextlib.suppress(GCError):
+                yield place, cast("float", cell_value("", Cell(cell, delimiter), float))
+
+    sums: dict[int, float] = defaultdict(float)
+    for line in lines:
+        for place, amount in amounts(line) if line.number < total.number else ():
+            sums[place] += amount
+    stated = [math.isclose(amount, sums[place], rel_tol=0.005) for place, amount in amounts(total)]
+    return all(stated) and bool(stated or sums)
+
+
 def _is_comment(line: _CsvLine, width: int) -> bool:
     """A lone "#" in a full row is a value."""
     first, count = line.cells[0], len(line.cells)
@@ -161,10 +200,13 @@ def _header(lines: list[_CsvLine], wanted: set[str]) -> _CsvLine | None:
     if wanted:
         found = (line for line in plain + comments if wanted <= set(map(column_name, line.cells)))
         return next(found, None)
+    # "#sizes, from the paper" is a comment above another line of text, and else a header.
+    while len(plain) > 1 and _MARKED.match(plain[0].cells[0]) and not _has_number(plain[1]):
+        del plain[0]
     widths = Counter(len(line.cells) for line in plain)
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
     data = next((line.number for line in plain if len(line.cells) >= usual), 0)
-    texts = [line for line in plain if not any(map(NUMBER.fullmatch, line.cells))]
+    texts = [line for line in plain if not _has_number(line)]
     candidates = itertools.chain(
         (line for line in texts if len(line.cells) >= usual and line.number == data),
         (line for line in comments if len(line.cells) == usual and line.number < data),
