@@ -172,7 +172,7 @@ def test_bad_files(gcrun, data, message):
         ("x=x.npy y=x.npy", "--groups or --invocations"),
         ("x=x.npy y=x.npy -g 1.5", "whole numbers"),
         ("x=x.npy y=x.npy -g '1 000'", "whole numbers"),
-        ("x=x.npy y=x.npy -g 0x10", "one number or several"),
+        ("x=x.npy y=zeros:0x10 -g 1", "one number or several"),
         ("x=x.npy y=zeros:1,000 -g 1", "one number or several"),
         ("x=1,024 y=x.npy -g 1", "one number or a list"),
         ("x=1e999 y=x.npy -g 1", "outside the range"),
@@ -230,3 +230,15 @@ def test_compile_writes_spirv_that_runs(gcrun):
     good = Path("saxpy.spv").read_bytes()
     assert "saxpy.comp:3: 'WG' : undeclared" in gcrun("compile saxpy.comp", 2)
     assert Path("saxpy.spv").read_bytes() == good
+
+
+@pytest.mark.parametrize("size", ["--invocations 'n / 2 * 2'", "-g 'n / WG, 1'", "-g 2x1", "-g 0x02"])
+def test_the_size_may_be_a_formula(gcrun, size):
+    gcrun(f"{SAXPY} x=x.npy y=zeros:100 {size} -o y=y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+
+
+def test_an_amber_file_runs_unless_it_is_amberscript(gcrun):
+    Path("a.amber").write_text("#!amber\nSHADER compute s GLSL\n")
+    Path("b.amber").write_text("[test]\nssbo 0 4\nprobe ssbo int 0 0 == 0\n")
+    assert "1 unsupported, 1 pass" in gcrun("run a.amber b.amber", 3)

@@ -23,6 +23,7 @@ from gcrun.cli.launching import (
     RtolOption,
     UlpOption,
     parse_defines,
+    parse_grid,
     tolerance,
 )
 from gcrun.cli.reports import split_commas
@@ -195,7 +196,7 @@ def _shader(
     if given["expect"] and not expect:
         raise GCError("--expect compares nothing: it holds no array")
     rule = tolerance(given["rtol"], given["atol"], given["ulp"])
-    sizer = launch_size(*(problem.size_expression(given[key]) for key in ("groups", "invocations")))
+    sizer = launch_size(**parse_grid(given["groups"], given["invocations"]))
     workload = ShaderWorkload(code, arguments, expect, rule)
     return workload.benchmark(device, sizer, given["flops"] or "0", defines, code.name + suffix)
 

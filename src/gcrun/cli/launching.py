@@ -53,6 +53,7 @@ UlpOption = Annotated[
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.S)
 _FILL = re.compile(r"(zeros|ones|arange|random):(.*)")
 _THOUSANDS = re.compile(r"(?=.*,0)[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")  # as 1,024
+_NO_FORMULA = re.compile(r"(?![0-9]+\.0$|0x[0-9]{2,}$)[0-9 ][0-9 .,xX]*")  # unlike 64.0 and 0x40
 _KEYED = re.compile(r"(.+\.npz):([^/]+)", re.I)
 
 
@@ -81,16 +82,14 @@ def parse_sizes(text: str, what: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall("[0-9]+", text)))
 
 
-def parse_groups(
-    kernel: Kernel, arguments: dict[str, Any], groups: str | None, invocations: str | None = None
-) -> tuple[int, int, int]:
-    from gcrun.runtime.kernel_state import as_groups
-
-    if groups is not None and invocations is None:
-        return as_groups(parse_sizes(groups, "--groups"))
-    if invocations is None or groups is not None:
+def parse_grid(groups: str | None, invocations: str | None) -> dict[str, Any]:
+    """--groups and --invocations by name: the one that is given as numbers, or as a formula."""
+    if (groups is None) == (invocations is None):
         raise GCError("give the size of the launch with either --groups or --invocations")
-    return kernel.internal.covering(parse_sizes(invocations, "--invocations"), arguments)
+    return {
+        name: parse_sizes(text, f"--{name}") if text and _NO_FORMULA.fullmatch(text) else text
+        for name, text in {"groups": groups, "invocations": invocations}.items()
+    }
 
 
 def split_named(word: str) -> tuple[str | None, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,12 +51,6 @@ def refuse(what: str, **given: object) -> None:
     """Refuse the options among `given` that were set, as meaningless for `what`."""
     if names := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
         raise GCError(f"{' and '.join(names)} cannot be used with {what}")
-
-
-def size_expression(text: str | None) -> str | None:
-    """A launch's size, where 16x16 is another way to write 16,16."""
-    is_sizes = text is not None and re.fullmatch(r"[1-9][0-9]*(x[0-9]+)+", text.lower())
-    return str(text).lower().replace("x", ",") if is_sizes else text
 
 
 def read_values(

@@ -64,7 +64,7 @@ def command(
     device: DeviceOption = None,
     json: JsonOption = None,
 ) -> None:
-    """Run a shader once, or run VkRunner scripts (.shader_test, .vk_shader_test, .vkscript).
+    """Run a shader once, or VkRunner scripts (.shader_test, .vk_shader_test, .vkscript, .amber).
 
     In a script, -D replaces a token, as VkRunner's does.
 
@@ -77,13 +77,14 @@ def command(
     from gcrun.testing import checks
     from gcrun.testing.scripts import SUFFIXES
 
-    is_script = [word.lower().endswith(SUFFIXES) for word in words]
+    suffixes = (*SUFFIXES, ".amber")  # which Amber reads in VkRunner's format too
+    is_script = [word.lower().endswith(suffixes) for word in words]
     if is_script[0]:
         if groups or invocations or include or output or expect or rtol or atol or ulp:
             raise GCError("a script says itself what to launch and expect; drop those options")
         if not all(is_script):
             raise GCError(
-                f"{words[is_script.index(False)]!r} is not a script ({', '.join(SUFFIXES)})"
+                f"{words[is_script.index(False)]!r} is not a script ({', '.join(suffixes)})"
             )
     if (rtol or atol or ulp) and not expect:
         warnings.warn("nothing is compared without --expect", GCWarning, stacklevel=1)

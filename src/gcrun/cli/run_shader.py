@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcrun.bench.workloads.expressions import scalars
+from gcrun.bench.workloads.grids import launch_size, workgroups
 from gcrun.cli import array_files
-from gcrun.cli.launching import is_output, parse_arguments, parse_groups, split_named
+from gcrun.cli.launching import is_output, parse_arguments, parse_grid, split_named
 from gcrun.cli.run_result import CheckFactory, FileResult
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, GCWarning, did_you_mean
@@ -54,7 +56,9 @@ def run(
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
             files = [_destination(word, outputs) for word in wanted.files]
             pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]
-            kernel[parse_groups(kernel, arguments, launch.groups, launch.invocations)](**arguments)
+            sizer = launch_size(**parse_grid(launch.groups, launch.invocations))
+            task = sizer({}, scalars({**launch.defines, **arguments}))
+            kernel[workgroups(kernel, task, arguments)](**arguments)
     except AssertionError as error:
         result.verdict, result.message = "fail", str(error)
         return result.conclude()

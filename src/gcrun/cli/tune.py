@@ -25,6 +25,7 @@ from gcrun.cli.launching import (
     RtolOption,
     UlpOption,
     parse_defines,
+    parse_grid,
     tolerance,
 )
 from gcrun.cli.reports import check_writable, plain_table, split_commas
@@ -196,8 +197,7 @@ def _shader(
     yield tune(
         source,
         space,
-        groups=problem.size_expression(given["groups"]),
-        invocations=problem.size_expression(given["invocations"]),
+        **parse_grid(given["groups"], given["invocations"]),
         arguments=arguments,
         expect=expect,
         tolerance=rule,

@@ -240,3 +240,24 @@ def test_public_scripts(run, path):
         changed = text[: probe.start(1)] + str(int(float(probe[1])) + 5) + text[probe.end(1) :]
         with pytest.raises(AssertionError, match="which is not"):
             run(changed, name=path.name)
+
+
+@pytest.mark.parametrize("header", ["[tests]", "[checks]", "[test", "[test] again"])
+def test_a_misspelt_header_does_not_continue_a_comment(run, header):
+    with pytest.raises(GCError, match=r":21: \[.* is not a known section"):
+        run(f"{SCRIPT}[comment]\nNow\n{header}\nprobe ssbo int 2 0 == 7")
+    assert run(f"{SCRIPT}[comment]\n[note]\n[1] A paper") == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "layout(binding = 0) uniform atomic_uint count;",
+        "subroutine void step();",
+        "#extension GL_ARB_compute_variable_group_size : require",
+    ],
+)
+def test_a_shader_for_opengl_is_unsupported(run, line):
+    with pytest.raises(UnsupportedError, match="OpenGL"):
+        run(SCRIPT.replace("310 es", f"450\n{line}"))
+    assert run(SCRIPT.replace("310 es", f"450\n// {line}")) == 2

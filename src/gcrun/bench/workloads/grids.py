@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from gcrun.bench.workloads.expressions import Expression
 from gcrun.core.errors import GCError
+from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.kernel_state import as_groups
 
 Params: TypeAlias = Mapping[str, Any]
@@ -38,3 +39,7 @@ def launch_size(groups: Grid | None, invocations: Grid | None) -> Sizer:
         return {"params": params, unit: list(as_groups(whole))}
 
     return task
+
+
+def workgroups(kernel: Kernel, task: Task, arguments: Mapping[str, Any]) -> Sequence[int]:
+    return task.get("groups") or kernel.internal.covering(task["invocations"], arguments)

@@ -18,7 +18,7 @@ from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.runs import Benchmark, Prepared
 from gcrun.bench.workloads.expectation import Expectation
 from gcrun.bench.workloads.expressions import Expression, scalars
-from gcrun.bench.workloads.grids import Params, Sizer, Task
+from gcrun.bench.workloads.grids import Params, Sizer, Task, workgroups
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import CompileError, GCError, GCWarning, did_you_mean
 from gcrun.glsl.cache import digest
@@ -145,7 +145,7 @@ class ShaderWorkload:
     def prepare(self, device: Device, task: Task) -> Prepared:
         kernel, constants = self.code.kernel(device, task["params"])
         arguments = copy.deepcopy(self.arguments) | constants
-        groups = task.get("groups") or kernel.internal.covering(task["invocations"], arguments)
+        groups = workgroups(kernel, task, arguments)
         kernel[groups](**arguments)
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations") or groups)))
         result = BenchResult(self.code.name, "", size, verdict="unchecked")

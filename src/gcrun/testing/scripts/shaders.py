@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl import tools
 from gcrun.glsl.source import join
 from gcrun.shader.compiler import DEFAULT_TARGET, Shader, compile_for_device, load_spirv
@@ -13,6 +13,11 @@ from gcrun.spirv.opcodes import Op
 from gcrun.testing.scripts.model import Script
 
 _OF_AN_ENTRY = (Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
+_COUNTER = re.compile(r"\batomic_uint\b")
+_FOR_OPENGL = re.compile(  # in glslang's words
+    r"not allowed when (using )?(generating SPIR-V|GLSL for Vulkan)|compatibility profile"
+    r"|extension not supported: GL_(ARB|NV|AMD|INTEL|MESA|OES)_|non-es profile with version 420"
+)
 _NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout")
 
 
@@ -23,12 +28,24 @@ def build_shader(script: Script, newest_target: str) -> Shader:
     if isinstance(body, bytes):
         return load_spirv(body, script.name)
     if language == "glsl":
-        source = join(body, script.name, path=Path(script.name))
-        return compile_for_device(source, script.name, newest_target)
+        return _compile(body, script.name, newest_target)
     if re.search(r"^[ \t]*OpCapability[ \t]+Kernel\b", body, re.M):
         raise UnsupportedError(f"{script.name} holds an OpenCL kernel, which is not supported")
     target = _assembly_target(script) or min(DEFAULT_TARGET, newest_target)
     return load_spirv(tools.assemble(body, script.name, target), script.name)
+
+
+def _compile(text: str, name: str, newest_target: str) -> Shader:
+    source = join(text, name, path=Path(name))
+    # glslang would move a counter into a block of its own, at a binding that the script may use.
+    if _COUNTER.search(source.text) and _COUNTER.search(tools.preprocess(source, vulkan=True)):
+        raise UnsupportedError(f"{name} uses OpenGL's atomic_uint; use atomicAdd on a buffer")
+    try:
+        return compile_for_device(source, name, newest_target)
+    except CompileError as error:
+        if _FOR_OPENGL.search(str(error)):
+            raise UnsupportedError(f"the shader is written for OpenGL: {error}") from None
+        raise
 
 
 def _assembly_target(script: Script) -> str | None:

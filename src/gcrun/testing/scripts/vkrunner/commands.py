@@ -39,7 +39,7 @@ class CommandReader:
 
     def __init__(self, script: Script) -> None:
         self._script = script
-        amber = script.name.lower().endswith(".vkscript")
+        amber = script.name.lower().endswith((".vkscript", ".amber"))
         self._layouts = {
             "push": BlockLayout(),
             "ssbo": BlockLayout(),

@@ -21,6 +21,7 @@ _GRAPHICS = re.compile(
 )
 # Piglit's scripts for OpenGL have the same suffix and sections, and differ in what they require.
 _OPENGL = re.compile(r"\s*(GL(SL)?(\s+(ES|CORE|COMPAT))?\s*[<>=!]|!?GL_ARB_|SPIRV\s)")
+_CODE = re.compile(r"\s*(probe\s+ssbo|(compute|ssbo|ubo)\s+\d|#\s*version)")
 _HEADER = re.compile(r"\s*\[([\w\s]+)\]\s*(#.*)?")
 
 
@@ -77,6 +78,18 @@ def _refuse_unsupported(sections: list[Section], name: str) -> None:
                 raise UnsupportedError(f"{name} is AmberScript, which is not supported")
 
 
+def _check_comment(section: Section, name: str) -> None:
+    """A header with a typing error must not turn the section below it into more comment."""
+    rows = section.rows
+    last_code = max((place for place, row in enumerate(rows) if _CODE.match(row)), default=-1)
+    for place, row in enumerate(rows):
+        if (text := row.strip()).startswith("["):
+            hint = did_you_mean(text[:40].strip("[]"), _SECTIONS)
+            if place < last_code or (hint and _HEADER.fullmatch(row)):
+                line = section.line + 1 + place
+                raise GCError(f"{name}:{line}: {text[:40]} is not a known section.{hint}")
+
+
 def _shader(sections: list[Section], name: str) -> ScriptShader:
     first = sections[0]
     if len(sections) > 1 and any(section.title != GLSL for section in sections):
@@ -112,6 +125,8 @@ def parse(text: str, name: str) -> Script:
             title = section.title[:40]
             hint = did_you_mean(title, _SECTIONS)
             raise GCError(f"{name}:{section.line}: [{title}] is not a known section.{hint}")
+        if section.title == "comment":
+            _check_comment(section, name)
         for line, words in section.statements(name) if section.title in readers else ():
             with script.at_line(line):
                 readers[section.title](line, words)
