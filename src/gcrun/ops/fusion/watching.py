@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import gc
 import itertools
 import sys
 from collections.abc import Callable
@@ -32,9 +33,12 @@ def watched(function: Callable[[], Any]) -> Any:
     def watch(frame: FrameType, event: str, _: object) -> None:
         if event == "call" and _may_meet_stand_ins(frame) and _inspects(frame.f_code):
             found.append(frame.f_code)
-            raise NeedsNumbersError
+            if _holds_stand_in(frame):  # any other might be a finalizer, which must go on
+                raise NeedsNumbersError
 
     profiler: Any = sys.getprofile()
+    collects = gc.isenabled()
+    gc.disable()  # a collection would run unrelated code
     sys.setprofile(watch)
     try:
         result = function()
@@ -42,7 +46,9 @@ def watched(function: Callable[[], Any]) -> Any:
         sys.setprofile(profiler if callable(profiler) else None)
         if hasattr(profiler, "enable"):  # cProfile's, which is no function
             profiler.enable()
-    if found:  # and something has swallowed the error
+        if collects:
+            gc.enable()
+    if found:
         raise NeedsNumbersError
     return result
 
@@ -52,11 +58,15 @@ def _may_meet_stand_ins(frame: FrameType) -> bool:
     package = _module(frame).partition(".")[0]
     if package == "gcrun":
         return False
-    if TracedNumber in map(type, frame.f_locals.values()):
+    if _holds_stand_in(frame):
         return True
     while frame.f_back and not _module(frame).startswith("gcrun."):
         frame = frame.f_back
     return package not in _LIBRARIES and _module(frame).startswith(_CALLERS_OF_USERS_CODE)
+
+
+def _holds_stand_in(frame: FrameType) -> bool:
+    return TracedNumber in map(type, frame.f_locals.values())
 
 
 def _module(frame: FrameType) -> str:
