@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
+import struct
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +17,21 @@ from gcrun.core.arguments import as_enum, as_float32, as_int
 from gcrun.core.errors import GCError
 
 Array: TypeAlias = npt.NDArray[Any]
+
+
+class TypeRow(NamedTuple):
+    """What gcrun knows of a type. Functions of GLSL are in shaders/include/ops, by their prefix."""
+
+    numpy: type | None
+    kind: Literal["float", "integer", "quantized", "struct"]
+    glsl: str = ""  # its name under GL_EXT_shader_explicit_arithmetic_types
+    held_in: str = ""  # what operators compute it in; they refuse a type without
+    load: str = ""  # the function that takes element k out of its 32-bit word
+    store: str = "uint({})"  # a uint whose low bits are the stored form
+    # For a float that is narrower than the `float` that holds it:
+    round: str = ""  # the function that rounds to it
+    round_on_host: Callable[[float], float] | None = None
+    divide: str = ""  # a quicker division that is still exact once rounded
 
 
 class DataType(enum.Enum):
@@ -40,43 +58,63 @@ class DataType(enum.Enum):
     def __str__(self) -> str:
         return self.value
 
-    @property
+    @functools.cached_property
+    def internal(self) -> TypeRow:
+        return _TABLE[self]
+
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type that holds it; for a quantized type, that of the raw integers."""
-        if self not in _NUMPY:
+        if self.internal.numpy is None:
             raise GCError("a struct has no single NumPy type; pass the structured dtype itself")
-        return _NUMPY[self]
+        return np.dtype(self.internal.numpy)
 
     @property
     def is_float(self) -> bool:
-        return self in _FLOATS
+        return self.internal.kind == "float"
 
     @property
     def is_quantized(self) -> bool:
-        return self in _QUANTIZED_TYPES
+        return self.internal.kind == "quantized"
 
 
-_PLAIN: dict[np.dtype[Any], DataType] = {
-    np.dtype(np.float16): DataType.F16,
-    np.dtype(np.float32): DataType.F32,
-    np.dtype(np.float64): DataType.F64,
-    np.dtype(np.uint8): DataType.U8,
-    np.dtype(np.int8): DataType.S8,
-    np.dtype(np.uint16): DataType.U16,
-    np.dtype(np.int16): DataType.S16,
-    np.dtype(np.uint32): DataType.U32,
-    np.dtype(np.int32): DataType.S32,
-    np.dtype(np.uint64): DataType.U64,
-    np.dtype(np.int64): DataType.S64,
+def _nearest_half(value: float) -> float:
+    return float(*struct.unpack("e", struct.pack("e", value)))
+
+
+_TABLE = {
+    DataType.F32: TypeRow(np.float32, "float", "float", "float", "word_f32", "floatBitsToUint({})"),
+    DataType.F16: TypeRow(
+        *(np.float16, "float", "float16_t", "float", "word_f16", "packHalf2x16(vec2({}, 0.0))"),
+        round="real_half",
+        round_on_host=_nearest_half,
+        divide="real_div_halves",
+    ),
+    DataType.U8: TypeRow(np.uint8, "integer", "uint8_t", "int", "word_u8"),
+    DataType.S8: TypeRow(np.int8, "integer", "int8_t", "int", "word_s8"),
+    DataType.U16: TypeRow(np.uint16, "integer", "uint16_t", "int", "word_u16"),
+    DataType.S16: TypeRow(np.int16, "integer", "int16_t", "int", "word_s16"),
+    DataType.U32: TypeRow(np.uint32, "integer", "uint", "uint", "word_u32"),
+    DataType.S32: TypeRow(np.int32, "integer", "int", "int", "word_s32"),
+    DataType.QASYMM8: TypeRow(np.uint8, "quantized", "uint8_t", "int", "word_u8"),
+    DataType.QASYMM8_SIGNED: TypeRow(np.int8, "quantized", "int8_t", "int", "word_s8"),
+    DataType.QSYMM16: TypeRow(np.int16, "quantized", "int16_t", "int", "word_s16"),
+    DataType.F64: TypeRow(np.float64, "float", "float64_t"),
+    DataType.S64: TypeRow(np.int64, "integer", "int64_t"),
+    DataType.U64: TypeRow(np.uint64, "integer", "uint64_t"),
+    DataType.STRUCT: TypeRow(None, "struct"),
 }
-_QUANTIZED: dict[np.dtype[Any], DataType] = {
-    np.dtype(np.uint8): DataType.QASYMM8,
-    np.dtype(np.int8): DataType.QASYMM8_SIGNED,
-    np.dtype(np.int16): DataType.QSYMM16,
-}
-_FLOATS = frozenset(kind for dtype, kind in _PLAIN.items() if dtype.kind == "f")
-_QUANTIZED_TYPES = frozenset(_QUANTIZED.values())
-_NUMPY = {kind: dtype for table in (_PLAIN, _QUANTIZED) for dtype, kind in table.items()}
+_PLAIN = {each.dtype: each for each in DataType if each.internal.kind in ("float", "integer")}
+_QUANTIZED = {each.dtype: each for each in DataType if each.is_quantized}
+_NUMPY_NAMES = {dtype.name: dtype for dtype in _PLAIN}
+
+
+@functools.cache
+def integer_range(data_type: DataType) -> tuple[int, int]:
+    """The lowest and highest value of an integer type; of a quantized one, raw."""
+    limits = np.iinfo(data_type.dtype)
+    return limits.min, limits.max
+
 
 DataTypeLike: TypeAlias = DataType | str | np.dtype[Any] | type
 
@@ -95,8 +133,8 @@ def as_data_type(value: DataTypeLike, *, quantized: bool = False) -> DataType:
 
 
 def _lookup(value: DataTypeLike) -> DataType:
-    if isinstance(value, str) and value.lower() in {dtype.name for dtype in _PLAIN}:
-        value = np.dtype(value.lower())
+    if isinstance(value, str):
+        value = _NUMPY_NAMES.get(value.lower(), value)
     if not isinstance(value, np.dtype | type):
         return as_enum(DataType, value, "data type")
     try:
@@ -105,7 +143,7 @@ def _lookup(value: DataTypeLike) -> DataType:
         raise GCError(f"{value} is not a data type: {error}") from None
     if dtype.names and not dtype.hasobject:
         return DataType.STRUCT
-    kind = _PLAIN.get(dtype.newbyteorder("=")) if dtype.kind in "fiu" else None
+    kind = _PLAIN.get(dtype if dtype.isnative else dtype.newbyteorder("="))
     if kind is None:
         cure = "np.uint8" if dtype.kind == "b" else "np.float32"
         raise GCError(f"a tensor cannot hold {dtype}; convert it, as with .astype({cure})")

@@ -10,7 +10,8 @@ import numpy as np
 from gcrun.core.arguments import as_int
 from gcrun.core.dtypes import DataType, DataTypeLike, QuantizationInfo, as_data_type
 from gcrun.core.errors import GCError
-from gcrun.core.layout import NO_PADDING, Layout, Padding
+from gcrun.core.layout import NO_PADDING, Padding
+from gcrun.core.tensor_spec import TensorSpec
 
 MAX_RANK = 6
 
@@ -54,7 +55,7 @@ class TensorInfo:
         if kind is DataType.QSYMM16 and qinfo is not None and qinfo.offset:
             raise GCError(f"qsymm16 is symmetric: its offset must be 0, not {qinfo.offset}")
         qinfo = (qinfo or QuantizationInfo(1.0)) if kind.is_quantized else None
-        self.internal = Layout(extents, kind, dtype, qinfo, _as_padding(padding))
+        self.internal = TensorSpec(extents, kind, dtype, qinfo, _as_padding(padding))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,7 +90,7 @@ class TensorInfo:
 
     @property
     def is_dense(self) -> bool:
-        return self.internal.padding == NO_PADDING
+        return self.internal.is_dense
 
     @property
     def size(self) -> int:
@@ -103,12 +104,12 @@ class TensorInfo:
     @property
     def strides(self) -> tuple[int, ...]:
         """Bytes from one index to the next, for each dimension."""
-        return self.internal.strides()
+        return tuple(stride * self.element_size for stride in self.internal.layout.strides)
 
     @property
     def offset(self) -> int:
         """Bytes before the first element."""
-        return self.internal.offset()
+        return self.internal.layout.offset * self.element_size
 
     @property
     def total_size(self) -> int:
@@ -145,7 +146,7 @@ class TensorInfo:
 
     def _padded_shape(self) -> tuple[int, ...]:
         """Operations that follow the example of gcrun 0.1 call this."""
-        return self.internal.padded_shape()
+        return self.padding.around(self.shape)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorInfo):
@@ -161,9 +162,9 @@ class TensorInfo:
         return f"TensorInfo({self.shape}, {kind!r}{qinfo}{padding})"
 
 
-def info_with(layout: Layout) -> TensorInfo:
+def info_with(spec: TensorSpec) -> TensorInfo:
     info = object.__new__(TensorInfo)
-    info.internal = layout
+    info.internal = spec
     return info
 
 
@@ -178,16 +179,6 @@ def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     if len(extents) > MAX_RANK:
         raise GCError(f"a tensor has at most {MAX_RANK} dimensions, not {len(extents)}: {extents}")
     return tuple([n if type(n) is int and n >= 0 else as_int(n, "an extent", 0) for n in extents])
-
-
-def broadcast_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
-    """By NumPy's rule, or None if the two do not broadcast."""
-    if first[len(first) - len(second) :] == second:
-        return first
-    try:
-        return np.broadcast_shapes(first, second)
-    except ValueError:
-        return None
 
 
 def _as_padding(padding: int | Sequence[int]) -> Padding:

@@ -12,7 +12,8 @@ import numpy.typing as npt
 
 from gcrun.core.dtypes import Array, DataType
 from gcrun.core.errors import GCError, Status, status_of
-from gcrun.core.tensor_info import TensorInfo, broadcast_shape, fill_blank, info_with
+from gcrun.core.layout import broadcast_shape
+from gcrun.core.tensor_info import TensorInfo, fill_blank, info_with
 from gcrun.core.variables import Numbers, named
 from gcrun.ops.plan import NO_NUMBERS, Plan, Step, bind_steps
 from gcrun.runtime import choice
@@ -28,7 +29,6 @@ TensorLike: TypeAlias = GCTensor | npt.ArrayLike
 Output: TypeAlias = GCTensor | Array | None
 
 _MAX_PLANS = 2048
-_NARROWER = {DataType.F64: "float32", DataType.S64: "int32", DataType.U64: "uint32"}
 
 
 class Operation(abc.ABC):
@@ -72,13 +72,13 @@ def trace_of(inputs: Sequence[Any]) -> Callable[[Operation, Sequence[Any], Any],
 
 def check_data_type(name: str, data_type: DataType) -> None:
     """Refuse the types that only users' own shaders take."""
-    if data_type in _NARROWER:
-        raise GCError(
-            f"{name} does not take {data_type.dtype}; "
-            f"pass {_NARROWER[data_type]}, as with .astype(np.{_NARROWER[data_type]})"
-        )
     if data_type is DataType.STRUCT:
         raise GCError(f"{name} does not take structured tensors")
+    if not data_type.internal.held_in:
+        cure = np.dtype(f"{data_type.dtype.kind}4")
+        raise GCError(
+            f"{name} does not take {data_type.dtype}; pass {cure}, as with .astype(np.{cure})"
+        )
 
 
 def result_info(
@@ -243,7 +243,9 @@ def _planned(
         operation = _built(build, options, numbers)
         info = result_info(operation, infos, output).copy()
         if output is not None:
-            info.internal = info.internal.with_padding(output.padding)
+            info.internal = (
+                info.internal.with_padding(output.padding) if output.is_blank else output.internal
+            )
         found = _Planned(
             operation, info, operation.plan(device, infos, info) if info.size else Plan(())
         )
@@ -262,7 +264,10 @@ def _reshaped(
     shape = None if first.is_blank or last.is_blank else broadcast_shape(first.shape, last.shape)
     if shape is None or 0 in shape or (output and not output.is_blank and output.shape != shape):
         return None
-    info = info_with(like.result.internal.with_shape(shape))
+    is_given = output is not None and not output.is_blank
+    info = info_with(
+        output.internal if output and is_given else like.result.internal.with_shape(shape)
+    )
     return _Planned(like.operation, info, like.plan.for_shapes(inputs, info))
 
 

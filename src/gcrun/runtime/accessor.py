@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.runtime.tensor import GCTensor
@@ -30,10 +28,9 @@ class GCAccessor:
         self._storage = tensor.internal.read_storage()
         self._memory = tensor.internal.ready()
         if self._padding:
-            self._view = self._storage.view(info.dtype).reshape(info.internal.padded_shape())
+            self._view = self._storage.view(info.dtype).reshape(info.padding.around(info.shape))
         else:
-            region: Any = (*info.valid_region.slices, ...)  # with the dots, 0-d gives a view too
-            self._view = info.internal.view(self._storage)[region]
+            self._view = info.internal.view(self._storage, info.valid_region.slices)
         tensor.device.internal.mapped.add(self._memory)
         tensor.internal.epoch += 1
         return self._view

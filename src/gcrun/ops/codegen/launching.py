@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import bisect
-import struct
-from collections.abc import Iterator, Sequence
+import functools
+import math
+from array import array
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.resources import SHADERS
-from gcrun.core.sizes import ceil_div, round_up
-from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.indexing import Axis
-from gcrun.ops.codegen.program import ElementwiseProgram, TensorAccess
+from gcrun.core.sizes import ceil_div
+from gcrun.core.tensor_spec import TensorSpec
+from gcrun.ops.codegen.indexing import IndexMap
+from gcrun.ops.codegen.program import ElementwiseProgram
 from gcrun.ops.codegen.source import kind_name, shader_source, table_sizes
 from gcrun.ops.plan import (
     VECTOR_BYTES,
@@ -33,11 +35,11 @@ from gcrun.runtime.launch import Dispatch
 _DENSE, _ALIGNED, _SCATTERED = range(3)
 _RESHAPED = 32  # in an axis's shift
 _MAX_CHUNK = 2**31
-_PART = struct.Struct("<4I")
 _TABLE_SLOT = 2  # slots go by binding, and at one binding a buffer comes before a uniform block
 _WORD = 0xFFFFFFFF
 
-Row: TypeAlias = tuple[int, int, int, int]
+# What shapes decide of an access: its tensor, its index map and the size of its part.
+Addressing: TypeAlias = tuple[TensorSpec, IndexMap, int]
 
 
 class ProgramLauncher:
@@ -69,131 +71,108 @@ class ProgramLauncher:
         first = self._table_bytes if self._is_pushed else 0
         self._numbers = {first + 4 * index: each for index, each in enumerate(program.variables)}
         self._dispatches: dict[tuple[int, ...], Dispatch] = {}  # by the kinds of the accesses
-        self.own_steps = self.steps(program.accesses)
+        self._accesses = program.accesses
 
-    def resized_step(self, infos: Sequence[TensorInfo]) -> Step | None:
-        """What `steps` gives, found faster, where all tensors are dense and of one size.
+    def steps(self, addressings: Sequence[Addressing] = ()) -> list[Step]:
+        """For the program's accesses, or the same ones to tensors of other shapes."""
+        addressings = addressings or [
+            (each.tensor.info.internal, each.index_map, each.size) for each in self._accesses
+        ]
+        steps, start, total = [], 0, 0
+        for _, index_map, size in addressings:
+            total = size if size > total else total
+            if size > _WORD and index_map:
+                raise UnsupportedError(
+                    f"broadcasts and padding work on fewer than 2^32 elements, not {size:,}"
+                )
+        while start < total:  # each range of elements is as long as the device's limits allow
+            stop = min(total, start + self._longest)
+            while (windows := self._windows(addressings, start, stop)) is None:
+                stop = self._last_stop(addressings, start, stop)
+            steps.append(self._step(addressings, windows, start, stop))
+            start = stop
+        return steps
 
-        The program's own must be so too. None if one dispatch does not do.
-        """
-        size, (dispatch, like) = infos[0].size, self.own_steps[0]
-        if len(self.own_steps) > 1 or size > self._longest:
-            return None
-        table, bound = dispatch.push[: self._table_bytes], []
-        for each in like:
-            if isinstance(each, bytes):
-                table = each
+    def _last_stop(self, addressings: Sequence[Addressing], start: int, stop: int) -> int:
+        def overflows(end: int) -> bool:
+            return self._windows(addressings, start, end) is None
+
+        return bisect.bisect_left(range(stop), True, lo=start + 2, key=overflows) - 1
+
+    def _windows(
+        self, addressings: Sequence[Addressing], start: int, stop: int
+    ) -> dict[int, Window] | None:
+        """What each binding must hold for the elements in [start, stop), if it can."""
+        windows, most = {}, self._most_bytes
+        for number, (operand, _), _, binding, _, _ in self._accesses:
+            spec, index_map, size = addressings[number]
+            if (whole := (spec.total_size or 1) + VECTOR_BYTES - 1 & -VECTOR_BYTES) <= most:
+                windows[binding] = Window(operand, 0, whole)
                 continue
-            stop = round_up(infos[each.operand].total_size, VECTOR_BYTES)
-            if stop > self._most_bytes:
+            last, width = min(stop, size) - 1, spec.dtype.itemsize
+            low, high = index_map.reach(min(start, last), last)
+            windows[binding] = window(self._device, operand, low * width, (high + 1) * width)
+            if windows[binding].size > most and stop > start + 1:
                 return None
-            bound.append(Window(each.operand, 0, stop))
-        table = _PART.pack(0, 0, size, 0) + table[_PART.size :]
-        return self._step(dispatch, ceil_div(size, self._per_group), bound, table)
+        return windows
 
-    def _step(self, like: Dispatch, groups: int, windows: Sequence[Window], table: bytes) -> Step:
-        """`windows` are in the order of the bindings."""
-        bound: list[Window | bytes] = [*windows]
+    def _step(
+        self, addressings: Sequence[Addressing], windows: dict[int, Window], start: int, stop: int
+    ) -> Step:
+        """The dispatch for the elements in [start, stop), with the table of frame.glsl."""
+        first = start - start % self._run
+        parts: list[int] = []
+        accesses: list[int] = []
+        axes: list[int] = []
+        kinds: tuple[int, ...] = ()
+        part_size = None
+        for number, _, _, binding, _, _ in self._accesses:
+            spec, index_map, size = addressings[number]
+            if size != part_size:
+                part_size, end = size, min(stop, size) - first if size > start else 0
+                parts += (first & _WORD, start - first, end, 0)
+            skipped = windows[binding].offset // spec.dtype.itemsize
+            if not index_map:
+                accesses += (first - skipped & _WORD, 1, 0, 0)
+                kinds += (_DENSE,)
+                continue
+            (extent, stride), (_, strides, offset) = index_map.row, index_map[-1]
+            begin = len(axes) // 4 + 1
+            axes += _axis(extent, stride, 0) + _axes(index_map)
+            accesses += (offset - skipped & _WORD, stride & _WORD, begin, len(axes) // 4)
+            is_aligned = stride == 1 and math.gcd(extent, offset, *strides[:-1]) % self._run == 0
+            kinds += (_ALIGNED if is_aligned else _SCATTERED,)
+        words = parts + self._constants + accesses + axes
+        table = array("I", words).tobytes().ljust(self._table_bytes, b"\0")
+
+        if kinds not in self._dispatches:
+            values = self._values | dict(zip(map(kind_name, self._accesses), kinds, strict=True))
+            self._dispatches[kinds] = self._kernel.dispatch(1, values, b"")
+        bound: list[Window | bytes] = [*windows.values()]
         push = bytes(4 * len(self._numbers))
         if self._is_pushed:
             push = table + push
         else:
             bound.insert(_TABLE_SLOT, varying(table, self._varying))
-        grid = fold_grid(self._device, groups)
-        return Step(like.changed(grid, varying(push, self._numbers)), tuple(bound))
-
-    def steps(self, accesses: Sequence[TensorAccess]) -> list[Step]:
-        """For the program's accesses, or the same ones to tensors of other shapes."""
-        kinds = tuple([_kind(access, self._run) for access in accesses])
-        if kinds not in self._dispatches:
-            values = self._values | dict(zip(map(kind_name, accesses), kinds, strict=True))
-            self._dispatches[kinds] = self._kernel.dispatch(1, values, b"")
-        dispatch, steps = self._dispatches[kinds], []
-        for start, stop, windows in self._chunks(accesses):
-            groups = ceil_div(stop - start + start % self._run, self._per_group)
-            table = self._table(accesses, windows, start, stop)
-            steps.append(self._step(dispatch, groups, [*windows.values()], table))
-        return steps
-
-    def _chunks(
-        self, accesses: Sequence[TensorAccess]
-    ) -> Iterator[tuple[int, int, dict[int, Window]]]:
-        """Ranges of elements, each as long as the device's limits allow, with their windows."""
-        start = total = 0
-        for access in accesses:
-            total = max(total, access.size)
-            if access.size >= 2**32 and access.index_map.stages:
-                raise UnsupportedError(
-                    f"broadcasts and padding work on fewer than 2^32 elements, not {access.size:,}"
-                )
-
-        def overflows(stop: int) -> bool:
-            return self._windows(accesses, start, stop) is None
-
-        while start < total:
-            stop = min(total, start + self._longest)
-            while (windows := self._windows(accesses, start, stop)) is None:
-                stop = bisect.bisect_left(range(stop), True, lo=start + 2, key=overflows) - 1
-            yield start, stop, windows
-            start = stop
-
-    def _windows(
-        self, accesses: Sequence[TensorAccess], start: int, stop: int
-    ) -> dict[int, Window] | None:
-        """What each binding must hold for the elements in [start, stop), if it can."""
-        windows, most = {}, self._most_bytes
-        for _, (operand, info), index_map, binding, _, size in accesses:
-            bound = Window(operand, 0, round_up(info.total_size or 1, VECTOR_BYTES))
-            if bound.size > most:
-                last = min(stop, size) - 1
-                low, high = index_map.reach(min(start, last), last)
-                span = (low * info.element_size, (high + 1) * info.element_size)
-                bound = window(self._device, operand, *span)
-                if bound.size > most and stop > start + 1:
-                    return None
-            windows[binding] = bound
-        return windows
-
-    def _table(
-        self, accesses: Sequence[TensorAccess], windows: dict[int, Window], start: int, stop: int
-    ) -> bytes:
-        """The uniform block of frame.glsl."""
-        first = start - start % self._run
-        words: list[int] = []
-        for size in {access.size: None for access in accesses}:
-            end = min(stop, size) - first if size > start else 0
-            words += (first & _WORD, start - first, end, 0)
-        words += self._constants
-        axes: list[Row] = []
-        for _, tensor, index_map, binding, _, _ in accesses:
-            stages, offset = index_map
-            skipped = windows[binding].offset // tensor.info.element_size
-            if not stages:
-                words += (first - skipped & _WORD, 1, 0, 0)
-                continue
-            row = index_map.row
-            axes.append(_axis(row, 0))
-            begin = len(axes)
-            for stage in stages[:-1]:
-                axes += [*(_axis(axis, 0) for axis in stage[:-1]), _axis(stage[-1], _RESHAPED)]
-            last = stages[-1]
-            axes += [
-                _axis(axis, 0) for axis in (last if not last or last[-1].stride else last[:-1])
-            ]
-            words += (offset - skipped & _WORD, row.stride & _WORD, begin, len(axes))
-        for entry in axes:
-            words += entry
-        return struct.pack(f"<{len(words)}I", *words).ljust(self._table_bytes, b"\0")
+        grid = fold_grid(self._device, ceil_div(stop - first, self._per_group))
+        return Step(self._dispatches[kinds].changed(grid, varying(push, self._numbers)), (*bound,))
 
 
-def _kind(access: TensorAccess, run: int) -> int:
-    if not access.index_map.stages:
-        return _DENSE
-    return _ALIGNED if access.index_map.keeps_aligned(run) else _SCATTERED
+def _axes(index_map: IndexMap) -> tuple[int, ...]:
+    """The dimensions of each layout, innermost first."""
+    words: tuple[int, ...] = ()
+    for number, (shape, strides, _) in enumerate(index_map, 1):
+        for axis in range(len(shape) - 1, -1, -1):
+            if axis == 0 and number < len(index_map):
+                words += _axis(shape[0], strides[0], _RESHAPED)
+            elif axis or strides[0]:  # a last one that repeats the tensor adds nothing
+                words += _axis(shape[axis], strides[axis], 0)
+    return words
 
 
-def _axis(axis: Axis, flags: int) -> Row:
+@functools.lru_cache(maxsize=4096)
+def _axis(extent: int, stride: int, flags: int) -> tuple[int, ...]:
     """An axis with the multiplier and shift that divide any 32-bit index by its extent."""
-    bits = (axis.extent - 1).bit_length()
-    multiplier = (2**32 * (2**bits - axis.extent)) // axis.extent + 1
-    return axis.extent, multiplier & _WORD, max(bits - 1, 0) | flags, axis.stride & _WORD
+    bits = (extent - 1).bit_length()
+    multiplier = (2**32 * (2**bits - extent)) // extent + 1
+    return extent, multiplier & _WORD, max(bits - 1, 0) | flags, stride & _WORD

@@ -131,7 +131,7 @@ class ElementwiseProgram:
         access = self._access(part, tensor, index_map, is_store=False)
         part.loads.append(access)
         word = f"in{access.number}[k / {4 // tensor.info.element_size}u]"
-        return f"{scalars.unpacker(tensor.info)}({word}, k)"
+        return f"{scalars.row_of(tensor.info).load}({word}, k)"
 
     def _compute(self, part: Part, node: Node, index_map: IndexMap) -> str:
         self._operations += 1
@@ -159,7 +159,7 @@ class ElementwiseProgram:
             number, tensor, index_map.stored_as(tensor.info), binding, is_store, part.size
         )
         self.accesses.append(access)
-        self.axes += 1 + sum(map(len, access.index_map.stages))
+        self.axes += 1 + sum(len(layout.shape) for layout in access.index_map)
         if self.axes > MAX_AXES:
             raise NoFitError
         return access

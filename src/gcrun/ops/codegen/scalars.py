@@ -1,7 +1,7 @@
 """GLSL for single elements: their types, conversions and constants.
 
-Floats are held in a `float`, F16 ones exactly. U32 is held in a `uint`, and every other integer
-in an `int`, quantized ones raw.
+The table in core/dtypes.py says what each type is held in. Narrow floats are held exactly, and
+quantized integers raw.
 """
 
 from __future__ import annotations
@@ -10,53 +10,45 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-
-from gcrun.core.dtypes import DataType, as_data_type
+from gcrun.core.dtypes import DataType, TypeRow, integer_range
 from gcrun.core.options import ConvertPolicy
+from gcrun.core.resources import SHADERS
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Numbers, Variable, derived
 from gcrun.ops.plan import Encoder
 
-_LIBRARY_CALL = re.compile(r"\b(real|power|act|int|word)_\w+\(")
-_FLOAT, _HALF, _WORD = map(struct.Struct, ("<f", "<e", "<I"))
+_LIBRARIES = "|".join(path.stem for path in (SHADERS / "include" / "ops").glob("*.glsl"))
+_LIBRARY_CALL = re.compile(rf"\b({_LIBRARIES})_\w+\(")
+_FLOAT, _WORD = struct.Struct("<f"), struct.Struct("<I")
 
 
-def float_bytes(value: Any, half: bool = False) -> bytes:
-    """A number as an F32, first rounded to F16 if `half`."""
-    try:
-        return _FLOAT.pack(_HALF.unpack(_HALF.pack(value))[0] if half else value)
-    except (OverflowError, struct.error):
-        return _FLOAT.pack(math.inf if value > 0 else -math.inf)
-
-
-def float_encoder(variable: Variable, half: bool = False) -> Encoder:
-    compute = variable.compute
+def float_encoder(variable: Variable, data_type: DataType = DataType.F32) -> Encoder:
+    """Gives the number as an F32, first rounded to the type if that is a narrower float."""
+    compute, rounded, pack = variable.compute, data_type.internal.round_on_host, _FLOAT.pack
 
     def encode(numbers: Numbers) -> bytes:
-        return float_bytes(compute(numbers), half)
+        value = compute(numbers)
+        try:
+            return pack(rounded(value) if rounded else value)
+        except (OverflowError, struct.error):
+            return pack(math.inf if value > 0 else -math.inf)
 
     return encode
 
 
-def glsl_type(info: TensorInfo) -> str:
-    if info.data_type.is_float:
-        return "float"
-    return "uint" if info.data_type is DataType.U32 else "int"
+def row_of(info: TensorInfo) -> TypeRow:
+    return info.data_type.internal
 
 
-def unpacker(info: TensorInfo) -> str:
-    """The function of ops/word.glsl that takes an element out of its word."""
-    return f"word_{as_data_type(info.dtype)}"
+def is_integer(info: TensorInfo) -> bool:
+    """Whether the elements are plain integers, which stand for no real value."""
+    return row_of(info).kind == "integer"
 
 
-def bits_of(value: str, info: TensorInfo) -> str:
-    """A uint whose low bits are the stored form of `value`."""
-    if info.data_type is DataType.F16:
-        return f"packHalf2x16(vec2({value}, 0.0))"
-    return f"floatBitsToUint({value})" if info.data_type.is_float else f"uint({value})"
+def is_rough(info: TensorInfo) -> str:
+    """In GLSL, whether a result is rounded so coarsely that a quicker formula does as well."""
+    return "true" if row_of(info).round else "false"
 
 
 def includes_for(code: str) -> list[str]:
@@ -69,9 +61,9 @@ def narrowed(value: str, info: TensorInfo, policy: ConvertPolicy) -> str:
     if info.element_size == 4:
         return value
     if policy is ConvertPolicy.WRAP:
-        return f"{unpacker(info)}(uint({value}), 0u)"
-    limits = np.iinfo(info.dtype)
-    return f"clamp({value}, {limits.min}, {limits.max})"
+        return f"{row_of(info).load}(uint({value}), 0u)"
+    low, high = integer_range(info.data_type)
+    return f"clamp({value}, {low}, {high})"
 
 
 class Scope:
@@ -88,7 +80,7 @@ class Scope:
     def let(self, info: TensorInfo, value: str) -> str:
         """A new variable for an element of such a tensor."""
         name = f"v{len(self.lines)}"
-        self.lines.append(f"{glsl_type(info)} {name} = {value};")
+        self.lines.append(f"{row_of(info).held_in} {name} = {value};")
         return name
 
     def word(self, value: int | Variable) -> str:
@@ -98,14 +90,15 @@ class Scope:
 
     def integer(self, value: int | Variable, info: TensorInfo) -> str:
         word = self.word(value)
-        return word if glsl_type(info) == "uint" else f"int({word})"
+        return word if row_of(info).held_in == "uint" else f"int({word})"
 
     def real(self, value: float | Variable, info: TensorInfo | None = None) -> str:
-        """A float, first rounded to F16 if that is the type of `info`."""
-        half = info is not None and info.data_type is DataType.F16
+        """A float, first rounded to the type of `info` if that is a narrower one."""
+        data_type = DataType.F32 if info is None else info.data_type
         if isinstance(value, Variable):
-            return f"uintBitsToFloat({self._variable(float_encoder(value, half))})"
-        return f"uintBitsToFloat({self.word(*_WORD.unpack(float_bytes(value, half)))})"
+            return f"uintBitsToFloat({self._variable(float_encoder(value, data_type))})"
+        bits = float_encoder(Variable(lambda _: value), data_type)({})
+        return f"uintBitsToFloat({self.word(*_WORD.unpack(bits))})"
 
     def to_real(self, value: str, info: TensorInfo) -> str:
         """The `float` that an element stands for."""
@@ -116,17 +109,17 @@ class Scope:
     def from_real(self, value: str, info: TensorInfo) -> str:
         """A `float` as an element of such a tensor."""
         if info.qinfo is not None:
-            limits = np.iinfo(info.dtype)
-            return f"real_quantize({value}, {self._quantization(info)}, {limits.min}, {limits.max})"
+            low, high = integer_range(info.data_type)
+            return f"real_quantize({value}, {self._quantization(info)}, {low}, {high})"
         if info.data_type.is_float:
             return self.in_precision(value, info)
-        if info.data_type is DataType.U32:
+        if row_of(info).held_in == "uint":
             return f"real_to_u32({value})"
         return narrowed(f"real_to_s32({value})", info, ConvertPolicy.SATURATE)
 
     def in_precision(self, value: str, info: TensorInfo) -> str:
-        """A `float`, rounded to F16 if that is the tensor's type."""
-        return f"real_half({value})" if info.data_type is DataType.F16 else value
+        """A `float`, rounded to the tensor's type if that is a narrower float."""
+        return f"{row_of(info).round}({value})" if row_of(info).round else value
 
     def _quantization(self, info: TensorInfo) -> str:
         assert info.qinfo is not None

@@ -22,7 +22,7 @@ def table_sizes(program: ElementwiseProgram) -> dict[str, int]:
     }
     # Only with a second input could another shape bring a broadcast, and so need another shader.
     loads = sum(not access.is_store for access in program.accesses)
-    is_dense = not any(access.index_map.stages for access in program.accesses)
+    is_dense = not any(access.index_map for access in program.accesses)
     if loads == 1 and is_dense and 4 * sum(sizes.values()) + len(program.variables) <= PUSHED_WORDS:
         return sizes
     return sizes | {"AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses))}
@@ -116,7 +116,7 @@ def _part(number: int, part: Part) -> Iterator[str]:
     yield from (f"        {line}" for line in part.scope.lines)
     for store, value in part.stores:
         info = store.tensor.info
-        bits = scalars.bits_of(value, info)
+        bits = scalars.row_of(info).store.format(value)
         yield f"        word_put(out{store.number}, k, {info.element_size}u, {bits});"
     yield "    }"
     for store, _ in part.stores:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from gcrun.core.arguments import as_float32
-from gcrun.core.dtypes import DataType, QuantizationInfo
+from gcrun.core.dtypes import QuantizationInfo, integer_range
 from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationFunction, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.scalars import Scope
+from gcrun.ops.codegen.scalars import Scope, is_integer, is_rough
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 
 _FORMULAS = {
@@ -69,7 +69,7 @@ class Activate(Pointwise):
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         (source,) = inputs
-        if _is_plain_integer(source):
+        if is_integer(source):
             self._integer_bounds(source)
         qinfo = result_qinfo(self.name, self.out_qinfo, source, output)
         return TensorInfo(source.shape, source.data_type, qinfo=qinfo)
@@ -78,13 +78,13 @@ class Activate(Pointwise):
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         (value,), (source,) = values, inputs
-        if _is_plain_integer(source):
+        if is_integer(source):
             lower, upper = (scope.integer(bound, source) for bound in self._integer_bounds(source))
             return f"min({upper}, max({lower}, {value}))"
         formula = _FORMULAS[self.activation.function]
         x = scope.to_real(value, source)
         terms = {"x": x, "shifted": scope.in_precision(f"real_add({x}, 3.0)", source)}
-        terms["rough"] = "true" if output.data_type is DataType.F16 else "false"
+        terms["rough"] = is_rough(output)
         for name, parameter in (("a", self.activation.a), ("b", self.activation.b)):
             if f"{{{name}}}" in formula:
                 terms[name] = scope.real(derived(_PARAMETER, parameter), source)
@@ -106,16 +106,12 @@ class Activate(Pointwise):
         )
         if bounds is None:
             raise GCError(refusal)
-        limits = np.iinfo(source.dtype)
+        low, high = integer_range(source.data_type)
 
         def whole(given: float) -> int:
             bound = _PARAMETER(given)
             if bound != np.floor(bound):
                 raise GCError(refusal)
-            return int(min(max(bound, limits.min), limits.max))
+            return int(min(max(bound, low), high))
 
         return [derived(whole, bound) for bound in bounds]
-
-
-def _is_plain_integer(info: TensorInfo) -> bool:
-    return not (info.data_type.is_float or info.data_type.is_quantized)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.indexing import IDENTITY
+from gcrun.ops.codegen.indexing import IDENTITY, IndexMap
 from gcrun.ops.codegen.launching import ProgramLauncher
-from gcrun.ops.codegen.program import ElementwiseProgram, Node, Stored, TensorAccess
+from gcrun.ops.codegen.program import ElementwiseProgram, Node, Stored
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
@@ -47,9 +47,15 @@ class _PointwisePlanner:
         self._launchers: dict[bool, ProgramLauncher] = {}  # by whether all tensors lie alike
 
     def plan(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        infos, size, is_flat = (*inputs, output), output.size, True
-        for info in infos:
-            is_flat = is_flat and info.size == size and info.is_dense
+        shape, size = output.internal.shape, output.internal.size
+        addressings, is_flat = [], True
+        for info in (*inputs, output):
+            spec, index_map = info.internal, IDENTITY
+            if spec.size != size:
+                index_map, is_flat = IndexMap((spec.layout.broadcast_to(shape).merged(),)), False
+            elif not spec.is_dense:
+                index_map, is_flat = IDENTITY.stored_as(info), False
+            addressings.append((spec, index_map, size))
         launcher = self._launchers.get(is_flat)
         if launcher is None:
             stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
@@ -57,16 +63,7 @@ class _PointwisePlanner:
             program = ElementwiseProgram([result], stored, self._device.info.limits)
             launcher = ProgramLauncher(self._device, program, self._operation.name)
             self._launchers[is_flat] = launcher
-        if is_flat and (step := launcher.resized_step(infos)):
-            return Plan([step])
-        accesses = []
-        for number, info in enumerate(infos):
-            index_map = IDENTITY.broadcast_from(info, output.shape).stored_as(info)
-            is_store = number == len(inputs)
-            accesses.append(
-                TensorAccess(number, Stored(number, info), index_map, number, is_store, size)
-            )
-        return Plan(launcher.steps(accesses))
+        return Plan(launcher.steps(addressings))
 
 
 def checked_qinfo(value: object) -> QuantizationInfo | None:

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from gcrun.core.dtypes import DataType, QuantizationInfo
+from gcrun.core.dtypes import DataType, QuantizationInfo, integer_range
 from gcrun.core.errors import GCError
+from gcrun.core.layout import broadcast_shape
 from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
-from gcrun.core.tensor_info import TensorInfo, broadcast_shape
+from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.scalars import Scope, narrowed
+from gcrun.ops.codegen.scalars import Scope, is_integer, is_rough, narrowed, row_of
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise, result_qinfo
 
@@ -45,7 +44,7 @@ class Binary(Pointwise):
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         data_type = self._result_type(inputs, output)
-        if not (data_type.is_float or data_type.is_quantized):
+        if data_type.internal.kind == "integer":
             self._check_integers(data_type)
         like = inputs[0] if output is None or data_type is inputs[0].data_type else output
         qinfo = result_qinfo(self.name, self.out_qinfo, like, output)
@@ -55,7 +54,7 @@ class Binary(Pointwise):
     def glsl(
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
-        if output.data_type.is_float or output.data_type.is_quantized:
+        if not is_integer(output):
             operands = list(map(scope.to_real, values, inputs))
             if self.number:
                 operands.insert(self.number.position, scope.real(self.number.value, output))
@@ -94,8 +93,7 @@ class Binary(Pointwise):
             self._whole(self.number, data_type)
 
     def _whole(self, number: Number, data_type: DataType) -> Any:
-        limits = np.iinfo(data_type.dtype)
-        low, high = limits.min, limits.max
+        low, high = integer_range(data_type)
 
         def checked(value: Any) -> int:
             try:
@@ -187,9 +185,7 @@ class Div(Binary):
     name, function = "div", "real_div"
 
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        if output.data_type is DataType.F16:
-            return f"real_div_halves({a}, {b})"
-        return super()._real(scope, a, b, output)
+        return f"{row_of(output).divide or self.function}({a}, {b})"
 
     def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"int_div({a}, {b})"
@@ -224,7 +220,7 @@ class Pow(Binary):
     name, function = "pow", "power_pow"
 
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"{self.function}({a}, {b}, {str(output.data_type is DataType.F16).lower()})"
+        return f"{self.function}({a}, {b}, {is_rough(output)})"
 
     def _check_integers(self, data_type: DataType) -> None:
         raise GCError(f"pow takes float and quantized types, not {data_type}; use ops.cast first")

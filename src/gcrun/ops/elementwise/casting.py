@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from gcrun.core.arguments import as_enum
-from gcrun.core.dtypes import DataType, DataTypeLike, QuantizationInfo, as_data_type
+from gcrun.core.dtypes import DataType, DataTypeLike, QuantizationInfo, as_data_type, integer_range
 from gcrun.core.errors import GCError, Status
 from gcrun.core.options import ConvertPolicy
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.scalars import Scope, glsl_type, narrowed
+from gcrun.ops.codegen.scalars import Scope, is_integer, narrowed, row_of
 from gcrun.ops.elementwise.base import Pointwise, checked_qinfo
 from gcrun.ops.operator import Operator, Output, TensorLike, call, check_data_type
 from gcrun.runtime.tensor import GCTensor
@@ -44,14 +42,15 @@ class Cast(Pointwise):
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         (value,), (source,) = values, inputs
-        if any(info.data_type.is_float or info.qinfo for info in (source, output)):
+        if not (is_integer(source) and is_integer(output)):
             return scope.from_real(scope.to_real(value, source), output)
         if self.policy is ConvertPolicy.SATURATE:
-            held, wanted = np.iinfo(source.dtype), np.iinfo(output.dtype)
-            low = scope.integer(max(held.min, wanted.min), source)
-            high = scope.integer(min(held.max, wanted.max), source)
-            return f"{glsl_type(output)}(clamp({value}, {low}, {high}))"
-        return narrowed(f"{glsl_type(output)}({value})", output, self.policy)
+            lows, highs = zip(
+                *map(integer_range, (source.data_type, output.data_type)), strict=True
+            )
+            low, high = scope.integer(max(lows), source), scope.integer(min(highs), source)
+            return f"{row_of(output).held_in}(clamp({value}, {low}, {high}))"
+        return narrowed(f"{row_of(output).held_in}({value})", output, self.policy)
 
 
 def cast(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
+from gcrun.core.layout import Layout
 from gcrun.core.options import Activation
 from gcrun.core.tensor_info import MAX_RANK, TensorInfo
 from gcrun.ops.codegen import scalars
-from gcrun.ops.codegen.indexing import Axis, regrouped_strides
 from gcrun.ops.codegen.program import Node, NoFitError
 from gcrun.ops.elementwise.activating import Activate
 from gcrun.ops.elementwise.base import Pointwise
@@ -16,7 +16,6 @@ from gcrun.ops.plan import Encoder, Epilogue, varying
 
 _FIRST_CONSTANT_ID = 64
 _LAST_FIRST_BINDING = 4  # after A, B, D and C
-_ABSENT = Axis(1, 0)
 
 
 def activation_epilogue(activation: Activation, info: TensorInfo) -> Epilogue:
@@ -102,32 +101,35 @@ def _buffers(count: int, variables: int) -> Iterator[str]:
 def _load(
     scope: scalars.Scope, product: Node, user: Node, node: Node, inputs: Mapping[Node, TensorInfo]
 ) -> str:
-    layout, at = inputs[node], f"at{len(scope.lines)}"
-    strides = regrouped_strides(layout, user.info.shape, product.info.shape)
-    if strides is None:
+    info, at = inputs[node], f"at{len(scope.lines)}"
+    layout = info.internal.layout.broadcast_to(user.info.shape).reshaped(product.info.shape)
+    if layout is None:
         raise NoFitError
-    offset = layout.offset // layout.element_size
-    scope.lines.append(f"uint {at} = {_position(scope, product, offset, strides)};")
-    word = f"epilogue_data{list(inputs).index(node)}[{at} / {4 // layout.element_size}u]"
-    return scope.let(layout, f"{scalars.unpacker(layout)}({word}, {at})")
+    a, b = (operand.info for operand in product.operands[:2])
+    scope.lines.append(f"uint {at} = {_position(scope, result_matrices(layout, a, b))};")
+    word = f"epilogue_data{list(inputs).index(node)}[{at} / {4 // info.element_size}u]"
+    return scope.let(info, f"{scalars.row_of(info).load}({word}, {at})")
 
 
-def _position(scope: scalars.Scope, product: Node, offset: int, strides: Sequence[int]) -> str:
+def result_matrices(layout: Layout, a: TensorInfo, b: TensorInfo) -> Layout:
+    """A layout in the shape of a @ b, with the dimension back that a vector leaves out."""
+    if len(b.shape) == 1:
+        layout = layout.expanded(-1)
+    return layout.expanded(-2) if len(a.shape) == 1 else layout
+
+
+def _position(scope: scalars.Scope, layout: Layout) -> str:
     """Where an input has the element for (batch, row, column). Unused terms fold away."""
-    axes = list(map(Axis, product.info.shape, strides))
-    a, b = product.operands[:2]
-    if len(b.info.shape) == 1:  # a vector leaves its dimension out of the result
-        axes.append(_ABSENT)
-    if len(a.info.shape) == 1:
-        axes.insert(len(axes) - 1, _ABSENT)
-    *batches, row, column = [_ABSENT] * (MAX_RANK - len(axes)) + axes
+    shape, strides, offset = layout.broadcast_to(
+        (1,) * (MAX_RANK - len(layout.shape)) + layout.shape
+    )
     terms = [
         scope.word(offset),
-        f"row * {scope.word(row.stride)}",
-        f"column * {scope.word(column.stride)}",
+        f"row * {scope.word(strides[-2])}",
+        f"column * {scope.word(strides[-1])}",
     ]
     inner = 1
-    for extent, stride in reversed(batches):
+    for extent, stride in zip(shape[-3::-1], strides[-3::-1], strict=True):
         terms.append(f"batch / {scope.word(inner)} % {scope.word(extent)} * {scope.word(stride)}")
         inner *= extent
     return "\n        + ".join(terms)

@@ -186,7 +186,7 @@ class _Scheduler:
         if not self.waiting:
             return
         program = ElementwiseProgram(self.waiting, self.ready, self.device.info.limits)
-        self.steps += ProgramLauncher(self.device, program, "fused").own_steps
+        self.steps += ProgramLauncher(self.device, program, "fused").steps()
         self.overwritable |= dict.fromkeys(program.in_place_pairs(), len(self.steps))
         for node, target in self.waiting:
             self.ready.setdefault(node, target)

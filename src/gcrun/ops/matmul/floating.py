@@ -43,7 +43,7 @@ class Precision(enum.Enum):
 
 
 def kind_of(data_type: DataType) -> Kind:
-    if data_type not in (DataType.F32, DataType.F16):
+    if not data_type.is_float or data_type.value not in [kind.value for kind in Kind]:
         cure = "; for 8-bit products use gemmlowp" if data_type.dtype.itemsize == 1 else ""
         raise GCError(f"gemm takes float32 (f32) or float16 (f16), not {data_type}{cure}")
     return Kind(data_type.value)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.layout import Layout, broadcast_shape, merged_alike
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.indexing import broadcast_strides
+from gcrun.ops.elementwise.epilogue import result_matrices
 
 BATCH, M, N, K = range(4)
 
@@ -34,17 +32,15 @@ class View:
     offset: int
     strides: Axes
 
-    def block(self, start: Axes, size: Axes) -> View:
-        offset = self.offset + sum(i * s for i, s in zip(start, self.strides, strict=True))
-        strides = Axes(*(s if n > 1 else 0 for n, s in zip(size, self.strides, strict=True)))
-        return View(self.operand, self.element_size, offset, strides)
+    def layout(self, size: Sequence[int]) -> Layout:
+        return Layout(tuple(size), self.strides, self.offset)
 
-    def reaches(self, size: Sequence[int]) -> list[int]:
-        """For each axis, the elements from its first index to its last."""
-        return [max(n - 1, 0) * s for n, s in zip(size, self.strides, strict=True)]
+    def block(self, start: Axes, size: Axes) -> View:
+        layout = self.layout(size).broadcast_to(size)
+        return View(self.operand, self.element_size, layout.position(start), Axes(*layout.strides))
 
     def span_bytes(self, size: Sequence[int]) -> int:
-        return (sum(self.reaches(size)) + 1) * self.element_size
+        return (sum(self.layout(size).reaches()) + 1) * self.element_size
 
     def runs_along_k(self, line_axis: int) -> bool:
         return self.strides.k == 1 or (self.strides.k == 0 and self.strides[line_axis] != 1)
@@ -93,7 +89,7 @@ class Problem:
 
 
 class Shapes(NamedTuple):
-    """The operands' shapes and strides with transposes undone and vectors made matrices."""
+    """The operands' shapes with transposes undone and vectors made matrices."""
 
     batch: tuple[int, ...]
     m: int
@@ -102,19 +98,20 @@ class Shapes(NamedTuple):
     result: tuple[int, ...]
 
 
-def _matrix(values: Sequence[int], transpose: bool, is_b: bool, filler: int) -> tuple[int, ...]:
-    """A shape or strides as those of [..., rows, columns]."""
-    if len(values) == 1:
-        return (values[0], filler) if is_b else (filler, values[0])
-    return (*values[:-2], values[-1], values[-2]) if transpose else tuple(values)
+def _matrices(factor: TensorInfo, transpose: bool, is_b: bool) -> Layout:
+    """The layout as [..., rows, columns]."""
+    layout = factor.internal.layout
+    if len(layout.shape) == 1:
+        return layout.expanded(is_b)
+    return layout.permuted([*range(len(layout.shape) - 2), -1, -2]) if transpose else layout
 
 
 def shapes_of(name: str, a: TensorInfo, b: TensorInfo, transposes: Sequence[bool]) -> Shapes:
     """NumPy's rules for matmul, or a GCError."""
     if not a.shape or not b.shape:
         raise GCError(f"{name} needs matrices or vectors, not shapes {a.shape} and {b.shape}")
-    *a_batch, m, k = _matrix(a.shape, transposes[0], False, 1)
-    *b_batch, b_rows, n = _matrix(b.shape, transposes[1], True, 1)
+    *a_batch, m, k = _matrices(a, transposes[0], False).shape
+    *b_batch, b_rows, n = _matrices(b, transposes[1], True).shape
     a_name, b_name = (
         f"{letter} {info.shape}{' transposed' if flipped else ''}"
         for letter, info, flipped in zip("AB", (a, b), transposes, strict=True)
@@ -124,17 +121,14 @@ def shapes_of(name: str, a: TensorInfo, b: TensorInfo, transposes: Sequence[bool
             f"{name}: the shapes do not match: {a_name} has {k} columns, "
             f"but {b_name} has {b_rows} rows"
         )
-    try:
-        batch = np.broadcast_shapes(tuple(a_batch), tuple(b_batch))
-    except ValueError:
-        raise GCError(f"{name}: the batch shapes of {a_name} and {b_name} do not match") from None
+    if (batch := broadcast_shape(tuple(a_batch), tuple(b_batch))) is None:
+        raise GCError(f"{name}: the batch shapes of {a_name} and {b_name} do not match")
     result = (*batch, *([m] if len(a.shape) > 1 else []), *([n] if len(b.shape) > 1 else []))
     return Shapes(batch, m, n, k, result)
 
 
 def check_addend(name: str, what: str, addend: TensorInfo, result: tuple[int, ...]) -> None:
-    extents = zip(addend.shape[::-1], result[::-1], strict=False)
-    if len(addend.shape) > len(result) or any(n not in (1, wanted) for n, wanted in extents):
+    if broadcast_shape(addend.shape, result) != result:
         raise GCError(
             f"{name}: {what} has shape {addend.shape}, which does not match the result's {result}; "
             f"it must be that, or broadcast to it as a bias of {result[-1:]} does"
@@ -150,61 +144,35 @@ def problems(
     """
     a, b = operands["a"][1], operands["b"][1]
     shapes = shapes_of("gemm", a, b, transposes)
-    rank = len(shapes.batch)
-    batch_strides: dict[str, list[int]] = {}
-    planes: dict[str, Axes] = {}
+    batches, planes = [Layout.dense(shapes.batch)], {}  # the first numbers the batches
     for role, (_, info) in operands.items():
-        steps = broadcast_strides(info, len(info.shape))
         if role in "ab":
-            steps = list(_matrix(steps, transposes[role == "b"], role == "b", 0))
+            layout = _matrices(info, transposes[role == "b"], role == "b")
         else:
-            steps = [0] * (len(shapes.result) - len(steps)) + steps
-            if len(b.shape) == 1:
-                steps.append(0)
-            if len(a.shape) == 1:
-                steps.insert(-1, 0)
-        *outer, rows, columns = steps
-        batch_strides[role] = [0] * (rank - len(outer)) + outer
+            layout = result_matrices(info.internal.layout.broadcast_to(shapes.result), a, b)
+        layout = layout.broadcast_to(shapes.batch + layout.shape[-2:])
+        batches.append(layout.permuted(range(len(shapes.batch))))
+        rows, columns = layout.strides[-2:]
         planes[role] = {"a": Axes(m=rows, k=columns), "b": Axes(k=rows, n=columns)}.get(
             role, Axes(m=rows, n=columns)
         )
-    batch_strides["index"] = [math.prod(shapes.batch[i + 1 :]) for i in range(rank)]
 
-    *others, (count, inner) = sorted(_merged(shapes.batch, batch_strides), key=lambda run: run[0])
-    result = []
-    for index in itertools.product(*(range(extent) for extent, _ in others)):
-        first = {
-            role: sum(i * steps[role] for i, (_, steps) in zip(index, others, strict=True))
-            for role in batch_strides
-        }
-        views = {
-            role: View(
-                number,
-                info.element_size,
-                info.offset // info.element_size + first[role],
-                planes[role]._replace(batch=inner[role]),
-            )
-            for role, (number, info) in operands.items()
-        }
-        size, origin = Axes(count, shapes.m, shapes.n, shapes.k), Axes(batch=first["index"])
-        a_view, b_view, c_view, d_view = views["a"], views["b"], views.get("c"), views["d"]
-        result.append(Problem(size, a_view, b_view, c_view, d_view, origin, inner["index"]))
+    # The longest dimension is the batch of each problem.
+    batches = [each if each.shape else each.expanded(0) for each in merged_alike(batches)]
+    order = sorted(range(len(batches[0].shape)), key=batches[0].shape.__getitem__)
+    numbering, *batches = (each.permuted(order) for each in batches)
+    *others, count = numbering.shape
+    size, result = Axes(count, shapes.m, shapes.n, shapes.k), []
+    for index in itertools.product(*map(range, others)):
+        views = {}
+        for (role, (number, info)), each in zip(operands.items(), batches, strict=True):
+            strides = planes[role]._replace(batch=each.strides[-1])
+            views[role] = View(number, info.element_size, each.position(index), strides)
+        origin, step = Axes(numbering.position(index)), numbering.strides[-1]
+        result.append(
+            Problem(size, views["a"], views["b"], views.get("c"), views["d"], origin, step)
+        )
     return result
-
-
-def _merged(
-    shape: Sequence[int], strides: Mapping[str, Sequence[int]]
-) -> list[tuple[int, dict[str, int]]]:
-    """Dimensions as extents with strides, neighbours merged where every operand allows it."""
-    runs: list[tuple[int, dict[str, int]]] = []
-    for axis, extent in enumerate(shape):
-        steps = {role: values[axis] for role, values in strides.items()}
-        if extent == 1:
-            continue
-        if runs and all(runs[-1][1][role] == extent * step for role, step in steps.items()):
-            extent *= runs.pop()[0]
-        runs.append((extent, steps))
-    return runs or [(1, dict.fromkeys(strides, 0))]
 
 
 def stack_batches(problem: Problem) -> Problem:
@@ -231,7 +199,9 @@ def fitting_extents(size: Axes, views: Sequence[View], needs: Needs, limit: int)
     """The size, halved along one axis after another until all that it binds fits `limit` bytes."""
     extents = list(size)
     while True:
-        too_large = [view.reaches(extents) for view in views if view.span_bytes(extents) > limit]
+        too_large = [
+            view.layout(extents).reaches() for view in views if view.span_bytes(extents) > limit
+        ]
         too_large += [
             [extents[axis] - 1 if axis in axes else 0 for axis in range(4)]
             for needed, axes in needs(Axes(*extents))

@@ -52,9 +52,10 @@ class Planes(NamedTuple):
     @classmethod
     def of(cls, info: TensorInfo) -> Planes:
         *batch, rows, columns = matrix_shape(info)
-        *_, height, width = info.internal.padded_shape()
-        offset = info.offset // info.element_size
-        return cls(math.prod(batch), rows, columns, offset, width, height * width)
+        layout = info.internal.layout.broadcast_to((*batch, rows, columns))
+        stack = layout.reshaped((math.prod(batch), rows, columns)) if info.size else layout
+        assert stack is not None  # padding leaves the planes evenly spaced
+        return cls(math.prod(batch), rows, columns, stack.offset, *stack.strides[-2::-1])
 
     def position(self, plane: int, row: int, column: int) -> int:
         """Of the nearest element that exists."""

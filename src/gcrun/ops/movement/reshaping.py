@@ -7,8 +7,9 @@ import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gcrun.core.dtypes import as_data_type
 from gcrun.core.errors import GCError, Status
-from gcrun.core.tensor_info import TensorInfo, as_shape
+from gcrun.core.tensor_info import TensorInfo, as_shape, info_with
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.operator import Operator, Output, TensorLike, call, info_of, result_info, trace_of
@@ -42,10 +43,8 @@ class Reshape(Pointwise):
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         # As unsigned integers every bit survives, those of NaNs and subnormals too.
-        source, target = (
-            TensorInfo(info.shape, f"u{8 * info.element_size}", padding=info.padding)
-            for info in (*inputs, output)
-        )
+        bits = as_data_type(f"u{8 * output.element_size}")
+        source, target = (info_with(info.internal.with_type(bits)) for info in (*inputs, output))
         return super().plan(device, [source], target)
 
 
