@@ -55,7 +55,7 @@ def test_memory_that_starts_together_is_one_buffer(launch):
     write_both(a=x[::2], b=x[::2])
     write_both(a=data, b=data)
     assert (x[:4].tolist(), np.frombuffer(data, "f4").tolist()) == ([1, 0, 2, 0], [1, 2])
-    launch(READ_AFTER_WRITE)(a=x[:2], b=x)
+    launch(READ_AFTER_WRITE)(a=x, b=x.reshape(2, 4))
     assert x[:2].tolist() == [5, 5]
 
 
@@ -66,7 +66,8 @@ def test_interleaved_views_share_nothing(launch):
     assert x.tolist() == [1, 0, 0, 2]
 
 
-def test_an_input_that_is_read_before_any_write_may_overlap_in_any_way(launch):
+@pytest.mark.gc_unchecked  # it leaves elements unwritten
+def test_an_input_that_overlaps_an_output_in_another_way_is_a_copy(launch):
     x = np.arange(5, dtype="f4")
     launch(SHIFT, 4)(a=x[1:], b=x[:-1])
     launch(SHIFT, 5)(a=x, b=x[::-1])
@@ -78,16 +79,20 @@ def test_an_input_that_is_read_before_any_write_may_overlap_in_any_way(launch):
         "void main() { for (int i = 0; i < 4; i++) a[i] = b[i]; }",
         "void copy(int i) { a[i] = b[i]; }\nvoid main() { copy(0); copy(1); }",
     ):
-        with pytest.raises(GCError, match="overlap"):
-            launch(PAIR + code)(a=x[1:], b=x)
+        x = np.arange(5, dtype="f4")
+        launch(PAIR + code)(a=x[1:], b=x)
+        assert x[:3].tolist() == [0, 0, 1]
+    for written, read in ((slice(2), slice(4)), (slice(4), slice(2))):
+        x = np.arange(4, dtype="f4")
+        launch(READ_AFTER_WRITE)(a=x[written], b=x[read])
+        assert x.tolist() == [1, 5, 2, 3]
 
 
-def test_other_overlaps_are_refused(launch):
+def test_other_overlaps_of_two_outputs_are_refused(launch):
     x = np.zeros(4, "f4")
-    for source in (WRITE_BOTH, READ_AFTER_WRITE):
-        for other in (x[1:], x[::2], x[::-1], x.reshape(2, 2).T, x.view(">f4"), memoryview(x)[1:]):
-            with pytest.raises(GCError, match=r"'[ab]' and '[ab]' overlap"):
-                launch(source)(a=x, b=other)
+    for other in (x[1:], x[::2], x[::-1], x.reshape(2, 2).T, x.view(">f4"), memoryview(x)[1:]):
+        with pytest.raises(GCError, match=r"'[ab]' and '[ab]' overlap"):
+            launch(WRITE_BOTH)(a=x, b=other)
     column = np.zeros(2, "u4")
     with pytest.raises(GCError, match="overlap"):
         launch(RECORDS)(items={"mass": column.view("f4"), "tag": column})
@@ -130,14 +135,31 @@ def test_containers_that_cannot_be_written_back_are_refused(launch):
 
     y, counter = np.zeros(1, "u4"), launch(COUNTER)
     for seed in ([0], (0,), Convertible(), array.array("h", [0]), range(1)):
-        with pytest.raises(GCError, match="writes 'seed', so it must be a NumPy array"):
+        with pytest.raises(
+            GCError, match=r"writes 'seed', so it must be a NumPy array, .* bytearray"
+        ):
             counter(seed=seed, calls=0, y=y)
-    with pytest.raises(GCError, match="writes 'seed'"):
-        counter(S={"seed": 1, "calls": 0}, y=y)
     with pytest.raises(GCError, match=r"writes 'items\[0\].mass'"):
         launch(RECORDS)(items=[{"mass": 1.0, "tag": 2}])
     with pytest.raises(GCError, match="read-only"):
         counter(seed=1, calls=0, y=memoryview(bytes(4)))
+
+
+def test_a_number_in_a_dictionary_is_a_start_value(launch):
+    y, calls = np.zeros(1, "u4"), np.zeros(1, "u4")
+    launch(COUNTER)(S={"seed": 7, "calls": calls}, y=y)
+    assert (y[0], calls[0]) == (7, 1)
+
+
+def test_each_run_of_a_list_fills_the_last_word_up_again(launch, gc_device):
+    x, total = gcrun.tensor(np.full(257, 2, "u1")), gcrun.tensor(np.zeros(1, "u4"))
+    with gc_device.record() as commands:
+        launch(WORDS)(X=x, total=total)
+        launch(WORDS)(X=x, total=total)
+    for expected in (3, 5):
+        commands.run()
+        assert total.numpy()[0] == expected
+    assert len(commands) == 2
 
 
 @pytest.mark.parametrize("count", [1, 5, 258])
@@ -161,6 +183,7 @@ def test_recorded_numbers_are_the_same_in_every_run(launch, gc_device):
     for each in (commands, twice, commands):
         each.run()
     assert y.numpy()[0] == 4 * 7
+    assert (len(commands), len(twice)) == (1, 2)
 
 
 def test_the_host_cannot_overtake_an_outer_list(gc_device):

@@ -80,9 +80,39 @@ def test_a_member_may_not_outgrow_its_place(gc_device):
     ["buffer G { Row grid[]; };", "uniform G { Row grid[2]; };"],
 )
 def test_an_element_may_not_outgrow_its_stride(gc_device, block):
-    source = f"{PORTABLE}struct Row {{ int a[N]; }};\nlayout(binding = 1) {block}\nvoid main() {{}}"
+    source = f"{PORTABLE}struct Row {{ int a[N]; }};\nlayout(binding = 1) {block}\n"
+    source += "void main() { y = grid[0].a[0]; }"
     with pytest.raises(GCError, match="N=5, the elements of 'grid' overlap"):
-        Kernel(source, device=gc_device)[1](N=5)
+        Kernel(source, device=gc_device)[1](y=0, N=5)
+
+
+def test_a_block_that_is_never_used_may_be_outgrown(gc_device):
+    source, y = BINS.partition("void")[0] + "void main() { y = N; }", np.zeros(1, np.int32)
+    for count in (8, 2):
+        Kernel(source, device=gc_device)[1](y=y, N=count)
+        assert y[0] == count
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_push_constants_take_their_size_from_a_constant(count):
+    source = PORTABLE + "PARAMS { int p[N]; };\nvoid main() { y = p[N - 1]; }"
+    y = np.zeros(1, np.int32)
+    Kernel(source, device="vulkan")[1](y=y, p=np.arange(count) + 1, N=count)
+    assert y[0] == count
+
+
+@pytest.mark.parametrize(
+    ("code", "why"),
+    [
+        ("shared int a[1500], b[1500];\nvoid main() { a = b; b = a; }", "it copies .* 3000 "),
+        ("void main() { ivec4 a[3 * N]; a[y].x = 1; }", "N=1500, it holds local .* 18000 "),
+    ],
+)
+def test_what_a_software_driver_would_compile_for_minutes_is_refused(gc_device, code, why):
+    shader = compile_shader(PORTABLE + code)
+    check_program(shader, {"N": 1500}, None, dataclasses.replace(gc_device.info, kind="discrete"))
+    with pytest.raises(UnsupportedError, match=why):
+        check_program(shader, {"N": 1500}, None, dataclasses.replace(gc_device.info, kind="cpu"))
 
 
 def test_the_last_member_takes_any_size_and_a_guarded_division_any_divisor(gc_device):

@@ -31,7 +31,7 @@ class CommandList:
 
     def __len__(self) -> int:
         """The number of dispatches."""
-        return len(self.internal.launches)
+        return sum(not launch.dispatch.is_auxiliary for launch in self.internal.launches)
 
     def run(self) -> None:
         """Queue the whole list."""
@@ -148,6 +148,7 @@ class Recording:
         return (self.outer is not None and self.outer.writes(memory)) or any(
             slot.writable and not isinstance(binding, bytes) and binding.buffer is memory.buffer
             for launch in self.launches
+            if not launch.dispatch.is_auxiliary
             for slot, binding in zip(
                 launch.dispatch.shader.interface.slots, launch.bindings, strict=True
             )

@@ -152,7 +152,7 @@ class KernelState:
             shader, contents = with_loop_check(shader), [*contents, self._loop_check]
         size = variant.interface.push.size if variant.interface.push else 0
         dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
-        return binding.run(self.device, self.shader, dispatch, contents)
+        return binding.run(self.device, dispatch, contents)
 
     @functools.cached_property
     def _loop_check(self) -> LoopCheckBuffer | None:

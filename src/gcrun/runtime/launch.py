@@ -25,6 +25,7 @@ class Dispatch:
     program: Program
     groups: tuple[int, int, int]
     push: bytes
+    is_auxiliary: bool = False  # gcrun's own preparation for the launch that follows
 
     def changed(self, groups: tuple[int, int, int], push: bytes) -> Dispatch:
         return Dispatch(self.shader, self.constants, self.subgroup_size, self.program, groups, push)

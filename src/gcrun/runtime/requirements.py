@@ -13,7 +13,7 @@ from gcrun.shader.compiler import TARGETS, Shader
 from gcrun.spirv.evaluate import Number
 from gcrun.spirv.features import never_supported, required_extensions, required_features
 from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot
-from gcrun.spirv.sizes import moves
+from gcrun.spirv.sizes import check_for_software, moves
 
 
 def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | None = None) -> None:
@@ -74,6 +74,8 @@ def check_program(
         _check_subgroups(name, math.prod(size), subgroup_size, info)
     with shader.module.reading():
         check_matrices(shader.module, values, size[0], subgroup_size or info.subgroup_size, info)
+        if not info.is_gpu:
+            check_for_software(shader.module, values)
     info.check_profile(shader, constants)
     if info.backend == "gles":
         _check_nothing_moves(shader.interface, interface, constants)
@@ -98,7 +100,7 @@ def _check_nothing_moves(
     """A GLES driver gets the constants in the source, and lays each block out for them."""
     for block, before in zip(specialized.blocks, compiled.blocks, strict=True):
         why = next(moves(block.type, before.type, block.name), None)
-        if why and block.name != LOOSE_BLOCK:  # whose members are set one by one
+        if why and block.used and block.name != LOOSE_BLOCK:  # whose members are set one by one
             raise compiled.evaluator(constants).refusal(
                 f"{why} on GLES. {LAYOUT_ADVICE}", compiled.type_id(block.variable)
             )

@@ -25,6 +25,7 @@ from gcrun.spirv.interface import Interface
 from gcrun.spirv.limits import check_module
 from gcrun.spirv.module import Module, is_spirv
 from gcrun.spirv.opcodes import Decoration, Op
+from gcrun.spirv.sizes import overlaps
 
 # Each target environment, and the newest SPIR-V that it takes.
 TARGETS = {
@@ -77,6 +78,12 @@ class Shader:
     def __repr__(self) -> str:
         return f"<Shader {self.name}>"
 
+    @property
+    def stays_in_bounds(self) -> bool:
+        """Whether it is a built-in shader that promises to need no bounds checks."""
+        source = None if self.is_from_user else self.source
+        return source is not None and "#pragma gcrun in_bounds" in source.text
+
     @cached_property
     def spirv(self) -> bytes:
         return self.module.assemble(self.module.without_source())
@@ -102,7 +109,11 @@ class Shader:
     def validate(self, constants: Mapping[str, Number]) -> None:
         """Refuse what a Vulkan driver would be given, if it is not valid."""
         data, version = self.frozen_spirv(constants), self.module.version
-        if why := tools.objection(data, self.name, version, required=self.source is None):
+        # Only a block that the code never uses can have been outgrown, and that does no harm.
+        blocks = self.interface.specialized(constants).blocks
+        layouts = not any(why for block in blocks for why in overlaps(block.type, block.name))
+        required = self.source is None
+        if why := tools.objection(data, self.name, version, required=required, layouts=layouts):
             values = self.interface.evaluator(constants)
             raise values.refusal(f"its SPIR-V is not valid for Vulkan; {why}")
 

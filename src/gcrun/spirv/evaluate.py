@@ -111,7 +111,7 @@ class Evaluator:
         self._values: dict[int, Any] = {}
         self._types: dict[int, Type] = {}
 
-    def refusal(self, why: str, *ids: int) -> GCError:
+    def refusal(self, why: str, *ids: int, kind: type[GCError] = GCError) -> GCError:
         """An error that names the constants behind some types or values, else all that are set."""
         declared, seen, waiting = self._module.declared, set(ids), list(ids)
         while waiting:
@@ -122,7 +122,7 @@ class Evaluator:
         suspects = behind if ids else self._settings.values()
         named = sorted([each for each in suspects if not each.is_default] or behind)
         given = ", ".join(f"{each.name}={each.value}" for each in named)
-        return GCError(f"{self._module.name}: {f'with {given}, ' if given else ''}{why}")
+        return kind(f"{self._module.name}: {f'with {given}, ' if given else ''}{why}")
 
     def _setting(self, id_: int) -> Setting | None:
         spec_id = self._module.decorations.get(id_, {}).get(Decoration.SpecId)

@@ -21,7 +21,7 @@ from gcrun.spirv.opcodes import (
     StorageClass,
 )
 from gcrun.spirv.sizes import check_sizes, overlaps
-from gcrun.spirv.types import Scalar, Struct, alignment
+from gcrun.spirv.types import Scalar, Struct, Type, alignment
 from gcrun.spirv.usage import WHOLE, Usage
 
 LOOSE_BLOCK = "gl_DefaultUniformBlock"
@@ -132,7 +132,7 @@ class Interface:
     def specialized(self, constants: Mapping[str, Number]) -> Interface:
         """The interface with arrays that take their length from a constant resized.
 
-        Constants that give a type an impossible size, or break a block's layout, are refused.
+        Constants that give a type an impossible size, or break a used block's layout, are refused.
         """
         values, same = self.evaluator(constants), True
         with self.module.reading():
@@ -143,7 +143,7 @@ class Interface:
             for block in self.blocks:
                 kind = values.type(self.type_id(block.variable))
                 same &= kind == block.type
-                for why in overlaps(kind, block.name):
+                for why in overlaps(kind, block.name) if block.used else ():
                     raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
         return self if same else Interface(self.module, constants)
 
@@ -164,6 +164,12 @@ class Interface:
             ids, values = self._local_size_ids, self.evaluator(constants)
             x, y, z = map(values.value, ids) if ids else self._mode(ExecutionMode.LocalSize)
             return int(x), int(y), int(z)
+
+    def shared_types(self, constants: Mapping[str, Number]) -> dict[str, Type]:
+        """Of the variables in workgroup memory, by name."""
+        values, names = self.evaluator(constants), self.module.names
+        variables = self._in(StorageClass.Workgroup)
+        return {names.get(id_, ""): values.type(self.type_id(id_)) for id_ in variables}
 
     def shared_bytes(self, constants: Mapping[str, Number] | None = None) -> int:
         """The workgroup memory that the code uses, laid out by the std430 rules."""

@@ -127,3 +127,40 @@ def test_a_driver_error_names_the_authors_line(gles_device, tmp_path):
     with pytest.raises(gcrun.CompileError, match=r"mine\.comp:7: .*nothing"):
         run(gles_device, path)
     assert run(gles_device, HEAD + OUT + "void main() { o[0] = 5u; }") == 5
+
+
+SHARED = """
+    struct Cell { uint n; uvec4 lanes[2]; };
+    shared uint plain[3], grid[2][3];
+    shared struct Pair { mat2 m; } pairs[2];
+    shared Cell cell;
+    uniform uint i;
+    #define AT(array, index) ((array))[index]
+    uint[3] same(uint plain[3]) { return plain; }
+    uint hidden() {
+        uint first = 1u, grid[1];
+        uvec2 plain;
+        uint[1] pairs[2];
+        for (uint k = 0u; k < 2u; k++) { plain[k] = k; } grid[0] = pairs[i % 2u][0] = first;
+        return plain[1] + grid[0];
+    }
+    void main() {
+        AT(plain, i) = 2u;
+        if (i > 0u) { o[0] = 0u, grid[i][plain[i]] = 3u; } else grid[0][0] = 0u;
+        { o[0] = 0u; } cell.lanes[i][i] = 4u;
+        pairs[i].m[i][i] = 5.0;
+        barrier();
+        o[0] = same(plain)[i];
+        o[1] = atomicAdd((grid[i])[2], 1u);
+        o[2] = cell.lanes[o[4], i].xyzw[i];
+        o[3] = uint(pairs[i].m[i][i]);
+        o[4] = hidden();
+    }"""
+
+
+@pytest.mark.gc_unchecked  # it strays on purpose
+def test_a_stray_index_into_shared_memory_stays_in_it_on_a_software_driver(gc_device):
+    assert run(gc_device, HEAD + OUT + SHARED, 5, i=1).tolist() == [2, 3, 4, 5, 2]
+    if not gc_device.info.is_gpu:
+        for stray in (100_000_001, 2**32 - 2):
+            assert run(gc_device, HEAD + OUT + SHARED, 5, i=stray)[4] == 2

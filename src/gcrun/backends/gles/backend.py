@@ -16,6 +16,7 @@ from gcrun.backends.gles.encoder import Call, Command, Encoder, GlesDispatch, Re
 from gcrun.backends.gles.fences import Fences
 from gcrun.backends.gles.gl import new_name
 from gcrun.backends.gles.program import GlesProgram
+from gcrun.backends.gles.shared_bounds import with_bounded_indices
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
@@ -80,6 +81,9 @@ class GlesBackend:
         if subgroup_size is not None:
             raise UnsupportedError("GLES cannot choose a subgroup size; use a Vulkan device")
         source = driver_source(shader, constants)
+        is_guarded = not (self.info.is_gpu or shader.stays_in_bounds)
+        if is_guarded and (shared := shader.interface.shared_types(constants)):
+            source = source._replace(text=with_bounded_indices(source.text, shared))
         return self._run(lambda: GlesProgram(self._gl, shader, source, self._dropped_programs))
 
     def statistics(self, program: GlesProgram) -> Statistics:

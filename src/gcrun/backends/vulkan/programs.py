@@ -8,21 +8,17 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from gcrun.backends import disk_cache
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
-from gcrun.core.sizes import round_up
 from gcrun.spirv.features import required_features
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
 
 _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
-_IN_BOUNDS = "#pragma gcrun in_bounds"  # a built-in shader's promise to stay inside its bindings
 _SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)
 
 
@@ -52,6 +48,8 @@ class Programs:
         self._context = context
         self._info = info
         self._has_statistics = "pipelineExecutableInfo" in info.features
+        # NVIDIA checks every access unless told not to, with about seven instructions each.
+        self._can_skip_bounds_checks = info.is_gpu and "pipelineRobustness" in info.features
 
     def build(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
@@ -94,30 +92,24 @@ class Programs:
     def _describe(
         self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
     ) -> PipelineDescription:
-        interface = shader.interface
-        values = {}
-        for name, value in constants.items():
-            constant = interface.constants[name]
-            dtype = np.uint32 if constant.dtype.kind == "b" else constant.dtype
-            values[constant.id] = np.array(value, dtype).tobytes()
+        interface = shader.interface.specialized(constants)
+        values = {
+            each.id: each.setting(name, constants[name]).data
+            for name, each in interface.constants.items()
+            if name in constants
+        }
         local_size = interface.local_size(constants)
         size = subgroup_size or self._pinned_subgroup_size(shader, math.prod(local_size))
         return PipelineDescription(
             shader.flat_spirv,
             interface.entry_point,
             [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
-            round_up(interface.push.size, 4) if interface.push else 0,
+            interface.push.size if interface.push else 0,
             values,
             size if self._controls_subgroup_size else 0,
             size > 0 and "computeFullSubgroups" in self._info.features and not local_size[0] % size,
-            self._needs_no_bounds_checks(shader),
+            self._can_skip_bounds_checks and shader.stays_in_bounds,
         )
-
-    def _needs_no_bounds_checks(self, shader: Shader) -> bool:
-        """NVIDIA checks every access unless told not to, with about seven instructions each."""
-        can_choose = self._info.is_gpu and "pipelineRobustness" in self._info.features
-        source = None if shader.is_from_user else shader.source
-        return can_choose and source is not None and _IN_BOUNDS in source.text
 
     def _pinned_subgroup_size(self, shader: Shader, invocations: int) -> int:
         """From SPIR-V 1.6 on a driver may choose any size, so ask for the one that `info` gives."""

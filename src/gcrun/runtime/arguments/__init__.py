@@ -2,7 +2,6 @@
 
 marshallers   one for each kind of argument: tensors, raw memory, and values that are packed
 host_memory   which of the caller's arrays can be written back, and which share memory
-access_order  whether the shader could tell shared memory from a copy
 binding       uploading, running and reading back
 repeats       the short way for buffers that were bound before
 """

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from gcrun.backends.protocol import Binding, Range
 from gcrun.core.errors import GCError
@@ -16,48 +14,45 @@ from gcrun.runtime.command_list import recording
 from gcrun.runtime.contents import Contents, ExtendedTensor, HostData
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, make_work
+from gcrun.runtime.memory import GRANULE
 from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.temporaries import Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiler import compile_shader
 from gcrun.spirv.interface import Slot
 
+_COPY_GROUP_BYTES = 256
 _COPY_ROW = 1024  # workgroups
 
 
-def run(
-    device: Device, shader: Shader, dispatch: Dispatch, contents: Sequence[Contents]
-) -> Work | None:
-    """Launch, and update the caller's arrays. Returns the work if it needs nothing of the host.
-
-    `shader` is the user's own, to which the dispatch's may have added a last slot.
-    """
+def run(device: Device, dispatch: Dispatch, contents: Sequence[Contents]) -> Work | None:
+    """Launch, and update the caller's arrays. Returns the work if it needs nothing of the host."""
     slots = dispatch.shader.interface.slots
     sizes = [_checked_size(device, slot, each) for slot, each in zip(slots, contents, strict=True)]
     on_host = {index: each for index, each in enumerate(contents) if isinstance(each, HostData)}
-    owners = buffer_owners(shader, on_host) if on_host else {}
+    owners = buffer_owners(on_host) if on_host else {}
     if 0 in dispatch.groups:
         return None
-    uploads = {}
+    uploads, prepared = {}, _Preparation(device)
     for owner in set(owners.values()):
         size = max(sizes[index] for index in owners if owners[index] == owner)
         is_written = any(slots[index].writable for index in owners if owners[index] == owner)
-        uploads[owner] = _upload(device, on_host[owner], size, is_written)
+        uploads[owner] = prepared.upload(on_host[owner], size, is_written)
     bindings: list[Binding] = []
-    tensors: list[GCTensor] = []
     for index, each in enumerate(contents):
         if isinstance(each, bytes):
             bindings.append(each)
             continue
         if isinstance(each, ExtendedTensor):
-            tensors += [_extended(each), each.tensor]
+            tensor = prepared.extend(*each)
         else:
-            tensors.append(each if isinstance(each, GCTensor) else uploads[owners[index]])
+            tensor = each if isinstance(each, GCTensor) else uploads[owners[index]]
+        prepared.tensors.append(tensor)
         # No driver takes an empty range.
-        bindings.append(Range(tensors[-1].internal.ready().buffer, 0, sizes[index] or 1))
-    work = make_work(device, [(dispatch, bindings)])
-    device.internal.run(work, tensors)
+        bindings.append(Range(tensor.internal.ready().buffer, 0, sizes[index] or 1))
+    work = make_work(device, [*prepared.calls, (dispatch, bindings)])
+    device.internal.run(work, prepared.tensors)
     for index, data in on_host.items():
         if data.outputs:
             result = uploads[owners[index]].internal.read_storage()
@@ -86,30 +81,47 @@ def _checked_size(device: Device, slot: Slot, contents: Contents) -> int:
     return size
 
 
-def _extended(contents: ExtendedTensor) -> GCTensor:
-    """All the bytes that are bound, once those past the tensor's end are zeros."""
-    tensor, size = contents
-    memory, end = tensor.internal.ready(), tensor.info.total_size
-    with tensor.device.internal.driver as backend:
-        backend.write(memory.buffer, end, np.zeros(size - end, np.uint8))
-    whole = GCTensor(TensorInfo(size, "u8"), device=tensor.device)
-    whole.internal.attach(memory)
-    return whole
+class _Preparation:
+    """What gcrun dispatches ahead of a launch, so that a command list does it in every run."""
 
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.calls: list[tuple[Dispatch, Sequence[Binding]]] = []
+        self.tensors: list[GCTensor] = []
 
-def _upload(device: Device, data: HostData, size: int, is_written: bool) -> GCTensor:
-    """A tensor with the data. A list's launch gets a copy to write, made anew by every run."""
-    is_copied = is_written and recording.get() is not None
-    size = round_up(size, 4) if is_copied else size
-    original = Upload(size, device)
-    original.internal.write_storage(packing.fill(size, data.pieces))
-    if not is_copied or not size:
-        return original
-    from gcrun.runtime.kernel import Kernel
+    def extend(self, tensor: GCTensor, size: int) -> GCTensor:
+        """Zero the bytes from the tensor's end up to `size`."""
+        memory, end = tensor.internal.ready(), tensor.info.total_size
+        whole = GCTensor(TensorInfo(size, "u8"), device=self._device)
+        whole.internal.attach(memory)  # so the shader checks take the zeros for data
+        self.tensors.append(whole)
+        start, words = end // GRANULE * GRANULE, ceil_div(size, 4)
+        tail = Range(memory.buffer, start, 4 * words - start)
+        self._add("clear_tail.comp", (words - end // 4, 1), {"end": end - start}, tail)
+        return tensor
 
-    if __name__ not in device.internal.cache:
-        device.internal.cache[__name__] = Kernel(SHADERS / "copy_words.comp", device=device)
-    kernel, copy = device.internal.cache[__name__], Upload(size, device)
-    groups = ceil_div(size // 4, kernel.local_size[0])
-    kernel[min(groups, _COPY_ROW), ceil_div(groups, _COPY_ROW)](Source=original, Target=copy)
-    return copy
+    def upload(self, data: HostData, size: int, is_written: bool) -> GCTensor:
+        """A tensor with the data. A list's launch gets a copy to write, made anew by every run."""
+        is_copied = is_written and recording.get() is not None
+        size = round_up(size, 4) if is_copied else size
+        original = Upload(size, self._device)
+        original.internal.write_storage(packing.fill(size, data.pieces))
+        if not is_copied or not size:
+            return original
+        copy, groups = Upload(size, self._device), ceil_div(size, _COPY_GROUP_BYTES)
+        self.tensors.append(original)
+        grid = min(groups, _COPY_ROW), ceil_div(groups, _COPY_ROW)
+        self._add("copy_words.comp", grid, {}, original.internal.range(), copy.internal.range())
+        return copy
+
+    def _add(
+        self, name: str, groups: tuple[int, int], values: Mapping[str, int], *ranges: Range
+    ) -> None:
+        from gcrun.runtime.kernel import CompiledKernel
+
+        cache, key = self._device.internal.cache, (__name__, name)
+        if key not in cache:
+            cache[key] = CompiledKernel(compile_shader(SHADERS / name), self._device)
+        dispatch = cache[key].dispatch(groups, values)
+        dispatch.is_auxiliary = True
+        self.calls.append((dispatch, ranges))

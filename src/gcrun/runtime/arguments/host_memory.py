@@ -10,9 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
-from gcrun.runtime.arguments.access_order import may_interfere
 from gcrun.runtime.contents import HostData
-from gcrun.shader.compiler import Shader
 from gcrun.shader.packing import Piece
 
 _OVERLAP_EFFORT = 100_000  # the exact answer can take exponential time
@@ -46,38 +44,28 @@ def _overlap(first: Array, second: Array) -> bool:
         return True
 
 
-def buffer_owners(shader: Shader, blocks: Mapping[int, HostData]) -> dict[int, int]:
+def buffer_owners(blocks: Mapping[int, HostData]) -> dict[int, int]:
     """For each slot, the one whose buffer it uses: memory that is one on the host stays one.
 
-    An overlap that no buffer can express is refused, unless the shader cannot tell.
+    An input that overlaps an output in any other way gets a copy. Two such outputs are refused.
     """
 
-    def interfere(first: int, second: int) -> bool:
-        slots = shader.interface.slots
-        return first == second or may_interfere(shader, slots[first], slots[second])
-
-    def joins(index: int, owner: int) -> bool:
-        data, whole = blocks[index], blocks[owner]
-        return _is_start_of(data, whole) and (
-            data.pieces[0].given is whole.pieces[0].given or interfere(index, owner)
-        )
+    def joins(data: HostData, whole: HostData) -> bool:
+        is_as_long = _given_bytes(data) == _given_bytes(whole)
+        return (is_as_long or bool(data.outputs)) and _is_start_of(data, whole)
 
     owners: dict[int, int] = {}
-    for index in sorted(blocks, key=lambda index: -_given_bytes(blocks[index])):
-        owners[index] = next((owner for owner in owners.values() if joins(index, owner)), index)
-    outputs = {id(piece) for data in blocks.values() for piece in data.outputs}
-    if not outputs:
-        return owners
-    placed = [(index, piece) for index, data in blocks.items() for piece in data.pieces]
-    for (block, piece), (other_block, other) in _neighbours(placed):
+    for index in sorted(blocks, key=lambda i: (not blocks[i].outputs, -_given_bytes(blocks[i]))):
+        joined = (owners[other] for other in owners if joins(blocks[index], blocks[other]))
+        owners[index] = next(joined, index)
+    outputs = [(index, piece) for index, data in blocks.items() for piece in data.outputs]
+    for (block, piece), (other_block, other) in _neighbours(outputs) if outputs[1:] else ():
         is_bound_once = block != other_block and owners[block] == owners[other_block]
-        if is_bound_once or not outputs & {id(piece), id(other)}:
-            continue
-        if _overlap(piece.given, other.given) and interfere(block, other_block):
+        if not is_bound_once and _overlap(piece.given, other.given):
             raise GCError(
-                f"{piece.path!r} and {other.path!r} overlap in memory, and the shader writes "
-                f"{(piece if id(piece) in outputs else other).path!r}. Two buffers can share "
-                "memory only if they start together and have one layout; pass a copy of one"
+                f"{piece.path!r} and {other.path!r} overlap in memory, and the shader writes both. "
+                "Two outputs can share memory only if they start together and have one layout; "
+                "pass a copy of one"
             )
     return owners
 
@@ -116,9 +104,8 @@ def _is_verbatim(piece: Piece) -> bool:
 Placed = tuple[int, Piece]
 
 
-def _neighbours(placed: Sequence[Placed]) -> Iterator[tuple[Placed, Placed]]:
+def _neighbours(arrays: Sequence[Placed]) -> Iterator[tuple[Placed, Placed]]:
     """The pairs of arrays whose address ranges meet."""
-    arrays = [each for each in placed if isinstance(each[1].given, np.ndarray)]
     spans = sorted(((*byte_bounds(each[1].given), n) for n, each in enumerate(arrays)))
     reaching: list[tuple[int, int]] = []
     for start, end, number in spans:

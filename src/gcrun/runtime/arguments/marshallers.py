@@ -76,8 +76,10 @@ class _Marshaller:
         for piece in outputs:
             if not isinstance(piece.given, np.ndarray):
                 raise GCError(
-                    f"the shader writes {piece.path!r}, so it must be a NumPy array or a GCTensor, "
-                    f"not a {type(piece.given).__name__}"
+                    f"the shader writes {piece.path!r}, so it must be a NumPy array, a GCTensor, a "
+                    "bytearray, a memoryview or an array.array of the shader's type, not a "
+                    f"{type(piece.given).__name__}. A scalar member also takes a number, which "
+                    "only sets the value that it starts with"
                 )
             check_receives(piece.given, f"the shader writes {piece.path!r}")
         return HostData(size, pieces, outputs)
@@ -181,8 +183,7 @@ class BlockMarshaller(_Marshaller):
         outputs = [
             piece
             for piece in pieces
-            if _member_of(piece.path) in self._written
-            and not self._is_start_value(piece, arguments)
+            if _member_of(piece.path) in self._written and not _is_start_value(piece)
         ]
         return self._host(size, pieces, outputs)
 
@@ -199,10 +200,11 @@ class BlockMarshaller(_Marshaller):
                 raise self._no_tensor(name)
         return values
 
-    def _is_start_value(self, piece: Piece, arguments: Mapping[str, Any]) -> bool:
-        """Whether it is a number that is an argument of its own, which nobody expects to change."""
-        argument = arguments.get(self._names.members.get(piece.path, self._name))
-        return isinstance(argument, numbers.Number | np.bool_) and not piece.grid.shape
+
+def _is_start_value(piece: Piece) -> bool:
+    """Whether it is a plain number outside any array, which nobody expects to change."""
+    is_single = not piece.grid.shape and "[" not in piece.path
+    return is_single and isinstance(piece.given, numbers.Number | np.bool_)
 
 
 def _member_of(path: str) -> str:

@@ -100,7 +100,7 @@ class _Session:
         self._writes.begin(tensors)
         try:
             for launch in work.launches:
-                self.report.launches += 1
+                self.report.launches += not launch.dispatch.is_auxiliary
                 self._examine(Sandbox(device, launch, self._writes.undefined()))
                 with device.internal.driver as backend:
                     device.internal.submit(Work((launch,), backend.commands([launch.command])))
