@@ -224,50 +224,58 @@ def _planned(
     inputs: Sequence[GCTensor],
     out: GCTensor | None,
 ) -> _Planned:
-    key: tuple[Hashable, ...] = (build, options, device.internal.info, *numbers)
+    state = device.internal
+    key: tuple[Hashable, ...] = (build, options, state.info, *numbers)
     for value in inputs:
         key += (value.internal.info.internal.key,)
     key += (None if out is None else out.internal.info.internal.key,)
-    plans: dict[Hashable, _Planned] = device.internal.cache.setdefault(__name__, {})
+    plans: dict[Hashable, _Planned | None] = state.cache.setdefault(__name__, {})
     try:
-        if (found := plans.get(key)) is not None:
+        if found := plans.get(key):
             return found
     except TypeError:  # an unhashable option, which `build` refuses by its name
         _built(build, options, numbers)
         raise
-    infos, output = [value.internal.info for value in inputs], None if out is None else out.info
-    types = [(info.internal.dtype, info.internal.qinfo) for info in infos]
-    output_type = output and (output.is_blank, output.dtype, output.qinfo, output.padding)
-    family = (build, options, device.internal.info, tuple(numbers), *types, output_type)
-    if (found := _reshaped(plans.get(family), infos, output)) is None:
-        operation = _built(build, options, numbers)
-        info = result_info(operation, infos, output).copy()
-        if output is not None:
-            info.internal = (
-                info.internal.with_padding(output.padding) if output.is_blank else output.internal
-            )
-        found = _Planned(
-            operation, info, operation.plan(device, infos, info) if info.size else Plan(())
-        )
-        if found.plan.for_shapes:
-            plans[family] = found
-    return remember(plans, key, found, _MAX_PLANS)
+    family, infos = key[: -1 - len(inputs)], []
+    for value in inputs:
+        info = value.internal.info
+        family += (info.internal.dtype, info.internal.qinfo)
+        infos.append(info)
+    output = None if out is None else out.info
+    family += (output and (output.is_blank, output.dtype, output.qinfo, output.padding),)
+    if (like := plans.get(family)) and (found := _reshaped(like, infos, output)):
+        # Many shapes come only once, and keeping a plan costs half as much as making this one.
+        remember(plans, key, found if key in plans else None, _MAX_PLANS)
+        return found
+    operation = _built(build, options, numbers)
+    info = result_info(operation, infos, output).copy()
+    if output is not None:
+        padded = info.internal.with_padding(output.padding)
+        info.internal = padded if output.is_blank else output.internal
+    plan = operation.plan(device, infos, info) if info.size else Plan(())
+    found = _Planned(operation, info, plan)
+    for each in (key, family) if plan.for_shapes else (key,):
+        remember(plans, each, found, _MAX_PLANS)
+    return found
 
 
 def _reshaped(
-    like: _Planned | None, inputs: Sequence[TensorInfo], output: TensorInfo | None
+    like: _Planned, inputs: Sequence[TensorInfo], output: TensorInfo | None
 ) -> _Planned | None:
     """From the plan of a call that differed only in its shapes, unless these are amiss."""
-    if like is None or like.plan.for_shapes is None:
-        return None
-    first, last = inputs[0].internal, inputs[-1].internal
+    first, last, result = inputs[0].internal, inputs[-1].internal, like.result.internal
     shape = None if first.is_blank or last.is_blank else broadcast_shape(first.shape, last.shape)
-    if shape is None or 0 in shape or (output and not output.is_blank and output.shape != shape):
+    if shape is None or 0 in shape or like.plan.for_shapes is None:
         return None
-    is_given = output is not None and not output.is_blank
-    info = info_with(
-        output.internal if output and is_given else like.result.internal.with_shape(shape)
-    )
+    if output is not None and not output.is_blank:
+        result = output.internal
+    elif shape == first.shape and first.is_dense and first.key[1:] == result.key[1:]:
+        result = first
+    else:
+        result = result.with_shape(shape)
+    if result.shape != shape:
+        return None
+    info = info_with(result)
     return _Planned(like.operation, info, like.plan.for_shapes(inputs, info))
 
 

@@ -37,26 +37,22 @@ Encoder = Callable[[Numbers], bytes]
 class VaryingBytes(bytes):
     """Push constants or a uniform block, of which `fill` makes the real ones for each call."""
 
-    fill: Encoder
+    encoders: Mapping[int, Encoder]  # by ascending offset
+
+    def fill(self, numbers: Numbers) -> bytes:
+        filled, end = b"", 0
+        for offset, encode in self.encoders.items():
+            filled += self[end:offset] + encode(numbers)
+            end = offset + 4
+        return filled + self[end:]
 
 
 def varying(data: bytes, encoders: Mapping[int, Encoder]) -> bytes:
     """`data`, in which each call puts a word of its own at the offset of each encoder."""
     if not encoders:
         return data
-
-    def fill(numbers: Numbers) -> bytes:
-        filled = bytearray(data)
-        for offset, encode in encoders.items():
-            filled[offset : offset + 4] = encode(numbers)
-        return bytes(filled)
-
     result = VaryingBytes(data)
-    result.fill = fill
-    if len(encoders) == 1:
-        ((offset, encode),) = encoders.items()
-        before, after = data[:offset], data[offset + 4 :]
-        result.fill = lambda numbers: before + encode(numbers) + after
+    result.encoders = encoders
     return result
 
 
@@ -88,7 +84,7 @@ class Plan:
     for_shapes: Callable[[Sequence[TensorInfo], TensorInfo], Plan] | None = None
 
     def __post_init__(self) -> None:
-        self._bound: dict[tuple[Buffer, ...], tuple[list[bytes], Work]] = {}
+        self._bound: dict[tuple[Buffer, ...], tuple[bytes, Work]] = {}
         self._varying: list[VaryingBytes] = []
         for dispatch, windows in self.steps:
             for each in (dispatch.push, *windows):
@@ -107,17 +103,19 @@ class Plan:
     ) -> Work:
         """The steps as work on the operands' buffers."""
         bound = self._bound.get(buffers)
-        if bound and not self._varying:
-            return bound[1]
-        filled = [each.fill(numbers) for each in self._varying]
+        filled = b""
+        for each in self._varying:
+            filled += each.fill(numbers)
         if bound and bound[0] == filled:
             return bound[1]
         if bound and self._only_pushes:
-            dispatch, bindings, _ = bound[1].launches[0]
-            work = make_work(device, [(dispatch.changed(dispatch.groups, filled[0]), bindings)])
+            launch = bound[1].launches[0]
+            dispatch = launch.dispatch.changed(launch.dispatch.groups, filled)
+            work = make_work(device, ((dispatch, launch.bindings),))
+            self._bound[buffers] = (filled, work)
         else:
             work = bind_steps(device, self.steps, buffers, numbers)
-        remember(self._bound, buffers, (filled, work), _MAX_BOUND)
+            remember(self._bound, buffers, (filled, work), _MAX_BOUND)
         return work
 
 

@@ -102,29 +102,31 @@ class ScheduledGraph:
                 )
         sources += self._captured
         targets = [*map(self._target, outputs, range(len(outputs)))]
-        memories = [source.internal.ready("an input of the workload") for source in sources]
-        written = [target.internal.ready("an output of the workload") for target in targets]
-        if len(set(written)) < len(written):
-            raise GCError("two outputs of the workload share memory; give each its own tensor")
-        plan, in_place = self._schedule([t.internal.info for t in sources + targets])
+        operands, buffers, first = sources + targets, [], len(sources)
+        key: tuple[Hashable, ...] = (device.internal.info,)
+        for operand in operands:
+            state = operand.internal
+            if (memory := state.memory) is None or device.internal.mapped:
+                role = "an input" if len(buffers) < first else "an output"
+                memory = state.ready(f"{role} of the workload")
+            buffers.append(memory.buffer)
+            key += (state.info.internal.key,)
+        plan, in_place = self._schedules.get(key) or self._schedule([t.info for t in operands])
 
-        # An output that would spoil an input goes through a tensor of its own.
-        detours = {}
-        for source, memory in enumerate(memories):
-            if memory in written:
-                index = written.index(memory)
-                if (source, len(sources) + index) not in in_place:
-                    detours[len(sources) + index] = empty(targets[index].info, device)
-        operands = sources + targets
+        detours = []  # an output that would spoil an input goes through a tensor of its own
+        for target in range(first, len(operands)) if len(set(buffers)) < len(buffers) else ():
+            if buffers[target] in buffers[target + 1 :]:
+                raise GCError("two outputs of the workload share memory; give each its own tensor")
+            shared = {(i, target) for i in range(first) if buffers[i] is buffers[target]}
+            if not shared <= in_place:
+                detours.append(target)
+                operands[target] = empty(operands[target].info, device)
         if detours or plan.scratch:
-            operands = [detours.get(number, each) for number, each in enumerate(operands)]
             operands += plan.allocate_scratch(device)
             buffers = [operand.internal.ready().buffer for operand in operands]
-        else:
-            buffers = [memory.buffer for memory in memories + written]
         device.internal.run(plan.bind(device, tuple(buffers), numbers), operands)
-        for number, result in detours.items():
-            reshape(result, result.shape, out=targets[number - len(sources)])
+        for target in detours:
+            reshape(operands[target], operands[target].shape, out=targets[target - first])
         return targets
 
     def _target(self, value: Any, index: int) -> GCTensor:
