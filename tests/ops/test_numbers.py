@@ -72,6 +72,19 @@ def test_alpha_and_beta_are_taken_by_each_call(rig, building_nothing):
     rig.assert_same(ops.gemm(a, a, a * np.nan, alpha=3, beta=1e-60), 3 * a @ a)
 
 
+@pytest.mark.parametrize("types", [("u8", "s8"), ("s8", "u8")])
+def test_offsets_are_taken_by_each_call(rig, building_nothing, types):
+    a, b = rig.random((5, 9), types[0]), rig.random((9, 6), types[1])
+    fused = gcrun.fuse(ops.gemmlowp)
+    ops.gemmlowp(a, b, a_offset=0, b_offset=0), fused(a, b, a_offset=1, b_offset=2)
+    with building_nothing():
+        for offsets in ({"a_offset": -3, "b_offset": 200}, {"a_offset": 2**30, "b_offset": -1}):
+            rig.assert_same(ops.gemmlowp(a, b, **offsets), reference.gemmlowp(a, b, **offsets))
+            rig.assert_same(fused(a, b, **offsets), reference.gemmlowp(a, b, **offsets))
+    with pytest.raises(GCError, match="b_offset must be an integer"):
+        ops.gemmlowp(a, b, a_offset=0, b_offset=0.5)
+
+
 def test_a_fused_function_takes_new_numbers_without_a_trace(rig):
     traces = []
 

@@ -22,7 +22,7 @@ from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup, Work
 from gcrun.runtime.recent import remember
-from gcrun.runtime.tensor import GCTensor, as_array, empty, tensor
+from gcrun.runtime.tensor import GCTensor, TensorBase, as_array, empty, tensor
 from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 TensorLike: TypeAlias = GCTensor | npt.ArrayLike
@@ -52,10 +52,8 @@ class Operation(abc.ABC):
         return False
 
 
-class Traced(abc.ABC):
+class Traced(TensorBase, abc.ABC):
     """A stand-in for a tensor. An operation on one is handed to it instead of being run."""
-
-    info: TensorInfo
 
     @abc.abstractmethod
     def add_to_graph(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any: ...
@@ -194,7 +192,7 @@ def _into_array(name: str, out: object, run: Callable[[], GCTensor]) -> GCTensor
 
 def info_of(value: Any) -> TensorInfo:
     """The info of a tensor or a stand-in, or the one that an array would get."""
-    if isinstance(value, GCTensor | Traced):
+    if isinstance(value, TensorBase):
         return value.info
     array = as_array(value)
     return TensorInfo(array.shape, array.dtype)

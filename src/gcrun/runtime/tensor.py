@@ -6,7 +6,7 @@ import functools
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -19,16 +19,63 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.tensor_state import TensorState
 from gcrun.runtime.tracing import tracing
 
+T = TypeVar("T")
+
 
 class _NoSingleAnswerError(GCError, ValueError):
     """A refusal where NumPy raises a ValueError."""
 
 
-class GCTensor:
-    """A TensorInfo and, between `allocate` and `free`, device memory for it."""
+def _operator(name: str, *, reflected: bool = False) -> Callable[[T, Any], T]:
+    def method(self: T, other: Any) -> Any:
+        function = _ops()[name]
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+@functools.cache
+def _ops() -> dict[str, Any]:
+    from gcrun import ops
+
+    return vars(ops)
+
+
+class TensorBase:
+    """What a tensor has in common with its stand-in in a graph."""
 
     # Above NumPy's, so that `array + tensor` comes here instead of computing on the host.
     __array_priority__ = 100.0
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+    __matmul__, __rmatmul__ = _operator("gemm"), _operator("gemm", reflected=True)
+
+    @property
+    def info(self) -> TensorInfo:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.info.internal.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.info.internal.dtype
+
+    @property
+    def data_type(self) -> DataType:
+        return self.info.internal.data_type
+
+    @property
+    def qinfo(self) -> QuantizationInfo | None:
+        return self.info.internal.qinfo
+
+
+class GCTensor(TensorBase):
+    """A TensorInfo and, between `allocate` and `free`, device memory for it."""
 
     def __init__(self, info: TensorInfo | None = None, *, device: DeviceLike = None) -> None:
         if info is not None and not isinstance(info, TensorInfo):
@@ -45,22 +92,6 @@ class GCTensor:
     @property
     def device(self) -> Device:
         return self.internal.device
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.internal.info.internal.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.internal.info.internal.dtype
-
-    @property
-    def data_type(self) -> DataType:
-        return self.internal.info.internal.data_type
-
-    @property
-    def qinfo(self) -> QuantizationInfo | None:
-        return self.internal.info.internal.qinfo
 
     @property
     def is_allocated(self) -> bool:
@@ -128,36 +159,6 @@ class GCTensor:
 
     __hash__ = object.__hash__
 
-    def __add__(self, other: Any) -> GCTensor:
-        return _ops().add(self, other)
-
-    def __radd__(self, other: Any) -> GCTensor:
-        return _ops().add(other, self)
-
-    def __sub__(self, other: Any) -> GCTensor:
-        return _ops().sub(self, other)
-
-    def __rsub__(self, other: Any) -> GCTensor:
-        return _ops().sub(other, self)
-
-    def __mul__(self, other: Any) -> GCTensor:
-        return _ops().mul(self, other)
-
-    def __rmul__(self, other: Any) -> GCTensor:
-        return _ops().mul(other, self)
-
-    def __truediv__(self, other: Any) -> GCTensor:
-        return _ops().div(self, other)
-
-    def __rtruediv__(self, other: Any) -> GCTensor:
-        return _ops().div(other, self)
-
-    def __matmul__(self, other: Any) -> GCTensor:
-        return _ops().gemm(self, other)
-
-    def __rmatmul__(self, other: Any) -> GCTensor:
-        return _ops().gemm(other, self)
-
     def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
         """By value against numbers and arrays. Anything else, a tensor too, goes by identity."""
         if not (self.is_allocated and compares_by_value(other, self.shape)):
@@ -172,17 +173,6 @@ class GCTensor:
     def _real_values(self) -> Array:
         values, qinfo = self.numpy(), self.qinfo
         return (values.astype(np.float32) - qinfo.offset) * qinfo.scale if qinfo else values
-
-
-class _Operators(Protocol):
-    def __getattr__(self, name: str) -> Callable[[Any, Any], GCTensor]: ...
-
-
-@functools.cache
-def _ops() -> _Operators:
-    from gcrun import ops
-
-    return cast("_Operators", ops)
 
 
 def compares_by_value(other: object, shape: tuple[int, ...]) -> bool:

@@ -69,12 +69,20 @@ class _WritesGlsl(Protocol):
 
 
 class ElementwiseProgram:
-    """What computes `outputs` from the nodes that are `stored`. The rest must be Pointwise."""
+    """What computes `outputs` from the nodes that are `stored`. The rest must be Pointwise.
+
+    With `may_broadcast` its shader also serves later calls in which an input is stretched.
+    """
 
     def __init__(
-        self, outputs: Sequence[tuple[Node, Stored]], stored: Mapping[Node, Stored], limits: Limits
+        self,
+        outputs: Sequence[tuple[Node, Stored]],
+        stored: Mapping[Node, Stored],
+        limits: Limits,
+        *,
+        may_broadcast: bool = False,
     ) -> None:
-        self.limits = limits
+        self.limits, self.may_broadcast = limits, may_broadcast
         self.constants: list[int | Encoder] = []
         self.variables: list[Encoder] = []
         self.accesses: list[TensorAccess] = []

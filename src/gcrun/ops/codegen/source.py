@@ -20,10 +20,9 @@ def table_sizes(program: ElementwiseProgram) -> dict[str, int]:
         "CONSTANTS": max(1, ceil_div(len(program.constants), 4)),
         "ACCESSES": len(program.accesses),
     }
-    # Only with a second input could another shape bring a broadcast, and so need another shader.
-    loads = sum(not access.is_store for access in program.accesses)
     is_dense = not any(access.index_map for access in program.accesses)
-    if loads == 1 and is_dense and 4 * sum(sizes.values()) + len(program.variables) <= PUSHED_WORDS:
+    words = 4 * sum(sizes.values()) + len(program.variables)
+    if is_dense and not program.may_broadcast and words <= PUSHED_WORDS:
         return sizes
     return sizes | {"AXES": max(program.axes, _AXES_PER_ACCESS * len(program.accesses))}
 

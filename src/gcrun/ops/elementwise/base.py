@@ -60,7 +60,9 @@ class _PointwisePlanner:
         if launcher is None:
             stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
             result = (Node(output, self._operation, tuple(stored)), Stored(len(inputs), output))
-            program = ElementwiseProgram([result], stored, self._device.info.limits)
+            program = ElementwiseProgram(
+                [result], stored, self._device.info.limits, may_broadcast=len(inputs) > 1
+            )
             launcher = ProgramLauncher(self._device, program, self._operation.name)
             self._launchers[is_flat] = launcher
         return Plan(launcher.steps(addressings))

@@ -18,11 +18,6 @@ _FIRST_CONSTANT_ID = 64
 _LAST_FIRST_BINDING = 4  # after A, B, D and C
 
 
-def activation_epilogue(activation: Activation, info: TensorInfo) -> Epilogue:
-    """The epilogue of a product with the result `info` that only applies `activation`."""
-    return build_epilogue(Node(info), activation, [], {})
-
-
 def build_epilogue(
     product: Node,
     activation: Activation | None,

@@ -8,8 +8,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gcrun import ops
-from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.tensor_info import TensorInfo, fill_blank
 from gcrun.ops.codegen.program import Node
@@ -27,37 +25,15 @@ from gcrun.runtime.tensor import GCTensor, compares_by_value
 from gcrun.runtime.tracing import Trace, tracing
 
 
-def _method(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: VirtualTensor, other: Any) -> Any:
-        return function(other, self) if reflected else function(self, other)
-
-    return method
-
-
 class VirtualTensor(Traced):
     """A value of a Sketch. It has an info but no memory, and operators on it join the sketch."""
 
-    __array_priority__ = GCTensor.__array_priority__
-
     def __init__(self, builder: GraphBuilder, node: Node) -> None:
-        self.builder, self.node = builder, node
-        self.info = node.info.copy()
+        self.builder, self.node, self._info = builder, node, node.info.copy()
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.info.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.info.dtype
-
-    @property
-    def data_type(self) -> DataType:
-        return self.info.data_type
-
-    @property
-    def qinfo(self) -> QuantizationInfo | None:
-        return self.info.qinfo
+    def info(self) -> TensorInfo:
+        return self._info
 
     def numpy(self, *_: object, **__: object) -> NoReturn:
         raise GCError(
@@ -72,11 +48,6 @@ class VirtualTensor(Traced):
 
     __hash__ = object.__hash__
     __array__ = __bool__ = __float__ = numpy
-    __add__, __radd__ = _method(ops.add), _method(ops.add, reflected=True)
-    __sub__, __rsub__ = _method(ops.sub), _method(ops.sub, reflected=True)
-    __mul__, __rmul__ = _method(ops.mul), _method(ops.mul, reflected=True)
-    __truediv__, __rtruediv__ = _method(ops.div), _method(ops.div, reflected=True)
-    __matmul__, __rmatmul__ = _method(ops.gemm), _method(ops.gemm, reflected=True)
 
     def __repr__(self) -> str:
         return f"<virtual {self.info!r}>"

@@ -19,9 +19,9 @@ from gcrun.ops.fusion.sketch import Sketch, check_arguments
 from gcrun.ops.fusion.traced_numbers import NUMBER_TYPES, Tape, TracedNumber
 from gcrun.ops.fusion.watching import watched
 from gcrun.ops.fusion.workload import Workload
-from gcrun.ops.operator import Traced, device_of, info_of, trace_of
+from gcrun.ops.operator import device_of, info_of, trace_of
 from gcrun.runtime.device import Device
-from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.tensor import GCTensor, TensorBase
 
 _MAX_SIGNATURES = 64
 _MAX_TRACES = 64  # of one signature
@@ -132,7 +132,9 @@ class FusedFunction:
         self, device: Device, numbers: Sequence[Any], args: Any, kwargs: Any, *, stand_ins: bool
     ) -> _TracedCall:
         sketch, tape = Sketch(device), Tape(numbers)
-        given = tape.stand_ins if stand_ins else [tape.observe(_same, n) for n in tape.stand_ins]
+        given = (
+            tape.stand_ins if stand_ins else [tape.observe(lambda n: n, n) for n in tape.stand_ins]
+        )
         positional, named = _virtual(sketch, iter(given), (args, kwargs))
         call = functools.partial(self._function, *positional, **named)
         try:
@@ -149,7 +151,7 @@ class FusedFunction:
 
     def _results(self, returned: Any) -> Iterator[Any]:
         for value in returned if isinstance(returned, tuple | list) and returned else [returned]:
-            if not isinstance(value, Traced | GCTensor):
+            if not isinstance(value, TensorBase):
                 raise GCError(
                     f"{self._name} must return a tensor or a tuple of tensors, not {value!r}"
                 )
@@ -166,11 +168,7 @@ def fuse(function: Callable[..., Any]) -> FusedFunction:
 
 
 def _is_tensor(value: object) -> bool:
-    return isinstance(value, (GCTensor, np.ndarray, Traced))
-
-
-def _same(value: Any) -> Any:
-    return value
+    return isinstance(value, TensorBase | np.ndarray)
 
 
 def _virtual(sketch: Sketch, numbers: Iterator[Any], value: Any) -> Any:

@@ -102,7 +102,8 @@ class ScheduledGraph:
                 )
         sources += self._captured
         targets = [*map(self._target, outputs, range(len(outputs)))]
-        operands, buffers, first = sources + targets, [], len(sources)
+        operands, first = sources + targets, len(sources)
+        buffers: list[Any] = []
         key: tuple[Hashable, ...] = (device.internal.info,)
         for operand in operands:
             state = operand.internal

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import enum
 import functools
-import math
-import struct
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from gcrun.core.arguments import as_enum, as_float32
@@ -16,17 +14,16 @@ from gcrun.core.errors import GCError, Status
 from gcrun.core.options import Activation, ActivationLike
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived, named
-from gcrun.ops.codegen.scalars import float_encoder
+from gcrun.ops.codegen.program import Node
 from gcrun.ops.elementwise.activating import built_activation, split_activation
-from gcrun.ops.elementwise.epilogue import activation_epilogue
+from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.matmul import selection
-from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
 from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import Output, TensorLike, call_by_signature, info_of, result_info
-from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, binding_bytes, varying, window
+from gcrun.ops.plan import Epilogue, Plan, binding_bytes, window
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
@@ -77,10 +74,10 @@ class Gemm(MatrixProduct):
         return TensorInfo(shape, a.data_type)
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        epilogue = None
-        if self.activation is not None:
-            epilogue = activation_epilogue(self.activation, output)
-        return self._plan(device, inputs, output, epilogue)
+        epilogue = (
+            build_epilogue(Node(output), self.activation, [], {}) if self.activation else None
+        )
+        return self.plan_product(device, (self.alpha, self.beta), inputs, output, epilogue)
 
     def plan_fused(
         self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, epilogue: Epilogue
@@ -100,49 +97,8 @@ class Gemm(MatrixProduct):
             for info in epilogue.inputs
         ):
             return None
-        return self._plan(device, inputs, output, epilogue)
-
-    def _plan(
-        self,
-        device: Device,
-        inputs: Sequence[TensorInfo],
-        output: TensorInfo,
-        epilogue: Epilogue | None,
-    ) -> Plan:
-        extra = epilogue.inputs if epilogue else ()
-        windows = [
-            window(device, number, 0, info.total_size)
-            for number, info in enumerate(extra, len(inputs))
-        ]
-        factors = {"alpha": self.alpha, "beta": self.beta}
-        alpha, beta = (math.nan if isinstance(f, Variable) else f for f in factors.values())
-        product = Product(
-            self.kind(inputs[0]),
-            alpha,
-            beta,
-            first_scratch=len(inputs) + len(extra) + 1,
-            constant_b=self.constant_b,
-            epilogue=epilogue,
-            epilogue_windows=(
-                *windows,
-                *([epilogue.numbers] if epilogue and epilogue.numbers else []),
-            ),
-        )
-        plan = self.plan_product(device, product, [*inputs, *extra], output)
-        encoders = {n: float_encoder(f) for n, f in factors.items() if isinstance(f, Variable)}
-        return replace(plan, steps=[_with_variables(step, encoders) for step in plan.steps])
-
-
-def _with_variables(step: Step, encoders: Mapping[str, Encoder]) -> Step:
-    """The step with a variable for each push constant of those names that was planned as a NaN."""
-    dispatch, block = step.dispatch, step.dispatch.shader.interface.push
-    places = {
-        member.offset: encoders[member.name]
-        for member in (block.type.members if block else ())
-        if member.name in encoders
-        and math.isnan(*struct.unpack_from("<f", dispatch.push, member.offset))
-    }
-    return step._replace(dispatch=dispatch.changed(dispatch.groups, varying(dispatch.push, places)))
+        inputs = [*inputs, *epilogue.inputs]
+        return self.plan_product(device, (self.alpha, self.beta), inputs, output, epilogue)
 
 
 def _signature(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,29 +14,35 @@ from gcrun.core.dtypes import Array, DataType, QuantizationInfo
 from gcrun.core.errors import GCError, Status
 from gcrun.core.options import FixedPointStage
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Variable, derived
 from gcrun.ops.elementwise.base import checked_qinfo
 from gcrun.ops.matmul import selection
-from gcrun.ops.matmul.builder import Product
-from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
+from gcrun.ops.matmul.operation import LARGEST_OFFSET, MatrixProduct, ProductOperator
 from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
-from gcrun.ops.operator import Output, TensorLike, call, device_of, info_of, result_info
-from gcrun.ops.plan import Epilogue, Plan, window
+from gcrun.ops.operator import (
+    Output,
+    TensorLike,
+    call_by_signature,
+    device_of,
+    info_of,
+    result_info,
+)
+from gcrun.ops.plan import Epilogue, Plan
 from gcrun.runtime import tunings
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, tensor
 
 _TYPES = (DataType.U8, DataType.S8, DataType.QASYMM8, DataType.QASYMM8_SIGNED)
-_LARGEST_OFFSET = 1 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class GemmLowp(MatrixProduct):
     """With a stage, its last input is the stage's table."""
 
-    offsets: tuple[int | None, int | None]
+    offsets: tuple[int | Variable | None, int | Variable | None]
     stage: FixedPointStage | None
     out_qinfo: QuantizationInfo | None
 
@@ -72,27 +80,15 @@ class GemmLowp(MatrixProduct):
         return TensorInfo(shapes.result, a.data_type, qinfo=qinfo)
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        a, b = inputs[:2]
-        a_offset, b_offset = (
+        offsets = [
             given if given is not None else -info.qinfo.offset if info.qinfo else 0
-            for given, info in zip(self.offsets, (a, b), strict=True)
-        )
-        product = Product(
-            Kind.I8,
-            a_offset,
-            b_offset,
-            first_scratch=len(inputs) + 1,
-            signed=(a.dtype.kind == "i", b.dtype.kind == "i"),
-            constant_b=self.constant_b,
-        )
+            for given, info in zip(self.offsets, inputs, strict=False)
+        ]
+        epilogue = None
         if self.stage:
-            table = inputs[-1]
-            epilogue = Epilogue(
-                '#include "fixed_point.glsl"\n', constants=(("PER_COLUMN", table.shape[0] > 1),)
-            )
-            bound = window(device, len(inputs) - 1, 0, table.total_size)
-            product = replace(product, epilogue=epilogue, epilogue_windows=(bound,))
-        return self.plan_product(device, product, inputs, output)
+            constants = (("PER_COLUMN", inputs[-1].shape[0] > 1),)
+            epilogue = Epilogue('#include "fixed_point.glsl"\n', constants=constants)
+        return self.plan_product(device, offsets, inputs, output, epilogue)
 
 
 def _implied_qinfo(
@@ -118,30 +114,37 @@ def _table(operation: GemmLowp, inputs: Sequence[object]) -> list[Array]:
     return [np.stack(np.broadcast_arrays(*map(np.atleast_1d, columns)), axis=1).astype(np.int32)]
 
 
+def _offsets(**given: int | None) -> dict[str, Any]:
+    """Those that are given, checked."""
+    return {
+        name: derived(partial(as_int, what=name, low=-LARGEST_OFFSET, high=LARGEST_OFFSET), value)
+        for name, value in given.items()
+        if value is not None
+    }
+
+
 def _operation(
-    bias: object,
-    offsets: Sequence[int | None],
+    has_bias: bool,
     stage: FixedPointStage | None,
     out_qinfo: QuantizationInfo | None,
     transpose_b: bool,
     constant_b: bool,
     variant: GemmVariant | str | None,
+    tuning_generation: int,
+    a_offset: int | Variable | None = None,
+    b_offset: int | Variable | None = None,
 ) -> GemmLowp:
     if stage is not None and not isinstance(stage, FixedPointStage):
         raise GCError(f"output_stage must be a gcrun.FixedPointStage, not {stage!r}")
-    a_offset, b_offset = (
-        None if value is None else as_int(value, what, -_LARGEST_OFFSET, _LARGEST_OFFSET)
-        for value, what in zip(offsets, ("a_offset", "b_offset"), strict=True)
-    )
     return GemmLowp(
-        has_addend=bias is not None,
+        has_addend=has_bias,
         offsets=(a_offset, b_offset),
         stage=stage,
         out_qinfo=checked_qinfo(out_qinfo),
         transposes=(False, bool(transpose_b)),
         constant_b=bool(constant_b),
         variant=as_variant(variant),
-        tuning_generation=tunings.generation(),
+        tuning_generation=tuning_generation,
     )
 
 
@@ -162,10 +165,20 @@ def gemmlowp(
 
     An offset of None is minus the tensor's own zero point, or 0 if it has none.
     """
-    offsets = (a_offset, b_offset)
-    operation = _operation(bias, offsets, output_stage, out_qinfo, transpose_b, False, variant)
+    options = (
+        bias is not None,
+        output_stage,
+        out_qinfo,
+        bool(transpose_b),
+        False,
+        variant,
+        tunings.generation(),
+    )
+    numbers = _offsets(a_offset=a_offset, b_offset=b_offset)
     inputs = [a, b] if bias is None else [a, b, bias]
-    return call(operation, [*inputs, *_table(operation, inputs)], out)
+    if output_stage is not None:
+        inputs += _table(_operation(*options), inputs)
+    return call_by_signature(_operation, options, numbers, inputs, out)
 
 
 class GCGEMMLowp(ProductOperator):
@@ -190,9 +203,15 @@ class GCGEMMLowp(ProductOperator):
         constant_b: bool = False,
         variant: GemmVariant | str | None = None,
     ) -> Status:
-        options = ((a_offset, b_offset), output_stage, None, transpose_b, constant_b, variant)
+        options = (output_stage, None, transpose_b, constant_b, variant, tunings.generation())
         inputs = [a, b] if bias is None else [a, b, bias]
-        return GCGEMMLowp._validate(lambda: _operation(bias, *options), inputs, dst)
+        return GCGEMMLowp._validate(
+            lambda: _operation(
+                bias is not None, *options, **_offsets(a_offset=a_offset, b_offset=b_offset)
+            ),
+            inputs,
+            dst,
+        )
 
     def configure(
         self,
@@ -208,8 +227,11 @@ class GCGEMMLowp(ProductOperator):
         constant_b: bool = False,
         variant: GemmVariant | str | None = None,
     ) -> None:
-        options = ((a_offset, b_offset), output_stage, None, transpose_b, constant_b, variant)
+        options = (output_stage, None, transpose_b, constant_b, variant, tunings.generation())
         inputs = [a, b] if bias is None else [a, b, bias]
-        operation, device = _operation(bias, *options), device_of("gemmlowp", inputs)
+        operation = _operation(
+            bias is not None, *options, **_offsets(a_offset=a_offset, b_offset=b_offset)
+        )
+        device = device_of("gemmlowp", inputs)
         inputs += [tensor(table, device=device) for table in _table(operation, inputs)]
         self._configure(operation, inputs, dst)

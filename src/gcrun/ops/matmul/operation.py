@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.variables import Variable, derived
+from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.planner import make_plan, plan_spills
@@ -17,11 +21,16 @@ from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
 from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.operator import Operation, Operator, operand_buffers
-from gcrun.ops.plan import Plan
+from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, Window, varying, window
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup
 from gcrun.runtime.tensor import GCTensor, empty
 from gcrun.runtime.tracing import refuse_in_trace
+
+LARGEST_OFFSET = 1 << 30
+_INT = struct.Struct("<i")
+# What is planned in place of an offset that each call gives. A planner may add a little to it.
+_OPEN_OFFSET = LARGEST_OFFSET + (1 << 29)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +60,7 @@ class MatrixProduct(Operation):
         """An epilogue has no say, or a fused product would round otherwise than a plain one."""
         kind, found = self.kind(inputs[0]), self.problems(inputs, output)
         case = GemmCase(kind, found[0].size, self.transposes, self.split_precision, self.constant_b)
-        a_signed, b_signed = (info.dtype.kind != "u" for info in inputs[:2])
-        bare = Product(kind, 1, 1, len(inputs) + 1, (a_signed, b_signed), self.constant_b)
+        bare = self._product(1, 1, inputs)
 
         def spills(tiling: Tiling) -> bool:
             return device.info.is_gpu and plan_spills(device, bare, found[0], tiling)
@@ -60,10 +68,51 @@ class MatrixProduct(Operation):
         return selection.choose(device, case, self.variant, spills)
 
     def plan_product(
-        self, device: Device, product: Product, inputs: Sequence[TensorInfo], output: TensorInfo
+        self,
+        device: Device,
+        factors: Sequence[float | Variable],
+        inputs: Sequence[TensorInfo],
+        output: TensorInfo,
+        epilogue: Epilogue | None,
     ) -> Plan:
+        """`factors` are alpha and beta, or the offsets."""
+        kind = self.kind(inputs[0])
+        windows: list[Window | bytes] = [
+            window(device, number, 0, inputs[number].total_size)
+            for number in range(2 + self.has_addend, len(inputs))
+        ]
+        windows += [epilogue.numbers] if epilogue and epilogue.numbers else []
+        mark = _OPEN_OFFSET if kind is Kind.I8 else math.nan
+        alpha, beta = (mark if isinstance(each, Variable) else each for each in factors)
+        product = replace(
+            self._product(alpha, beta, inputs), epilogue=epilogue, epilogue_windows=tuple(windows)
+        )
         tiling = self.choose(device, inputs, output).tiling
-        return make_plan(device, product, self.problems(inputs, output), tiling)
+        plan = make_plan(device, product, self.problems(inputs, output), tiling)
+        named = zip(("alpha", "beta"), factors, strict=True)
+        variables = {name: each for name, each in named if isinstance(each, Variable)}
+        return replace(plan, steps=[_with_variables(step, kind, variables) for step in plan.steps])
+
+    def _product(self, alpha: float, beta: float, inputs: Sequence[TensorInfo]) -> Product:
+        signed = (inputs[0].dtype.kind != "u", inputs[1].dtype.kind != "u")
+        return Product(self.kind(inputs[0]), alpha, beta, len(inputs) + 1, signed, self.constant_b)
+
+
+def _with_variables(step: Step, kind: Kind, variables: Mapping[str, Variable]) -> Step:
+    """The step with a variable for each push constant of those names that was left open."""
+    dispatch, block = step.dispatch, step.dispatch.shader.interface.push
+    places: dict[int, Encoder] = {}
+    for member in block.type.members if block else ():
+        if variable := variables.get(member.name):
+            (planned,) = struct.unpack_from(
+                "<i" if kind is Kind.I8 else "<f", dispatch.push, member.offset
+            )
+            if math.isnan(planned):
+                places[member.offset] = float_encoder(variable)
+            elif kind is Kind.I8 and planned > LARGEST_OFFSET:
+                shifted = derived((planned - _OPEN_OFFSET).__add__, variable)
+                places[member.offset] = derived(_INT.pack, shifted).compute
+    return step._replace(dispatch=dispatch.changed(dispatch.groups, varying(dispatch.push, places)))
 
 
 class ProductOperator(Operator):
