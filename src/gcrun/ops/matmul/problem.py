@@ -36,8 +36,9 @@ class View:
         return Layout(tuple(size), self.strides, self.offset)
 
     def block(self, start: Axes, size: Axes) -> View:
-        layout = self.layout(size).broadcast_to(size)
-        return View(self.operand, self.element_size, layout.position(start), Axes(*layout.strides))
+        layout = self.layout(size)
+        strides = Axes(*layout.broadcast_to(size).strides)
+        return View(self.operand, self.element_size, layout.position(start), strides)
 
     def span_bytes(self, size: Sequence[int]) -> int:
         return (sum(self.layout(size).reaches()) + 1) * self.element_size
