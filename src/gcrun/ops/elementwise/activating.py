@@ -51,9 +51,11 @@ def split_activation(activation: ActivationLike, numbers: dict[str, Any]) -> Act
     return activation.function
 
 
-def built_activation(function: Any, **parameters: Any) -> Activation | None:
-    """What `split_activation` took apart."""
-    return None if function is None else Activation(function, **parameters)
+def built_activation(function: ActivationLike | None, **parameters: Any) -> Activation | None:
+    """What `split_activation` took apart, or an activation that is still whole."""
+    if function is None or isinstance(function, Activation):
+        return function
+    return Activation(function, **parameters)
 
 
 @dataclass(frozen=True)

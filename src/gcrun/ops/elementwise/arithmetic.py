@@ -13,8 +13,8 @@ from typing import Any
 from gcrun.core.arguments import as_enum, as_float32
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
-from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy, as_activation
-from gcrun.core.variables import derived
+from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy
+from gcrun.core.variables import Variable, derived
 from gcrun.ops.elementwise import binary
 from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.base import checked_qinfo
@@ -107,23 +107,6 @@ def prelu(
     return _apply(binary.PRelu, a, b, out_qinfo, out)
 
 
-def sum_options(policy: ConvertPolicy | str, activation: ActivationLike | None) -> dict[str, Any]:
-    return {
-        "policy": as_enum(ConvertPolicy, policy, "policy"),
-        "activation": None if activation is None else as_activation(activation),
-    }
-
-
-def product_options(
-    scale: float,
-    policy: ConvertPolicy | str,
-    rounding: RoundingPolicy | str,
-    activation: ActivationLike | None,
-) -> dict[str, Any]:
-    mode = as_enum(RoundingPolicy, rounding, "rounding")
-    return {"scale": _checked_scale(scale), "rounding": mode, **sum_options(policy, activation)}
-
-
 def _checked_scale(scale: float) -> float:
     factor = as_float32(scale, "the scale of mul")
     if not 0 <= factor < math.inf:
@@ -154,23 +137,31 @@ def _apply(
     if type(scale) not in (float, int) or scale != 1:
         values["scale"] = derived(_checked_scale, scale)
     function = None if activation is None else split_activation(activation, values)
-    options = (kind, position, out_qinfo, policy, function, rounding)
-    return call_by_signature(_operation, options, values, inputs, out)
+    options = (kind, policy, function, rounding, position, out_qinfo)
+    return call_by_signature(binary_operation, options, values, inputs, out)
 
 
-def _operation(
+def binary_operation(
     kind: type[binary.Binary],
-    position: int | None,
-    out_qinfo: object,
     policy: ConvertPolicy | str,
     function: ActivationLike | None,
-    rounding: RoundingPolicy | str | None,
+    rounding: RoundingPolicy | str | None = None,
+    position: int | None = None,
+    out_qinfo: object = None,
     number: Any = None,
     scale: Any = 1.0,
     **parameters: Any,
 ) -> binary.Binary:
-    options = sum_options(policy, built_activation(function, **parameters))
-    if kind is binary.Mul:
-        options |= {"scale": scale, "rounding": as_enum(RoundingPolicy, rounding, "rounding")}
+    """The operation, with its options checked. `position` is that of `number` as an operand."""
     operand = None if position is None else binary.Number(position, number)
-    return kind(operand, checked_qinfo(out_qinfo), **options)
+    activation = built_activation(function, **parameters)
+    common = (
+        operand,
+        checked_qinfo(out_qinfo),
+        as_enum(ConvertPolicy, policy, "policy"),
+        activation,
+    )
+    if kind is not binary.Mul:
+        return kind(*common)
+    factor = scale if isinstance(scale, Variable) else _checked_scale(scale)
+    return binary.Mul(*common, factor, as_enum(RoundingPolicy, rounding, "rounding"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import functools
 import math
 from collections.abc import Sequence
@@ -35,6 +34,8 @@ class Binary(Pointwise):
 
     name: ClassVar[str]
     function: ClassVar[str]  # the GLSL function for real operands
+    formula: ClassVar[str]  # of {a} and {b}, for plain integers
+    saturated: ClassVar[str] = ""  # the function for 32-bit integers that must not wrap
     _ignores_shapes = True
 
     number: Number | None = None
@@ -75,9 +76,11 @@ class Binary(Pointwise):
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"{self.function}({a}, {b})"
 
-    @abc.abstractmethod
     def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         """The result in 32 bits, which is then narrowed by the policy."""
+        if self.saturated and self.policy is ConvertPolicy.SATURATE and output.element_size == 4:
+            return f"{self.saturated}({a}, {b})"
+        return self.formula.format(a=a, b=b)
 
     def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
         first, last = inputs[0].data_type, inputs[-1].data_type
@@ -118,22 +121,13 @@ class Binary(Pointwise):
             )
         return shape
 
-    def _saturates_32_bits(self, output: TensorInfo) -> bool:
-        return self.policy is ConvertPolicy.SATURATE and output.element_size == 4
-
 
 class Add(Binary):
-    name, function = "add", "real_add"
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"int_add_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} + {b}"
+    name, function, formula, saturated = "add", "real_add", "{a} + {b}", "int_add_saturated"
 
 
 class Sub(Binary):
-    name, function = "sub", "real_sub"
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"int_sub_saturated({a}, {b})" if self._saturates_32_bits(output) else f"{a} - {b}"
+    name, function, formula, saturated = "sub", "real_sub", "{a} - {b}", "int_sub_saturated"
 
 
 @dataclass(frozen=True)
@@ -182,38 +176,26 @@ def _fixed_point(scale: float, shift: int = 0) -> int:
 
 
 class Div(Binary):
-    name, function = "div", "real_div"
+    name, function, formula = "div", "real_div", "int_div({a}, {b})"
 
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         return f"{row_of(output).divide or self.function}({a}, {b})"
 
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"int_div({a}, {b})"
-
 
 class Minimum(Binary):
-    name, function = "minimum", "real_min"
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"min({a}, {b})"
+    name, function, formula = "minimum", "real_min", "min({a}, {b})"
 
 
 class Maximum(Binary):
-    name, function = "maximum", "real_max"
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"max({a}, {b})"
+    name, function, formula = "maximum", "real_max", "max({a}, {b})"
 
 
 class SquaredDiff(Binary):
-    name = "squared_diff"
+    name, formula = "squared_diff", "({a} - {b}) * ({a} - {b})"
 
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         difference = scope.in_precision(f"real_sub({a}, {b})", output)
         return f"real_square({difference})"
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        return f"({a} - {b}) * ({a} - {b})"
 
 
 class Pow(Binary):
@@ -224,9 +206,6 @@ class Pow(Binary):
 
     def _check_integers(self, data_type: DataType) -> None:
         raise GCError(f"pow takes float and quantized types, not {data_type}; use ops.cast first")
-
-    def _integer(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
-        raise AssertionError("infer refuses integers")
 
 
 class PRelu(Binary):

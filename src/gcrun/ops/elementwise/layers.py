@@ -8,7 +8,7 @@ from gcrun.core.errors import Status
 from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise import binary
-from gcrun.ops.elementwise.arithmetic import product_options, sum_options
+from gcrun.ops.elementwise.arithmetic import binary_operation
 from gcrun.ops.operator import Operator
 from gcrun.runtime.tensor import GCTensor
 
@@ -27,7 +27,7 @@ class _Sum(Operator):
         activation: ActivationLike | None = None,
     ) -> Status:
         """Whether `configure` would accept such tensors and options."""
-        return cls._validate(lambda: cls._kind(**sum_options(policy, activation)), [a, b], dst)
+        return cls._validate(lambda: binary_operation(cls._kind, policy, activation), [a, b], dst)
 
     def configure(
         self,
@@ -39,7 +39,7 @@ class _Sum(Operator):
         activation: ActivationLike | None = None,
     ) -> None:
         """Choose the tensors. `dst` may be blank, or an input that has the result's shape."""
-        self._configure(self._kind(**sum_options(policy, activation)), [a, b], dst)
+        self._configure(binary_operation(self._kind, policy, activation), [a, b], dst)
 
 
 class GCArithmeticAddition(_Sum):
@@ -70,9 +70,8 @@ class GCPixelWiseMultiplication(Operator):
         activation: ActivationLike | None = None,
     ) -> Status:
         """Whether `configure` would accept such tensors and options."""
-        return cls._validate(
-            lambda: binary.Mul(**product_options(scale, policy, rounding, activation)), [a, b], dst
-        )
+        options = (binary.Mul, policy, activation, rounding)
+        return cls._validate(lambda: binary_operation(*options, scale=scale), [a, b], dst)
 
     def configure(
         self,
@@ -86,8 +85,8 @@ class GCPixelWiseMultiplication(Operator):
         activation: ActivationLike | None = None,
     ) -> None:
         """Choose the tensors. `dst` may be blank, or an input that has the result's shape."""
-        options = product_options(scale, policy, rounding, activation)
-        self._configure(binary.Mul(**options), [a, b], dst)
+        operation = binary_operation(binary.Mul, policy, activation, rounding, scale=scale)
+        self._configure(operation, [a, b], dst)
 
 
 class _PlainBinary(Operator):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, Status
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.movement.rearranging import Pattern, matrix_shape, plan_rearrangement
+from gcrun.ops.movement.reshaping import PlainMovement
 from gcrun.ops.operator import Operation, Operator, Output, TensorLike, call
 from gcrun.ops.plan import VECTOR_BYTES, Plan
 from gcrun.runtime.device import Device
@@ -139,32 +139,19 @@ class GCGEMMInterleaveBlocked(Operator):
         self._configure(_blocked(int_by, block, transposed, None), [src], dst)
 
 
-class _PlainRearrangement(Operator):
-    _kind: ClassVar[Operation]
-
-    @classmethod
-    def validate(cls, src: TensorInfo, dst: TensorInfo) -> Status:
-        """Whether `configure` would accept such tensors."""
-        return cls._validate(lambda: cls._kind, [src], dst)
-
-    def configure(self, src: GCTensor, dst: GCTensor) -> None:
-        """Choose the tensors. `dst` may be blank."""
-        self._configure(self._kind, [src], dst)
-
-
-class GCGEMMInterleave4x4(_PlainRearrangement):
+class GCGEMMInterleave4x4(PlainMovement):
     """As `ops.interleave4x4`."""
 
     _kind = _INTERLEAVE_4X4
 
 
-class GCGEMMTranspose1xW(_PlainRearrangement):
+class GCGEMMTranspose1xW(PlainMovement):
     """As `ops.transpose1xw`."""
 
     _kind = Transpose1xW()
 
 
-class GCTranspose(_PlainRearrangement):
+class GCTranspose(PlainMovement):
     """As `ops.transpose`."""
 
     _kind = _TRANSPOSE

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gcrun.core.errors import UnsupportedError
+from gcrun.core.layout import Layout
 from gcrun.core.resources import SHADERS
 from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_info import TensorInfo
@@ -52,10 +53,12 @@ class Planes(NamedTuple):
     @classmethod
     def of(cls, info: TensorInfo) -> Planes:
         *batch, rows, columns = matrix_shape(info)
-        layout = info.internal.layout.broadcast_to((*batch, rows, columns))
-        stack = layout.reshaped((math.prod(batch), rows, columns)) if info.size else layout
-        assert stack is not None  # padding leaves the planes evenly spaced
-        return cls(math.prod(batch), rows, columns, stack.offset, *stack.strides[-2::-1])
+        shape = (math.prod(batch), rows, columns)
+        padded = Layout.padded(shape, info.padding)  # it has a stride even for a single row
+        stack = info.internal.layout.reshaped(shape) if info.size else padded
+        assert stack and (columns < 2 or stack.strides[2] == 1), "the shader takes whole rows"
+        plane, row = ((stack if shape[i] > 1 else padded).strides[i] for i in (0, 1))
+        return cls(*shape, stack.offset, row, plane)
 
     def position(self, plane: int, row: int, column: int) -> int:
         """Of the nearest element that exists."""

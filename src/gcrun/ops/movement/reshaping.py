@@ -6,13 +6,23 @@ import math
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from gcrun.core.dtypes import as_data_type
 from gcrun.core.errors import GCError, Status
 from gcrun.core.tensor_info import TensorInfo, as_shape, info_with
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.operator import Operator, Output, TensorLike, call, info_of, result_info, trace_of
+from gcrun.ops.operator import (
+    Operation,
+    Operator,
+    Output,
+    TensorLike,
+    call,
+    info_of,
+    result_info,
+    trace_of,
+)
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, tensor
@@ -79,14 +89,22 @@ def _resolved(shape: int | Iterable[int], size: int) -> tuple[int, ...]:
     return as_shape(extents)
 
 
-class GCReshapeLayer(Operator):
-    """Copies src into a dst of another shape or padding."""
+class PlainMovement(Operator):
+    """An operator from one tensor to another, with no options."""
+
+    _kind: ClassVar[Operation]
 
     @classmethod
     def validate(cls, src: TensorInfo, dst: TensorInfo) -> Status:
-        """Whether the two have the same number of elements, type and quantization."""
-        return cls._validate(lambda: Reshape(None), [src], dst)
+        """Whether `configure` would accept such tensors."""
+        return cls._validate(lambda: cls._kind, [src], dst)
 
     def configure(self, src: GCTensor, dst: GCTensor) -> None:
-        """Choose the tensors."""
-        self._configure(Reshape(None), [src], dst)
+        """Choose the tensors. `dst` may be blank, except in a reshape."""
+        self._configure(self._kind, [src], dst)
+
+
+class GCReshapeLayer(PlainMovement):
+    """Copies src into a dst of another shape or padding."""
+
+    _kind = Reshape(None)
