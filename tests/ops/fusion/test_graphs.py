@@ -134,6 +134,11 @@ def test_a_reshape_that_cuts_across_broadcasts(rig):
     assert fused.workload(ops, *tensors).dispatch_count == 1
 
 
+def test_outputs_of_two_sizes_may_come_in_any_order(rig):
+    tensors = rig.random(5), rig.random(9)
+    check(rig, lambda a, b: (a + 1, b + 2, a * 3), *tensors, dispatches=1)
+
+
 def test_more_inputs_than_bindings_are_split(rig):
     tensors = [rig.random(50, "s16") for _ in range(9)]
     with rig.limited(max_storage_bindings=4):

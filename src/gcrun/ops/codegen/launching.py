@@ -125,11 +125,12 @@ class ProgramLauncher:
         accesses: list[int] = []
         axes: list[int] = []
         kinds: tuple[int, ...] = ()
-        part_size = None
+        sizes: list[int] = []  # of the parts
         for number, _, _, binding, _, _ in self._accesses:
             spec, index_map, size = addressings[number]
-            if size != part_size:
-                part_size, end = size, min(stop, size) - first if size > start else 0
+            if size not in sizes:
+                sizes.append(size)
+                end = min(stop, size) - first if size > start else 0
                 parts += (first & _WORD, start - first, end, 0)
             skipped = windows[binding].offset // spec.dtype.itemsize
             if not index_map:
