@@ -7,6 +7,7 @@ import pytest
 
 import gcrun
 from gcrun import GCError, ops
+from gcrun.spirv.interface import SlotAccess
 
 
 @pytest.fixture
@@ -131,3 +132,23 @@ def test_timing_without_a_timer_is_refused(gc_device, three):
         pytest.raises(gcrun.UnsupportedError, match="no timer"),
     ):
         three.time()
+
+
+def test_a_launch_lists_the_memory_that_it_reads_and_writes(gc_device):
+    source = """#version 310 es
+    layout(local_size_x = 1) in;
+    layout(binding = 0) buffer X { float x[]; };
+    layout(binding = 1) uniform U { float alpha; };
+    layout(binding = 2) buffer Y { float y[]; };
+    layout(binding = 3) buffer Z { float z[]; };
+    void main() { y[0] += alpha * x[0]; z[0] = alpha; }"""
+    x, y, z = (gcrun.tensor(np.ones(size, "f4")) for size in (1, 2, 3))
+    with gc_device.record() as commands:
+        gcrun.Kernel(source, device=gc_device)[1](x=x, y=y, z=z, alpha=2)
+    assert [
+        (a.position, a.slot.access, a.range) for a in commands.internal.launches[0].accesses
+    ] == [
+        (0, SlotAccess.READ, x.internal.range()),
+        (2, SlotAccess.READ | SlotAccess.WRITE, y.internal.range()),
+        (3, SlotAccess.WRITE, z.internal.range()),
+    ]

@@ -16,6 +16,7 @@ from gcrun.core.dtypes import Array
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.interface import Slot
 
 # Handles that only the backend which made them looks into. Buffers are hashable and last until
 # `release`. Programs and commands last while they are referenced, from any thread.
@@ -23,6 +24,7 @@ Buffer: TypeAlias = Any
 Program: TypeAlias = Any
 Command: TypeAlias = Any
 Commands: TypeAlias = Any
+Constants: TypeAlias = Mapping[str, bool | int | float]  # specialization constants, by name
 
 
 class Range(NamedTuple):
@@ -33,8 +35,30 @@ class Range(NamedTuple):
     size: int
 
 
-# What one descriptor is bound to. Bytes are the contents of a uniform block.
-Binding: TypeAlias = Range | bytes
+UniformBytes: TypeAlias = bytes  # the contents of a uniform block, which the backend finds room for
+Binding: TypeAlias = Range | UniformBytes  # what one slot is bound to
+
+
+class GridSize(NamedTuple):
+    """The workgroups of a launch."""
+
+    x: int
+    y: int = 1
+    z: int = 1
+
+
+class BufferAccess(NamedTuple):
+    """Memory that a launch can reach, through the slot at `position`, whose `access` says how."""
+
+    position: int
+    slot: Slot
+    range: Range
+
+
+def buffer_accesses(slots: Sequence[Slot], bindings: Sequence[Binding]) -> list[BufferAccess]:
+    """All that a launch reads and writes of the device's memory."""
+    pairs = enumerate(zip(slots, bindings, strict=True))
+    return [BufferAccess(at, slot, each) for at, (slot, each) in pairs if isinstance(each, Range)]
 
 
 class Backend(Protocol):
@@ -52,20 +76,14 @@ class Backend(Protocol):
     def read(self, buffer: Buffer, offset: int, out: Array) -> None:
         """Wait for earlier commands, then fill a flat uint8 array."""
 
-    def program(
-        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
-    ) -> Program:
-        """Build a shader for the device, with specialization constants by name."""
+    def program(self, shader: Shader, constants: Constants, subgroup_size: int | None) -> Program:
+        """Build a shader for the device."""
 
     def statistics(self, program: Program) -> Statistics:
         """What the driver's compiler says of a program, by the driver's names. May be empty."""
 
     def dispatch(
-        self,
-        program: Program,
-        bindings: Sequence[Binding],
-        push: bytes,
-        groups: tuple[int, int, int],
+        self, program: Program, bindings: Sequence[Binding], push: bytes, groups: GridSize
     ) -> Command:
         """A launch on a grid that is not empty. `bindings` follow `shader.interface.slots`."""
 

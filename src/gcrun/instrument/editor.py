@@ -10,6 +10,7 @@ from functools import cached_property
 from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.instruction import Instruction, words_of
+from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass
 
@@ -114,7 +115,9 @@ class Editor:
 
     @cached_property
     def free_binding(self) -> int:
-        taken = {slot.binding for slot in self.shader.interface.slots if slot.kind == "storage"}
+        taken = {
+            slot.binding for slot in self.shader.interface.slots if slot.kind is SlotKind.STORAGE
+        }
         return next(number for number in itertools.count() if number not in taken)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.runtime.launch import Launch, Setup, Work
+from gcrun.runtime.launch import Launch, Setup, Work, as_work
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.tracing import refuse_in_trace
 
@@ -88,7 +88,7 @@ def record(device: Device) -> Iterator[CommandList]:
     finally:
         recording.reset(token)
         recorded.outer = None
-    recorded.work = recorded.as_work(recorded.launches)
+    recorded.work = as_work(device, recorded.launches)
 
 
 class Recording:
@@ -103,16 +103,12 @@ class Recording:
         self.work: Work | None = None
         self.outer = recording.get()  # the list in whose block this one is being recorded
 
-    def as_work(self, launches: Sequence[Launch]) -> Work:
-        with self.device.internal.driver as backend:
-            return Work(tuple(launches), backend.commands([launch.command for launch in launches]))
-
     def parts(self) -> Iterator[Work | Setup]:
         """The launches, with each setup in its place between them."""
         done = 0
         for setup, at in [*self.setups.items(), (None, len(self.launches))]:
             if at > done:
-                yield self.as_work(self.launches[done:at])
+                yield as_work(self.device, self.launches[done:at])
             if setup is not None:
                 yield setup
             done = at
@@ -146,12 +142,10 @@ class Recording:
 
     def writes(self, memory: Memory) -> bool:
         return (self.outer is not None and self.outer.writes(memory)) or any(
-            slot.writable and not isinstance(binding, bytes) and binding.buffer is memory.buffer
+            each.range.buffer is memory.buffer and each.slot.writable
             for launch in self.launches
             if not launch.dispatch.is_auxiliary
-            for slot, binding in zip(
-                launch.dispatch.shader.interface.slots, launch.bindings, strict=True
-            )
+            for each in launch.accesses
         )
 
     def ready(self) -> Work:

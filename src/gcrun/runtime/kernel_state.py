@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Program
+from gcrun.backends.protocol import GridSize, Program
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, GCWarning
 from gcrun.core.sizes import ceil_div
@@ -31,7 +31,7 @@ from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Number
-from gcrun.spirv.interface import Slot
+from gcrun.spirv.interface import Slot, SlotKind
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64
@@ -60,15 +60,19 @@ class Specialization:
         return self._marshallers[names]
 
 
-def as_groups(groups: Any) -> tuple[int, int, int]:
+_row = functools.lru_cache(256)(GridSize)
+
+
+def as_groups(groups: Any) -> GridSize:
     if type(groups) is int and groups >= 0:
-        return groups, 1, 1
+        return _row(groups)
+    if type(groups) is GridSize:
+        return groups
     is_many = isinstance(groups, tuple | list) or np.ndim(groups) > 0
     sides = tuple(groups) if is_many else (groups,)
     if not 1 <= len(sides) <= 3:
         raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
-    x, y, z = (as_int(side, "a number of workgroups", 0) for side in (*sides, 1, 1)[:3])
-    return x, y, z
+    return GridSize(*(as_int(side, "a number of workgroups", 0) for side in sides))
 
 
 def _constants_key(constants: Mapping[str, object]) -> Hashable | None:
@@ -91,13 +95,13 @@ class KernelState:
     def signature(self) -> Signature:
         return Signature(self.shader.interface, self.shader.name)
 
-    def launch(self, groups: tuple[int, int, int], /, *unnamed: Any, **arguments: Any) -> None:
+    def launch(self, groups: GridSize, /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:
             raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
         device = self.device
         variant = self.variant(arguments) if self.shader.interface.constants else None
         # Buffers and layouts decide the bindings, whichever tensors they belong to now.
-        key: list[Hashable] = [variant, device.internal.info, hook.get() is None, *arguments]
+        key: tuple[Hashable, ...] = (variant, device.internal.info, hook.get() is None, *arguments)
         tensors = []
         for value in arguments.values():
             if isinstance(value, GCTensor):
@@ -105,25 +109,23 @@ class KernelState:
                 state = value.internal
                 key += (state.memory and state.memory.buffer, state.info.internal.key)
             else:
-                key.append(None)
-        repeat = self._repeats.get(tuple(key))
+                key += (None,)
+        repeat = self._repeats.get(key)
         if repeat is None or device.internal.mapped:
-            self._launch_afresh(groups, arguments, tuple(key))
+            self._launch_afresh(groups, arguments, key)
         else:
-            repeat.run(device, groups, arguments, tensors)
+            repeat.run(groups, arguments, tensors)
 
-    def _launch_afresh(
-        self, groups: tuple[int, int, int], arguments: Mapping[str, Any], key: Hashable
-    ) -> None:
+    def _launch_afresh(self, groups: GridSize, arguments: Mapping[str, Any], key: Hashable) -> None:
         refuse_in_trace(f"a launch of {self.shader.name}")
         variant = self.variant(arguments)
         marshallers = variant.marshallers(tuple(arguments))
         slots = variant.interface.slots
         contents = [
-            marshal(arguments) if marshal else self.stand_in(slot)
+            marshal.contents(arguments) if marshal else self.stand_in(slot)
             for slot, marshal in zip(slots, marshallers, strict=False)
         ]
-        push = marshallers[-1](arguments) if marshallers[-1] else b""
+        push = marshallers[-1].contents(arguments) if marshallers[-1] else b""
         assert isinstance(push, bytes)
         work = self.run(groups, variant, contents, push)
         if work is None:
@@ -134,24 +136,23 @@ class KernelState:
         own = [each for each in unnamed if isinstance(each, GCTensor)]
         if len(work.launches[0].bindings) > len(slots) and self._loop_check is not None:
             own.append(self._loop_check)
-        repeat = Repeat(work, marshallers, [*contents, push], own)
+        repeat = Repeat(self.device, work, marshallers, [*contents, push], own)
         remember(self._repeats, key, repeat, _REMEMBERED_TENSOR_SETS)
 
     def run(
         self,
-        groups: tuple[int, int, int],
+        groups: Groups,
         variant: Specialization,
         contents: list[Contents],
         push: bytes,
     ) -> Work | None:
         """Launch with the contents of each slot, watching the loops where the driver caps them."""
         shader = self.shader
-        requirements.check_grid(shader, groups, self.device.info)
         # The hook of the shader checks watches the loops itself.
         if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
             shader, contents = with_loop_check(shader), [*contents, self._loop_check]
         size = variant.interface.push.size if variant.interface.push else 0
-        dispatch = self._build(shader, variant, groups, push[:size].ljust(size, b"\0"))
+        dispatch = self._build(shader, variant, as_groups(groups), push[:size].ljust(size, b"\0"))
         return binding.run(self.device, dispatch, contents)
 
     @functools.cached_property
@@ -159,8 +160,7 @@ class KernelState:
         device, name = self.device, self.shader.name
         if device.internal.loop_cap is None:
             return None
-        taken = sum(slot.kind == "storage" for slot in self.shader.interface.slots)
-        if taken < device.internal.backend.info.limits.max_storage_bindings:
+        if requirements.has_free_binding(self.shader, device.internal.backend.info):
             return LoopCheckBuffer(name, device)
         message = f"{name} leaves no binding free to watch its loops, and {cap_notice(device)}"
         warnings.warn(message, GCWarning, stacklevel=6)
@@ -169,7 +169,7 @@ class KernelState:
     def stand_in(self, slot: Slot) -> Contents:
         """Zeros for a block that the code never uses and the caller left out."""
         size = max(16, *(block.size for block in slot.blocks))
-        if slot.kind == "uniform":
+        if slot.kind is SlotKind.UNIFORM:
             return bytes(size)
         if size not in self._stand_ins:
             self._stand_ins[size] = tensor(np.zeros(size, np.uint8), device=self.device)
@@ -196,7 +196,7 @@ class KernelState:
             variant.checked_for = info
         return variant
 
-    def covering(self, invocations: Groups, values: Mapping[str, object]) -> tuple[int, int, int]:
+    def covering(self, invocations: Groups, values: Mapping[str, object]) -> GridSize:
         """The workgroups that hold so many invocations, with the constants among `values`."""
         variant = self.variant(values)
         local_size = variant.interface.local_size(variant.constants)
@@ -204,8 +204,9 @@ class KernelState:
         return as_groups([ceil_div(count, side) for count, side in sides])
 
     def _build(
-        self, shader: Shader, variant: Specialization, groups: tuple[int, int, int], push: bytes
+        self, shader: Shader, variant: Specialization, groups: GridSize, push: bytes
     ) -> Dispatch:
+        requirements.check_grid(shader, groups, self.device.info)
         constants, subgroup_size = variant.constants, self._subgroup_size
         if shader not in variant.programs:
             with self.device.internal.driver as backend:
@@ -220,9 +221,7 @@ class KernelState:
         Other names are ignored, and a constant that is not named keeps its default. `push` gives
         the push constants as bytes instead.
         """
-        grid = as_groups(groups)
-        requirements.check_grid(self.shader, grid, self.device.info)
-        variant = self.variant(values)
+        grid, variant = as_groups(groups), self.variant(values)
         try:
             if push is None:
                 push = variant.pack_push(values) if variant.pack_push else b""

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from gcrun.backends.protocol import Binding, Command, Commands, Program
+from gcrun.backends.protocol import (
+    Binding,
+    BufferAccess,
+    Command,
+    Commands,
+    Constants,
+    GridSize,
+    Program,
+    buffer_accesses,
+)
 
 if TYPE_CHECKING:
     from gcrun.runtime.device import Device
@@ -20,15 +29,16 @@ class Dispatch:
     """All of a launch but its buffers, already checked against the device."""
 
     shader: Shader
-    constants: Mapping[str, bool | int | float]
+    constants: Constants
     subgroup_size: int | None
     program: Program
-    groups: tuple[int, int, int]
+    groups: GridSize
     push: bytes
     is_auxiliary: bool = False  # gcrun's own preparation for the launch that follows
 
     def changed(self, groups: tuple[int, int, int], push: bytes) -> Dispatch:
-        return Dispatch(self.shader, self.constants, self.subgroup_size, self.program, groups, push)
+        grid = groups if type(groups) is GridSize else GridSize(*groups)
+        return Dispatch(self.shader, self.constants, self.subgroup_size, self.program, grid, push)
 
 
 class Launch(NamedTuple):
@@ -37,6 +47,11 @@ class Launch(NamedTuple):
     dispatch: Dispatch
     bindings: tuple[Binding, ...]
     command: Command
+
+    @property
+    def accesses(self) -> list[BufferAccess]:
+        """What it reads and writes. Most launches are never asked, so it is not made ahead."""
+        return buffer_accesses(self.dispatch.shader.interface.slots, self.bindings)
 
 
 class Work(NamedTuple):
@@ -57,18 +72,35 @@ class Setup:
         self.work, self.tensors = None, ()
 
 
+_new = tuple.__new__  # a named tuple's own constructor takes twice as long
+
+
 def make_work(device: Device, calls: Sequence[tuple[Dispatch, Sequence[Binding]]]) -> Work:
     """Bind each dispatch to its buffers. Those with an empty grid are dropped."""
     launches, commands = [], []
     with device.internal.driver as backend:
         for dispatch, bindings in calls:
-            if 0 not in dispatch.groups:
-                command = backend.dispatch(
-                    dispatch.program, bindings, dispatch.push, dispatch.groups
-                )
+            if 0 not in (groups := dispatch.groups):
+                command = backend.dispatch(dispatch.program, bindings, dispatch.push, groups)
                 commands.append(command)
-                launches.append(Launch(dispatch, tuple(bindings), command))
-        return Work(tuple(launches), backend.commands(commands))
+                launches.append(_new(Launch, (dispatch, tuple(bindings), command)))
+        return _new(Work, (tuple(launches), backend.commands(commands)))
+
+
+def with_push(device: Device, launch: Launch, push: bytes) -> Work:
+    """The launch with other push constants, quicker than by `make_work`."""
+    like, bindings, _ = launch
+    program, groups = like.program, like.groups
+    dispatch = Dispatch(like.shader, like.constants, like.subgroup_size, program, groups, push)
+    with device.internal.driver as backend:
+        command = backend.dispatch(program, bindings, push, groups)
+        commands = backend.commands((command,))
+    return _new(Work, ((_new(Launch, (dispatch, bindings, command)),), commands))
+
+
+def as_work(device: Device, launches: Sequence[Launch]) -> Work:
+    with device.internal.driver as backend:
+        return Work(tuple(launches), backend.commands([launch.command for launch in launches]))
 
 
 # While set, the hook gets all work in place of the device, with the tensors that the work uses.

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
 from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Constants, GridSize
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.runtime.matrix_rules import check_matrices
 from gcrun.shader.compiler import TARGETS, Shader
-from gcrun.spirv.evaluate import Number
 from gcrun.spirv.features import never_supported, required_extensions, required_features
-from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot
+from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot, SlotKind
 from gcrun.spirv.sizes import check_for_software, moves
 
 
@@ -49,7 +48,7 @@ def check_features(shader: Shader, info: DeviceInfo) -> None:
 
 
 def check_program(
-    shader: Shader, constants: Mapping[str, Number], subgroup_size: int | None, info: DeviceInfo
+    shader: Shader, constants: Constants, subgroup_size: int | None, info: DeviceInfo
 ) -> None:
     check_features(shader, info)
     name, interface = shader.name, shader.interface.specialized(constants)
@@ -64,9 +63,10 @@ def check_program(
     if interface.push:
         what = f"{name} has {{:n}} bytes of push constants"
         _within(info, what, interface.push.size, "max_push_bytes")
-    for kind in ("storage", "uniform"):
-        count = sum(slot.kind == kind for slot in interface.slots)
-        _within(info, f"{name} has {{:n}} {kind} blocks", count, f"max_{kind}_bindings")
+    for kind in SlotKind:
+        _within(
+            info, f"{name} has {{:n}} {kind} blocks", interface.count(kind), f"max_{kind}_bindings"
+        )
     for slot in interface.slots:
         bound = [block for block in slot.blocks if block.used] or slot.blocks
         check_binding(slot, max(block.size for block in bound), info)
@@ -94,9 +94,7 @@ def _check_subgroups(name: str, invocations: int, size: int, info: DeviceInfo) -
         _within(info, what, ceil_div(invocations, size), "max_workgroup_subgroups")
 
 
-def _check_nothing_moves(
-    compiled: Interface, specialized: Interface, constants: Mapping[str, Number]
-) -> None:
+def _check_nothing_moves(compiled: Interface, specialized: Interface, constants: Constants) -> None:
     """A GLES driver gets the constants in the source, and lays each block out for them."""
     for block, before in zip(specialized.blocks, compiled.blocks, strict=True):
         why = next(moves(block.type, before.type, block.name), None)
@@ -106,7 +104,7 @@ def _check_nothing_moves(
             )
 
 
-def check_grid(shader: Shader, groups: tuple[int, int, int], info: DeviceInfo) -> None:
+def check_grid(shader: Shader, groups: GridSize, info: DeviceInfo) -> None:
     for axis, count in enumerate(groups):
         if count > info.limits.max_workgroup_count[axis]:
             what = f"{shader.name} is launched on {{:n}} workgroups in {'xyz'[axis]}"
@@ -114,6 +112,11 @@ def check_grid(shader: Shader, groups: tuple[int, int, int], info: DeviceInfo) -
 
 
 def check_binding(slot: Slot, size: int, info: DeviceInfo) -> None:
-    limits = info.limits
-    if size > (limits.max_storage_bytes if slot.kind == "storage" else limits.max_uniform_bytes):
+    is_storage = slot.kind is SlotKind.STORAGE
+    if size > (info.limits.max_storage_bytes if is_storage else info.limits.max_uniform_bytes):
         _within(info, f"{slot.name!r} binds {{:n}} bytes", size, f"max_{slot.kind}_bytes")
+
+
+def has_free_binding(shader: Shader, info: DeviceInfo) -> bool:
+    """Whether a record buffer can be added to the shader's own."""
+    return shader.interface.count(SlotKind.STORAGE) < info.limits.max_storage_bindings

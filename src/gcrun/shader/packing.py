@@ -292,9 +292,13 @@ def number_packer(
     pack_scalars = struct.Struct(f"{layout}{-end % 4}x").pack
 
     def pack_numbers(values: Mapping[str, Any]) -> bytes | None:
-        numbers = [*map(values.__getitem__, names)]
+        numbers = []
+        for name in names:  # quicker than map and issuperset for the usual few
+            if type(number := values[name]) not in _PLAIN:
+                return None
+            numbers.append(number)
         try:
-            return pack_scalars(*numbers) if _PLAIN.issuperset(map(type, numbers)) else None
+            return pack_scalars(*numbers)
         except (struct.error, OverflowError):
             return None
 

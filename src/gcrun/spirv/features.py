@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gcrun.spirv.evaluate import Evaluator
-from gcrun.spirv.interface import Interface
+from gcrun.spirv.interface import Interface, SlotKind
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import PROVIDERS, Capability, ExecutionMode, Op, Scope, StorageClass
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
@@ -35,7 +35,7 @@ def required_features(interface: Interface) -> list[tuple[str, ...]]:
     with interface.module.reading():
         needs.update(_needs_of_code(interface.module))
     uniform = {
-        b.variable for slot in interface.slots if slot.kind == "uniform" for b in slot.blocks
+        b.variable for slot in interface.slots if slot.kind is SlotKind.UNIFORM for b in slot.blocks
     }
     for block in interface.blocks:
         for distance, kind in _distances(block.type):

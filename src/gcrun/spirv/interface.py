@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +27,20 @@ from gcrun.spirv.types import Scalar, Struct, Type, alignment
 from gcrun.spirv.usage import WHOLE, Usage
 
 LOOSE_BLOCK = "gl_DefaultUniformBlock"
-SlotKind = Literal["storage", "uniform"]
 SPECIALIZABLE = (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse)
+
+
+class SlotKind(enum.StrEnum):
+    """The values are the words that messages, limits and JSON use."""
+
+    STORAGE = "storage"
+    UNIFORM = "uniform"
+
+
+class SlotAccess(enum.Flag):
+    NONE = 0
+    READ = enum.auto()
+    WRITE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -49,12 +63,13 @@ class Block:
 
 @dataclass(frozen=True)
 class Slot:
-    """One descriptor. GLES numbers uniform and storage blocks apart, so the kind counts too."""
+    """`count` descriptors. GLES numbers uniform and storage blocks apart, so the kind matters."""
 
     set: int
     binding: int
     kind: SlotKind
     blocks: tuple[Block, ...]
+    count: int = 1
 
     @property
     def loose(self) -> bool:
@@ -65,13 +80,20 @@ class Slot:
     def used(self) -> bool:
         return any(block.used for block in self.blocks)
 
+    @cached_property
+    def access(self) -> SlotAccess:
+        """What the code does with it."""
+        is_written = self.kind is SlotKind.STORAGE and any(block.written for block in self.blocks)
+        reads = SlotAccess.READ if any(block.read for block in self.blocks) else SlotAccess.NONE
+        return reads | SlotAccess.WRITE if is_written else reads
+
     @property
     def readable(self) -> bool:
-        return any(block.read for block in self.blocks)
+        return SlotAccess.READ in self.access
 
     @property
     def writable(self) -> bool:
-        return self.kind == "storage" and any(block.written for block in self.blocks)
+        return SlotAccess.WRITE in self.access
 
     @property
     def name(self) -> str:
@@ -128,6 +150,10 @@ class Interface:
         return [block for slot in self.slots for block in slot.blocks] + [
             *filter(None, [self.push])
         ]
+
+    def count(self, kind: SlotKind) -> int:
+        """The descriptors of a kind, as a device's limits count them."""
+        return sum(slot.count for slot in self.slots if slot.kind is kind)
 
     def specialized(self, constants: Mapping[str, Number]) -> Interface:
         """The interface with arrays that take their length from a constant resized.
@@ -285,7 +311,7 @@ class Interface:
                 module.variables[variable].storage_class == StorageClass.StorageBuffer
                 or Decoration.BufferBlock in module.decorations[self.type_id(variable)]
             )
-            kind: SlotKind = "storage" if is_storage else "uniform"
+            kind = SlotKind.STORAGE if is_storage else SlotKind.UNIFORM
             (set_,) = module.decorations[variable].get(Decoration.DescriptorSet, (0,))
             (binding,) = module.decorations[variable][Decoration.Binding]
             found.setdefault((set_, binding, kind, block.name == LOOSE_BLOCK), []).append(block)

@@ -47,7 +47,8 @@ def test_a_block_larger_than_a_slab_gets_its_own(slabs):
     device, made = slabs
     written = device.internal.backend._uniforms.write(b"\1" * 1030)
     assert made == [2048]
-    assert bytes(written.range.buffer.mapped()[: written.range.size]) == b"\1" * 1030 + bytes(10)
+    slab, _, size = written.range
+    assert bytes(slab.mapped()[:size]) == b"\1" * 1030 + bytes(10)
 
 
 def test_a_launch_that_ran_once_is_let_go_when_it_has_finished(slabs):

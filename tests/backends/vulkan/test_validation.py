@@ -72,7 +72,9 @@ def test_barriers_are_what_keeps_the_layer_silent(open_private, admits_writing):
     backend = open_private(validation="standard").internal.backend
     slots = [(False, False), (False, admits_writing)]
     spirv = compile_shader(STEP).spirv
-    program = _native.Program(backend._context, spirv, "main", slots, 0, {}, 0, False, b"", False)
+    program = _native.Program(
+        backend._context, spirv, "main", slots, 0, {}, 0, False, False, b"", False
+    )
     a, b = (Range(backend.allocate(256), 0, 4) for _ in range(2))
     steps = [_native.Dispatch(program, pair, b"", (1, 1, 1)) for pair in ([a, b], [b, a], [a, b])]
     backend.submit(backend.commands(steps))

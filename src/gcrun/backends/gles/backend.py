@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -15,12 +15,12 @@ from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.encoder import Call, Command, Encoder, GlesDispatch, Release, Write
 from gcrun.backends.gles.fences import Fences
 from gcrun.backends.gles.gl import new_name
-from gcrun.backends.gles.program import GlesProgram
+from gcrun.backends.gles.program import KINDS, GlesProgram
 from gcrun.backends.gles.shared_bounds import with_bounded_indices
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding
+from gcrun.backends.protocol import Binding, Constants, GridSize, buffer_accesses
 from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
@@ -76,7 +76,7 @@ class GlesBackend:
             out[:] = dense
 
     def program(
-        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+        self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> GlesProgram:
         if subgroup_size is not None:
             raise UnsupportedError("GLES cannot choose a subgroup size; use a Vulkan device")
@@ -90,16 +90,12 @@ class GlesBackend:
         return {}
 
     def dispatch(
-        self,
-        program: GlesProgram,
-        bindings: Sequence[Binding],
-        push: bytes,
-        groups: tuple[int, int, int],
+        self, program: GlesProgram, bindings: Sequence[Binding], push: bytes, groups: GridSize
     ) -> Command:
-        given = (*bindings, push) if program.has_push else tuple(bindings)
         readers = api.SHADER_STORAGE_BARRIER_BIT
-        if any(not isinstance(given[index], bytes) for index in program.uniform_slots):
-            readers |= api.UNIFORM_BARRIER_BIT
+        for each in buffer_accesses(program.slots, bindings) if program.has_uniform_blocks else ():
+            readers |= KINDS[each.slot.kind].barrier
+        given = (*bindings, push) if program.has_push else tuple(bindings)
         return GlesDispatch(program, given, groups, readers)
 
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:

@@ -12,7 +12,7 @@ from gcrun.backends.gles import api, buffers
 from gcrun.backends.gles.buffers import Buffer
 from gcrun.backends.gles.gl import GL
 from gcrun.backends.gles.program import GlesProgram
-from gcrun.backends.protocol import Binding
+from gcrun.backends.protocol import Binding, GridSize
 from gcrun.core.sizes import round_up
 
 Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
@@ -21,7 +21,7 @@ Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
 class GlesDispatch(NamedTuple):
     program: GlesProgram
     bindings: tuple[Binding, ...]  # follow program.points
-    groups: tuple[int, int, int]
+    groups: GridSize
     readers: int  # the barrier bits that it needs after an earlier dispatch
 
 

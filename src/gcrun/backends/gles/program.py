@@ -7,13 +7,14 @@ import re
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gcrun.backends.gles import api
 from gcrun.backends.gles.gl import GL, query
 from gcrun.backends.gles.source import DriverSource
 from gcrun.backends.gles.uniforms import LooseUniforms
 from gcrun.core.errors import CompileError, UnsupportedError
+from gcrun.spirv.interface import Slot, SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -23,14 +24,29 @@ Point: TypeAlias = tuple[int, int] | LooseUniforms
 
 _TEXT_BYTES = 4096
 
-# By a slot's kind: the buffer target, the program interface, and the query for the bindings' count.
-_KINDS = {
-    "storage": (
+
+class _Kind(NamedTuple):
+    """GL's names for a kind of slot."""
+
+    target: int
+    interface: int
+    max_bindings: int
+    barrier: int
+
+
+KINDS = {
+    SlotKind.STORAGE: _Kind(
         api.SHADER_STORAGE_BUFFER,
         api.SHADER_STORAGE_BLOCK,
         api.MAX_SHADER_STORAGE_BUFFER_BINDINGS,
+        api.SHADER_STORAGE_BARRIER_BIT,
     ),
-    "uniform": (api.UNIFORM_BUFFER, api.UNIFORM_BLOCK, api.MAX_UNIFORM_BUFFER_BINDINGS),
+    SlotKind.UNIFORM: _Kind(
+        api.UNIFORM_BUFFER,
+        api.UNIFORM_BLOCK,
+        api.MAX_UNIFORM_BUFFER_BINDINGS,
+        api.UNIFORM_BARRIER_BIT,
+    ),
 }
 
 # A log line starts with "0:12(5):" from Mesa, "0(12) :" from NVIDIA, "ERROR: 0:12:" from others.
@@ -48,7 +64,7 @@ class GlesProgram:
         self.points: list[Point] = [
             LooseUniforms(gl, slot.blocks[0].type)
             if slot.loose
-            else _buffer_point(gl, slot.kind, slot.binding, f"{shader.name}: {slot.name!r}")
+            else _buffer_point(gl, slot, shader.name)
             for slot in interface.slots
         ]
         if source.params_binding is not None:
@@ -56,7 +72,10 @@ class GlesProgram:
         elif interface.push:  # with #ifdef VULKAN, the same names may be loose uniforms here
             self.points.append(LooseUniforms(gl, interface.push.type))
         self.has_push = len(self.points) > len(interface.slots)
-        self.uniform_slots = [i for i, slot in enumerate(interface.slots) if slot.kind == "uniform"]
+        self.slots = interface.slots
+        self.has_uniform_blocks = any(
+            s.kind is SlotKind.UNIFORM and not s.loose for s in self.slots
+        )
 
         self.name: int = gl.CreateProgram()
         weakref.finalize(self, dropped.append, self.name)
@@ -76,20 +95,19 @@ class GlesProgram:
             is_loose = location >= 0 and not name.startswith("gl_")
             if is_loose and not any(each.claim(name, location, count) for each in loose):
                 yield name
-        for target, blocks, _ in _KINDS.values():
-            for name, (binding,) in _resources(gl, self.name, blocks, api.BUFFER_BINDING):
-                if (target, binding) not in self.points:
+        for kind in KINDS.values():
+            for name, (binding,) in _resources(gl, self.name, kind.interface, api.BUFFER_BINDING):
+                if (kind.target, binding) not in self.points:
                     yield name
 
 
-def _buffer_point(gl: GL, kind: str, binding: int, what: str) -> tuple[int, int]:
-    target, _, count = _KINDS[kind]
-    if binding >= gl.integer(count):
+def _buffer_point(gl: GL, slot: Slot, shader_name: str) -> tuple[int, int]:
+    if slot.binding >= (count := gl.integer(KINDS[slot.kind].max_bindings)):
         raise UnsupportedError(
-            f"{what} has binding = {binding}, and this GLES driver's {kind} bindings end at "
-            f"{gl.integer(count) - 1}; renumber it, or use a Vulkan device"
+            f"{shader_name}: {slot.name!r} has binding = {slot.binding}, and this GLES driver's "
+            f"{slot.kind} bindings end at {count - 1}; renumber it, or use a Vulkan device"
         )
-    return target, binding
+    return KINDS[slot.kind].target, slot.binding
 
 
 def _build(gl: GL, program: int, shader: Shader, text: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gcrun.core.errors import UnsupportedError
-from gcrun.spirv.interface import Interface
+from gcrun.spirv.interface import Interface, SlotKind
 from gcrun.spirv.types import Scalar, Vector
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def driver_source(shader: Shader, constants: Mapping[str, bool | int | float]) -
     if not _PARAMS.search(filled):
         return DriverSource(filled, interface, None)
     _check_params(interface, shader.name)
-    taken = {slot.binding for slot in interface.slots if slot.kind == "uniform" and not slot.loose}
+    taken = {s.binding for s in interface.slots if s.kind is SlotKind.UNIFORM and not s.loose}
     binding = next(number for number in itertools.count() if number not in taken)
     return DriverSource(_PARAMS.sub(rf"binding = {binding}\1", filled), interface, binding)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding
+from gcrun.backends.protocol import Binding, Constants, GridSize
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
@@ -35,6 +35,7 @@ _CACHED = (_COHERENT | MemoryFlag.HOST_CACHED, MemoryFlag.HOST_VISIBLE | MemoryF
 class _DispatchWithUniforms(_native.Dispatch):
     """A stream keeps its commands until they have run, and so the uniform ranges that they hold."""
 
+    __slots__ = ("uniforms",)
     uniforms: list[UniformRange]
 
 
@@ -104,7 +105,7 @@ class VulkanBackend:
             read_mapped(buffer, offset, out)
 
     def program(
-        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+        self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> VulkanProgram:
         return self._programs.build(shader, constants, subgroup_size)
 
@@ -112,24 +113,22 @@ class VulkanBackend:
         return self._programs.statistics(program)
 
     def dispatch(
-        self,
-        program: VulkanProgram,
-        bindings: Sequence[Binding],
-        push: bytes,
-        groups: tuple[int, int, int],
+        self, program: VulkanProgram, bindings: Sequence[Binding], push: bytes, groups: GridSize
     ) -> _native.Command:
-        if not program.has_uniforms:
-            return _native.Dispatch(program, bindings, push, groups)  # type: ignore[arg-type]
-        uniforms = {
-            i: self._uniforms.write(b) for i, b in enumerate(bindings) if isinstance(b, bytes)
-        }
-        ranges = [uniforms[i].range if isinstance(b, bytes) else b for i, b in enumerate(bindings)]
+        """The command notes each range with its slot's access, and gets its barriers from that."""
+        ranges: Any = bindings
+        if not program.uniform_slots:
+            return _native.Dispatch(program, ranges, push, groups)
+        ranges, uniforms = [*bindings], []
+        for at in program.uniform_slots:
+            if isinstance(ranges[at], bytes):
+                uniforms.append(self._uniforms.write(ranges[at]))
+                ranges[at] = uniforms[-1].range
         command = _DispatchWithUniforms(program, ranges, push, groups)
-        command.uniforms = list(uniforms.values())
+        command.uniforms = uniforms
         return command
 
-    def commands(self, commands: Sequence[_native.Command]) -> _native.CommandList:
-        return _native.CommandList(commands)
+    commands = _native.CommandList
 
     def submit(self, commands: _native.CommandList) -> None:
         if self._stream.enqueue(commands) > _MAX_RUNNING:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from gcrun.backends import disk_cache
 from gcrun.backends.info import DeviceInfo
+from gcrun.backends.protocol import Constants
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
 from gcrun.spirv.features import required_features
+from gcrun.spirv.interface import SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -37,7 +38,7 @@ class PipelineDescription(NamedTuple):
 
 class VulkanProgram(_native.Program):
     description: PipelineDescription
-    has_uniforms: bool
+    uniform_slots: list[int]
     known_statistics: Statistics | None = None
 
 
@@ -52,7 +53,7 @@ class Programs:
         self._can_skip_bounds_checks = info.is_gpu and "pipelineRobustness" in info.features
 
     def build(
-        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+        self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> VulkanProgram:
         description = self._describe(shader, constants, subgroup_size)
         key = self._key("pipeline", description)
@@ -67,7 +68,8 @@ class Programs:
         if len(data := program.cache_data()) > max(len(cached), _CACHE_HEADER_BYTES):
             disk_cache.store(key, data)
         program.description = description
-        program.has_uniforms = any(slot.kind == "uniform" for slot in shader.interface.slots)
+        slots = description.uniform_and_writable
+        program.uniform_slots = [at for at, (is_uniform, _) in enumerate(slots) if is_uniform]
         return program
 
     def statistics(self, program: VulkanProgram) -> Statistics:
@@ -90,7 +92,7 @@ class Programs:
         return repr((kind, self._identity, description[1:])).encode() + description.spirv
 
     def _describe(
-        self, shader: Shader, constants: Mapping[str, bool | int | float], subgroup_size: int | None
+        self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> PipelineDescription:
         interface = shader.interface.specialized(constants)
         values = {
@@ -103,7 +105,7 @@ class Programs:
         return PipelineDescription(
             shader.flat_spirv,
             interface.entry_point,
-            [(slot.kind == "uniform", slot.writable) for slot in interface.slots],
+            [(slot.kind is SlotKind.UNIFORM, slot.writable) for slot in interface.slots],
             interface.push.size if interface.push else 0,
             values,
             size if self._controls_subgroup_size else 0,

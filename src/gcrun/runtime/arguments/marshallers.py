@@ -20,20 +20,20 @@ from gcrun.shader import packing
 from gcrun.shader.memory_layout import element_dtype, lies_as
 from gcrun.shader.packing import Grid, Piece
 from gcrun.shader.signature import BlockArguments, Parameter, Signature
-from gcrun.spirv.interface import Slot
+from gcrun.spirv.interface import Slot, SlotKind
 from gcrun.spirv.types import ArrayOf, Scalar, Struct, Type
 
 _REMEMBERED_LAYOUTS = 256
 _SPARE_BYTES = 16  # every buffer is a multiple of this
 
 
-class _Marshaller:
+class BlockMarshaller:
     """Knows one block and the arguments that fill it. Push constants have no slot."""
 
     def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
         self._slot, self._names, self._signature = slot, names, signature
         self._block = block = names.block
-        self._is_storage = slot is not None and slot.kind == "storage"
+        self._is_storage = slot is not None and slot.kind is SlotKind.STORAGE
         members = block.type.members
         self._only = members[0] if len(members) == 1 else None
         self._kind: Type = self._only.type if self._only else block.type
@@ -42,6 +42,27 @@ class _Marshaller:
         self._least = max(each.type.size for each in (block, *blocks))
         # The argument that stands for all of the block, if one does.
         self._name = names.whole or (names.members[self._only.name] if self._only else "")
+        # Converting these would copy a large array, or change it on the way back.
+        unsized = block.type.unsized
+        self._exact = frozenset(self._written | ({unsized.name} if unsized else set()))
+        self._sizes: dict[Hashable, int] = {}  # to bind, by a tensor's layout
+        self._pack_numbers = None
+        if not self._is_storage and (names.members or self._only):
+            given_as = [names.members.get(member.name, self._name) for member in members]
+            self._pack_numbers = packing.number_packer(block.type, given_as)
+
+    def contents(self, arguments: Mapping[str, Any]) -> Contents:
+        if self._pack_numbers and (data := self._pack_numbers(arguments)) is not None:
+            return data
+        if self._name:
+            value = arguments[self._name]
+            if isinstance(value, GCTensor):
+                return self._from_tensor(value)
+            if (contents := self._from_memory(value)) is not None:
+                return contents
+        size, pieces = packing.lay_out(self._block.type, self._members(arguments), self._exact)
+        written = (piece for piece in pieces if _member_of(piece.path) in self._written)
+        return self._host(size, pieces, [piece for piece in written if not _is_start_value(piece)])
 
     def _is_raw(self, dtype: np.dtype[Any]) -> bool:
         """Under the block's own name, bytes fit anything and narrow numbers fit uint words."""
@@ -84,15 +105,8 @@ class _Marshaller:
             check_receives(piece.given, f"the shader writes {piece.path!r}")
         return HostData(size, pieces, outputs)
 
-
-class _TensorMarshaller(_Marshaller):
-    """A tensor is bound as it lies."""
-
-    def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
-        super().__init__(slot, names, signature)
-        self._sizes: dict[Hashable, int] = {}
-
-    def __call__(self, tensor: GCTensor) -> Contents:
+    def _from_tensor(self, tensor: GCTensor) -> Contents:
+        """A tensor is bound as it lies."""
         info = tensor.info
         tensor.internal.ready(repr(self._name))
         size = self._sizes.get(info.internal.key)
@@ -121,11 +135,8 @@ class _TensorMarshaller(_Marshaller):
             )
         return size
 
-
-class _MemoryMarshaller(_Marshaller):
-    """Bytes, and arrays that have the block's layout already, are copied as they lie."""
-
-    def __call__(self, value: Any) -> Contents | None:
+    def _from_memory(self, value: Any) -> Contents | None:
+        """Bytes, and arrays that have the block's layout already, are copied as they lie."""
         if isinstance(value, bytes | bytearray | memoryview):
             view = memoryview(value)
             value = np.frombuffer(view, np.uint8) if view.c_contiguous else np.asarray(view)
@@ -153,39 +164,6 @@ class _MemoryMarshaller(_Marshaller):
             return False
         strides = tuple(value.itemsize * math.prod(value.shape[i + 1 :]) for i in range(value.ndim))
         return lies_as(kind, value.dtype, value.shape, strides)
-
-
-class BlockMarshaller(_Marshaller):
-    """Hands a tensor or raw memory to its own marshaller, and packs any other values."""
-
-    def __init__(self, slot: Slot | None, names: BlockArguments, signature: Signature) -> None:
-        super().__init__(slot, names, signature)
-        self._tensor = _TensorMarshaller(slot, names, signature)
-        self._memory = _MemoryMarshaller(slot, names, signature)
-        # Converting these would copy a large array, or change it on the way back.
-        unsized = self._block.type.unsized
-        self._exact = frozenset(self._written | ({unsized.name} if unsized else set()))
-        self._pack_numbers = None
-        if not self._is_storage and (names.members or self._only):
-            given_as = [names.members.get(m.name, self._name) for m in self._block.type.members]
-            self._pack_numbers = packing.number_packer(self._block.type, given_as)
-
-    def __call__(self, arguments: Mapping[str, Any]) -> Contents:
-        if self._pack_numbers and (data := self._pack_numbers(arguments)) is not None:
-            return data
-        if self._name:
-            value = arguments[self._name]
-            if isinstance(value, GCTensor):
-                return self._tensor(value)
-            if (contents := self._memory(value)) is not None:
-                return contents
-        size, pieces = packing.lay_out(self._block.type, self._members(arguments), self._exact)
-        outputs = [
-            piece
-            for piece in pieces
-            if _member_of(piece.path) in self._written and not _is_start_value(piece)
-        ]
-        return self._host(size, pieces, outputs)
 
     def _members(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         whole = self._names.whole

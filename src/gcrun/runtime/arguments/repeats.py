@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from gcrun.backends.protocol import GridSize
 from gcrun.runtime.arguments.marshallers import BlockMarshaller
 from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Work, make_work
+from gcrun.runtime.launch import Work, make_work, with_push
 from gcrun.runtime.recent import remember
 from gcrun.runtime.requirements import check_binding, check_grid
 from gcrun.runtime.tensor import GCTensor
@@ -21,45 +22,46 @@ class Repeat:
 
     def __init__(
         self,
+        device: Device,
         work: Work,
         marshallers: Sequence[BlockMarshaller | None],
         contents: Sequence[Contents],
         own: list[GCTensor],
     ) -> None:
-        (self._first,) = work.launches
+        (self._like,) = work.launches
+        self._device = device
         self._own = own  # the kernel's tensors, which are no arguments
-        self._push_index = len(contents) - 1
-        self._by_value = {
-            index: marshal
-            for index, marshal in enumerate(marshallers)
-            if marshal and isinstance(contents[index], bytes)
+        *for_slots, self._push = marshallers
+        self._uniforms = [
+            (at, each) for at, each in enumerate(for_slots) if each and type(contents[at]) is bytes
+        ]
+        uniforms = [contents[at] for at, _ in self._uniforms]
+        self._works: dict[Hashable, Work] = {
+            (self._like.dispatch.groups, contents[-1], *uniforms): work
         }
-        values: Any = (self._first.dispatch.groups, *(contents[index] for index in self._by_value))
-        self._works: dict[Hashable, Work] = {values: work}
 
-    def run(
-        self,
-        device: Device,
-        groups: tuple[int, int, int],
-        arguments: Mapping[str, Any],
-        tensors: list[GCTensor],
-    ) -> None:
-        values: Any = (groups, *[marshal(arguments) for marshal in self._by_value.values()])
-        device.internal.run(
-            self._works.get(values) or self._bind(device, values), tensors + self._own
-        )
+    def run(self, groups: GridSize, arguments: Mapping[str, Any], tensors: list[GCTensor]) -> None:
+        values: tuple[Any, ...] = (groups, self._push.contents(arguments) if self._push else b"")
+        for _, marshaller in self._uniforms:
+            values += (marshaller.contents(arguments),)
+        work = self._works.get(values)
+        if work is None:
+            like, push = self._like.dispatch, values[1]
+            if groups == like.groups and len(push) == len(like.push) and not self._uniforms:
+                work = with_push(self._device, self._like, push)
+            else:
+                work = self._bind(*values)
+            remember(self._works, values, work, _REMEMBERED_VALUES)
+        self._device.internal.run(work, tensors + self._own if self._own else tensors)
 
-    def _bind(self, device: Device, values: tuple[Any, ...]) -> Work:
-        dispatch, bindings = self._first.dispatch, list(self._first.bindings)
-        groups, push = values[0], dispatch.push
+    def _bind(self, groups: GridSize, push: bytes, *uniforms: bytes) -> Work:
+        device, (dispatch, bindings, _) = self._device, self._like
         if groups != dispatch.groups:
             check_grid(dispatch.shader, groups, device.info)
-        for position, index in enumerate(self._by_value, 1):
-            data = values[position]
-            if index == self._push_index:
-                push = data[: len(push)].ljust(len(push), b"\0")
-            else:
-                check_binding(dispatch.shader.interface.slots[index], len(data), device.info)
-                bindings[index] = data
+        push = push[: len(dispatch.push)].ljust(len(dispatch.push), b"\0")
+        for (at, _), data in zip(self._uniforms, uniforms, strict=True):
+            check_binding(dispatch.shader.interface.slots[at], len(data), device.info)
+            bindings = (*bindings[:at], data, *bindings[at + 1 :])
         work = make_work(device, [(dispatch.changed(groups, push), bindings)])
-        return remember(self._works, values, work, _REMEMBERED_VALUES)
+        self._like = work.launches[0] if work.launches else self._like
+        return work

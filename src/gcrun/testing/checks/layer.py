@@ -22,12 +22,9 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     """What the layer reports of a launch. Raises UnsupportedError if it cannot watch it."""
     device, dispatch, buffers = box.vulkan_device, box.dispatch, list(box.spans)
     box.check_fit(box.shader, device)
-    bindings = [
-        each
-        if isinstance(each, bytes)
-        else Range(buffers.index(each[0]), each.offset - box.spans[each[0]].start, each.size)
-        for each in box.launch.bindings
-    ]
+    bindings = [*box.launch.bindings]
+    for position, _, (buffer, offset, size) in box.accesses:
+        bindings[position] = Range(buffers.index(buffer), offset - box.spans[buffer].start, size)
     # The layer sizes cooperative matrices by the constants' defaults, so it gets them set.
     spirv = box.shader.frozen_spirv(dispatch.constants)
     code = LayerProgram(spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
@@ -50,7 +47,7 @@ def _findings(box: Sandbox, messages: list[str]) -> Iterator[Finding]:
         name, path, element = element_at(box.slots[index], last_byte)
         verb, line = _access(shader, message)
         binding = box.launch.bindings[index]
-        size = len(binding) if isinstance(binding, bytes) else binding.size
+        size = binding.size if isinstance(binding, Range) else len(binding)
         text = f"{verb} {path} out of bounds: the buffer has {size} bytes"
         yield Finding("layer", shader.name, text, name, element, **source_line(shader, line))
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcrun.backends import waiting
-from gcrun.backends.protocol import Program, Range
+from gcrun.backends.protocol import Binding, GridSize, Program, Range
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.resources import SHADERS
@@ -41,9 +41,9 @@ class LayerLaunch(NamedTuple):
 
     code: LayerProgram
     buffers: Sequence[Array]
-    bindings: Sequence[Range | bytes]
+    bindings: Sequence[Binding]
     push: bytes = b""
-    groups: tuple[int, int, int] = (1, 1, 1)
+    groups: GridSize = GridSize(1)
 
 
 class LayerClient:
@@ -136,9 +136,9 @@ class _LayerServer:
             self._device.internal.allocate(data.size + 2 * GUARD_BYTES) for data in run.buffers
         ]
         bindings = [
-            each
-            if isinstance(each, bytes)
-            else Range(memories[each.buffer].buffer, GUARD_BYTES + each.offset, each.size)
+            Range(memories[each.buffer].buffer, GUARD_BYTES + each.offset, each.size)
+            if isinstance(each, Range)
+            else each
             for each in run.bindings
         ]
         with self._device.internal.driver as backend:

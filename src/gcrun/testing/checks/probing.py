@@ -13,7 +13,7 @@ from gcrun.instrument import loop_cap
 from gcrun.instrument.probes import PROBED_CHECKS, Probed, probed
 from gcrun.runtime.loop_check import cap_notice
 from gcrun.testing.checks.findings import Finding
-from gcrun.testing.checks.places import element_at, source_line
+from gcrun.testing.checks.places import source_line
 from gcrun.testing.checks.sandbox import RunResult, Sandbox
 
 
@@ -52,7 +52,7 @@ class Probing:
     def _run(self, poisoned: range = range(0)) -> RunResult:
         assert self._probed is not None
         box = self._box
-        sizes = {index: each.size for index, each in box.ranges.items()}
+        sizes = {each.position: each.range.size for each in box.accesses}
         records = self._probed.buffer(box.dispatch.groups, sizes, poisoned)
         read = self._probed.records.words
         run = box.run(self._program, device=self._device, records=records, read=read)
@@ -79,8 +79,7 @@ class Probing:
         @functools.cache
         def changed(suspects: range) -> str | None:
             for buffer, mask in box.differences(first, self._run(suspects)).items():
-                slot, offset = box.locate(buffer, int(mask.argmax()))
-                return element_at(box.slots[slot], offset)[1]
+                return box.path_to(buffer, int(mask.argmax()))
             return None
 
         suspects = range(len(self._probed.variables))

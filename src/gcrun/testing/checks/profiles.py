@@ -6,24 +6,24 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.info import DeviceInfo, Limits
+from gcrun.backends.protocol import Constants
 from gcrun.backends.vulkan.features import core_extensions
 from gcrun.core.errors import CompileError, GCError, UnsupportedError, did_you_mean
 from gcrun.runtime import choice
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import TARGETS, Shader, compile_source
+from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector
-
-Constants: TypeAlias = Mapping[str, bool | int | float]
 
 _TARGET = "vulkan1.1"
 _API_VERSIONS = {"vulkan": (1, 1), "gles": (3, 1)}
 _VULKAN_SETS = 4
-_GLES_BINDINGS = {"storage": 4, "uniform": 36}
+_GLES_BINDINGS = {SlotKind.STORAGE: 4, SlotKind.UNIFORM: 36}
 _GLES_UNIFORM_COMPONENTS = 1024
 _GLES_UNIFORM_LOCATIONS = 1024
 _VERSION = re.compile(r"^\s*#\s*version\s+(\d+)", re.M)
@@ -63,7 +63,7 @@ def _beyond_gles(shader: Shader, constants: Constants) -> Iterator[str]:
                 f"has {slot.name!r} at binding {slot.binding}, where {slot.kind} bindings end at "
                 f"{count - 1}"
             )
-    uniform_blocks = sum(slot.kind == "uniform" for slot in blocks) + (params_binding is not None)
+    uniform_blocks = sum(s.kind is SlotKind.UNIFORM for s in blocks) + (params_binding is not None)
     if uniform_blocks > (most := _MINIMUMS.max_uniform_bindings):
         yield f"has {uniform_blocks} uniform blocks with its PARAMS, more than {most}"
     loose = sum(_components(slot.blocks[0].type) for slot in interface.slots if slot.loose)

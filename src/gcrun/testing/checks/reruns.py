@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gcrun.backends.protocol import Buffer
+from gcrun.backends.protocol import Buffer, BufferAccess
 from gcrun.core.dtypes import Array
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import element_at, only_access, source_line
@@ -67,15 +67,11 @@ class Reruns:
                 return buffer, int(mask.argmax())
         return None
 
-    def _result(self, buffer: Buffer, at: int) -> tuple[str, str, int | None]:
-        slot, offset = self._box.locate(buffer, at)
-        return element_at(self._box.slots[slot], offset)
-
     def _finding(
-        self, check: str, message: str, index: int, offset: int, *, store: bool
+        self, check: str, message: str, access: BufferAccess, offset: int, *, store: bool
     ) -> Finding:
-        """`message` has a {} for the element at `offset` of a slot."""
-        shader, slot = self._box.shader, self._box.slots[index]
+        """`message` has a {} for the element at `offset` of the access."""
+        shader, slot = self._box.shader, access.slot
         name, path, element = element_at(slot, offset)
         line = source_line(shader, only_access(shader, slot, store=store))
         return Finding(check, shader.name, message.replace("{}", path), name, element, **line)
@@ -87,10 +83,9 @@ class Reruns:
             size = self._box.spans[buffer].data.size
             for at in (np.flatnonzero(low)[-1:] - low.size, np.flatnonzero(high)[:1] + size):
                 if at.size:
-                    index, offset = self._box.locate(buffer, int(at[0]))
-                    bound = self._box.ranges[index].size
-                    message = f"writes {{}} out of bounds: the buffer has {bound} bytes"
-                    yield self._finding("bounds", message, index, offset, store=True)
+                    access, offset = self._box.locate(buffer, int(at[0]))
+                    message = f"writes {{}} out of bounds: the buffer has {access.range.size} bytes"
+                    yield self._finding("bounds", message, access, offset, store=True)
 
     def _is_disturbed(self) -> bool:
         return self._changed(self._ones, self._box.spans) is not None and not self._unsteady
@@ -98,12 +93,12 @@ class Reruns:
     def stray_reads(self) -> Iterator[Finding]:
         box = self._box
         for buffer, span in box.spans.items() if self._is_disturbed() else ():
-            readers = [i for i in span.slots if box.slots[i].readable]
+            readers = [each.slot for each in span.accesses if each.slot.readable]
             if readers and (changed := self._changed(box.run(guarded=[buffer]), ())):
-                slot, shader = box.slots[readers[0]], box.shader
+                slot, shader = readers[0], box.shader
                 name = element_at(slot, span.data.size)[0]
                 message = (
-                    f"reads {name} out of bounds: {self._result(*changed)[1]} depends on what lies "
+                    f"reads {name} out of bounds: {box.path_to(*changed)} depends on what lies "
                     "beside that buffer"
                 )
                 line = source_line(shader, only_access(shader, slot, store=False))
@@ -116,19 +111,19 @@ class Reruns:
                 continue
             if changed := self._changed(box.run(poisoned=[buffer], guarded=()), [buffer]):
                 is_own = changed[0] == buffer and span.undefined[changed[1]]
-                index, offset = box.locate(
+                access, offset = box.locate(
                     buffer, changed[1] if is_own else int(span.undefined.argmax())
                 )
-                result = self._result(*changed)[1]
+                result = box.path_to(*changed)
                 message = f"{result} depends on memory that nobody initialized, from {{}} on"
-                yield self._finding("uninitialized", message, index, offset, store=False)
+                yield self._finding("uninitialized", message, access, offset, store=False)
 
     def repeatable(self) -> Iterator[Finding]:
         for buffer, mask in self._unsteady.items():
-            index, offset = self._box.locate(buffer, int(mask.argmax()))
+            access, offset = self._box.locate(buffer, int(mask.argmax()))
             count = np.count_nonzero(mask)
             message = f"{{}} differs between runs on the same input ({count} bytes differ)"
-            yield self._finding("repeatable", message, index, offset, store=True)
+            yield self._finding("repeatable", message, access, offset, store=True)
 
     @property
     def is_unreadable(self) -> bool:

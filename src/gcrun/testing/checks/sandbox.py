@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from gcrun.backends.protocol import Binding, Buffer, Program, Range
+from gcrun.backends.protocol import Buffer, BufferAccess, Program, Range
 from gcrun.core.dtypes import Array
 from gcrun.core.sizes import round_up
 from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Launch
+from gcrun.runtime.launch import Launch, make_work
+from gcrun.runtime.temporaries import Upload
 from gcrun.shader.compiler import Shader
+from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.opcodes import Op
+from gcrun.testing.checks.places import element_at
 
 GUARD_BYTES = 16384
 _ALIGNMENT = 256  # the most that any device may ask of a binding's offset
@@ -26,7 +30,7 @@ class Span(NamedTuple):
     start: int
     data: Array
     undefined: Array
-    slots: list[int]
+    accesses: list[BufferAccess]
 
 
 class RunResult(NamedTuple):
@@ -46,22 +50,24 @@ class Sandbox:
         self.dispatch = dispatch = launch.dispatch
         self.shader = dispatch.shader
         self.slots = dispatch.shader.interface.specialized(dispatch.constants).slots
-        self.ranges = {i: b for i, b in enumerate(launch.bindings) if not isinstance(b, bytes)}
+        self.accesses = [each._replace(slot=self.slots[each.position]) for each in launch.accesses]
         self.spans: dict[Buffer, Span] = {}
-        for buffer in dict.fromkeys(each.buffer for each in self.ranges.values()):
-            mine = {i: each for i, each in self.ranges.items() if each.buffer == buffer}
-            start = min(each.offset for each in mine.values()) // _ALIGNMENT * _ALIGNMENT
-            end = max(each.offset + each.size for each in mine.values())
+        for buffer in dict.fromkeys(each.range.buffer for each in self.accesses):
+            mine = [each for each in self.accesses if each.range.buffer == buffer]
+            start = min(each.range.offset for each in mine) // _ALIGNMENT * _ALIGNMENT
+            end = max(each.range.offset + each.range.size for each in mine)
             data = np.empty(end - start, np.uint8)
             with device.internal.driver as backend:
                 backend.read(buffer, start, data)
             mask = np.full(data.size, buffer in undefined)
             known = undefined.get(buffer, mask[:0])[start:end]
             mask[: known.size] = known
-            self.spans[buffer] = Span(start, data, mask, [*mine])
-        self.outputs = [b for b, span in self.spans.items() if self._any(span, "writable")]
+            self.spans[buffer] = Span(start, data, mask, mine)
+        written = {each.range.buffer for each in self.accesses if each.slot.writable}
+        read = {each.range.buffer for each in self.accesses if each.slot.readable}
+        self.outputs = [buffer for buffer in self.spans if buffer in written]
         # What the shader cannot read may be overwritten with anything, to see what it writes.
-        self.write_only = [b for b in self.outputs if not self._any(self.spans[b], "readable")]
+        self.write_only = written - read
         self._measured = {each.structure for each in self.shader.module.all(Op.ArrayLength)}
 
     @property
@@ -74,8 +80,8 @@ class Sandbox:
         like, info = self.dispatch, device.internal.backend.info
         requirements.check_program(shader, like.constants, like.subgroup_size, info)
         requirements.check_grid(shader, like.groups, info)
-        for index, each in self.ranges.items():
-            requirements.check_binding(self.slots[index], each.size, info)
+        for each in self.accesses:
+            requirements.check_binding(each.slot, each.range.size, info)
 
     def program(self, shader: Shader, device: Device) -> Program:
         """A program to run in the launch's place, with its constants."""
@@ -89,9 +95,6 @@ class Sandbox:
                 )
         return device.internal.cache[key]
 
-    def _any(self, span: Span, quality: str) -> bool:
-        return any(getattr(self.slots[i], quality) for i in span.slots)
-
     def unknown(self, buffer: Buffer) -> Array:
         """The bytes of a span that `run` poisons."""
         span = self.spans[buffer]
@@ -101,14 +104,19 @@ class Sandbox:
         """Pure outputs get the opposite, so that poison copied into one shows as a write."""
         return 0xFF * (poisoned != (buffer in self.write_only))
 
-    def locate(self, buffer: Buffer, at: int) -> tuple[int, int]:
-        """The slot that a byte of a span belongs to, a written one first, and the offset in it."""
-        span = self.spans[buffer]
-        offsets = {i: span.start + at - self.ranges[i].offset for i in span.slots}
-        slot = max(
-            offsets, key=lambda i: (0 <= offsets[i] < self.ranges[i].size, self.slots[i].writable)
+    def locate(self, buffer: Buffer, at: int) -> tuple[BufferAccess, int]:
+        """The access that a byte of a span belongs to, a write first, and the offset in it."""
+        at += self.spans[buffer].start
+        found = max(
+            self.spans[buffer].accesses,
+            key=lambda each: (0 <= at - each.range.offset < each.range.size, each.slot.writable),
         )
-        return slot, offsets[slot]
+        return found, at - found.range.offset
+
+    def path_to(self, buffer: Buffer, at: int) -> str:
+        """What the shader calls a byte of a span."""
+        access, offset = self.locate(buffer, at)
+        return element_at(access.slot, offset)[1]
 
     def run(
         self,
@@ -135,30 +143,24 @@ class Sandbox:
             inner[...] = span.data
             inner[self.unknown(buffer)] = self.filling(buffer, buffer in poisoned)
             images[buffer] = image
-        added = [] if records is None else [records.view(np.uint8)]
-        memories = [device.internal.allocate(each.size) for each in (*images.values(), *added)]
-        copies = {buffer: memory.buffer for buffer, memory in zip(images, memories, strict=False)}
-        bindings = [self._binding(i, copies, guarded is not None) for i in range(len(self.slots))]
-        bindings += [
-            Range(m.buffer, 0, each.size)
-            for m, each in zip(memories[len(images) :], added, strict=True)
-        ]
-        dispatch = self.dispatch
-        with device.internal.driver as backend:
-            for memory, data in zip(memories, (*images.values(), *added), strict=True):
-                backend.write(memory.buffer, 0, data)
-            command = backend.dispatch(
-                dispatch.program if program is None else program,
-                bindings,
-                dispatch.push,
-                dispatch.groups,
-            )
-            backend.submit(backend.commands([command]))
-            for buffer in self.outputs:
-                backend.read(copies[buffer], 0, images[buffer])
-            words = np.empty(read, np.uint32)
-            if read:
-                backend.read(memories[-1].buffer, 0, words.view(np.uint8))
+        copies = {key: Upload(image.size, device).internal for key, image in images.items()}
+        for buffer, copy in copies.items():
+            copy.write_storage(images[buffer])
+        bindings = [*self.launch.bindings]
+        for each in self.accesses:
+            copy_of = copies[each.range.buffer].ready().buffer
+            bindings[each.position] = self._in_copy(each, copy_of, guarded is not None)
+        if records is not None:
+            report = Upload(records.nbytes, device).internal
+            report.write_storage(records.view(np.uint8))
+            bindings.append(report.range())
+        dispatch = dataclasses.replace(self.dispatch, program=program or self.dispatch.program)
+        device.internal.submit(make_work(device, [(dispatch, bindings)]))
+        images = {buffer: copies[buffer].read_storage() for buffer in self.outputs}
+        words = np.empty(read, np.uint32)
+        if read:
+            with device.internal.driver as backend:
+                backend.read(report.ready().buffer, 0, words.view(np.uint8))
         ends = {buffer: GUARD_BYTES + self.spans[buffer].data.size for buffer in self.outputs}
         return RunResult(
             {buffer: images[buffer][GUARD_BYTES:end] for buffer, end in ends.items()},
@@ -166,19 +168,16 @@ class Sandbox:
             words,
         )
 
-    def _binding(self, index: int, copies: Mapping[Buffer, Buffer], reaching: bool) -> Binding:
-        if index not in self.ranges:
-            return self.launch.bindings[index]
-        buffer, offset, size = self.ranges[index]
-        span, slot = self.spans[buffer], self.slots[index]
+    def _in_copy(self, access: BufferAccess, copy: Buffer, reaching: bool) -> Range:
+        _, slot, (buffer, offset, size) = access
+        span = self.spans[buffer]
         is_last = offset + size == span.start + span.data.size
         is_measured = any(block.variable in self._measured for block in slot.blocks)
-        if reaching and is_last and slot.kind == "storage" and not is_measured:
+        if reaching and is_last and slot.kind is SlotKind.STORAGE and not is_measured:
             size = min(
-                size + GUARD_BYTES,
-                self.device.internal.driver.backend.info.limits.max_storage_bytes,
+                size + GUARD_BYTES, self.device.internal.backend.info.limits.max_storage_bytes
             )
-        return Range(copies[buffer], GUARD_BYTES + offset - span.start, size)
+        return Range(copy, GUARD_BYTES + offset - span.start, size)
 
     def differences(self, one: RunResult, other: RunResult) -> dict[Buffer, Array]:
         """For each output that differs between two runs with the same poison, the bytes that do."""

@@ -10,8 +10,9 @@ from gcrun.core.errors import GCError, GCWarning, UnsupportedError, did_you_mean
 from gcrun.instrument import loop_cap
 from gcrun.instrument.records import BUFFER_NAME
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch, Work, hook
+from gcrun.runtime.launch import Dispatch, Work, as_work, hook
 from gcrun.runtime.loop_check import cap_notice
+from gcrun.runtime.requirements import has_free_binding
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.opcodes import Op
@@ -102,8 +103,7 @@ class _Session:
             for launch in work.launches:
                 self.report.launches += not launch.dispatch.is_auxiliary
                 self._examine(Sandbox(device, launch, self._writes.undefined()))
-                with device.internal.driver as backend:
-                    device.internal.submit(Work((launch,), backend.commands([launch.command])))
+                device.internal.submit(as_work(device, [launch]))
                 self.fail_on(_layer_messages(device, launch.dispatch))
         finally:
             gaps = self._writes.end() if device.internal.usable else []
@@ -152,8 +152,7 @@ class _Session:
             return
         if box.slots and box.slots[-1].name == BUFFER_NAME:
             return  # recorded outside the block, with a loop check of its own
-        taken = sum(slot.kind == "storage" for slot in box.slots)
-        if taken >= device.internal.backend.info.limits.max_storage_bindings:
+        if not has_free_binding(shader, device.internal.backend.info):
             self._could_not_run("loops", f"{shader.name} leaves no binding free")
             return
         program = box.program(loop_cap.with_loop_check(shader), device)

@@ -106,7 +106,7 @@ class WriteTracker:
                 continue
             tensor, entry = self._open[buffer]
             # Of an intermediate result, what matters is only whether a gap in it is read.
-            is_loaded = any(access_lines(box.shader, box.slots[i], store=False) for i in span.slots)
+            is_loaded = any(access_lines(box.shader, a.slot, store=False) for a in span.accesses)
             if entry.output and entry.undefined is not None and is_loaded:
                 entry.output.expected[...] = False
             if buffer not in box.outputs:
@@ -136,8 +136,7 @@ class WriteTracker:
         valid = np.zeros(info.total_size, np.uint8)
         shape, strides = (*info.shape, info.element_size), (*info.strides, 1)
         np.ndarray(shape, np.uint8, valid, info.offset, strides)[info.valid_region.slices] = 1
-        for index in box.spans[buffer].slots:
-            slot, (_, start, size) = box.slots[index], box.ranges[index]
+        for _, slot, (_, start, size) in box.spans[buffer].accesses:
             block, part = main_block(slot), slice(start, start + size)
             for member in block.type.members:
                 if member.name in block.written:
