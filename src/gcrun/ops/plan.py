@@ -37,22 +37,25 @@ Encoder = Callable[[Numbers], bytes]
 class VaryingBytes(bytes):
     """Push constants or a uniform block, of which `fill` makes the real ones for each call."""
 
-    encoders: Mapping[int, Encoder]  # by ascending offset
-
-    def fill(self, numbers: Numbers) -> bytes:
-        filled, end = b"", 0
-        for offset, encode in self.encoders.items():
-            filled += self[end:offset] + encode(numbers)
-            end = offset + 4
-        return filled + self[end:]
+    fill: Encoder
 
 
 def varying(data: bytes, encoders: Mapping[int, Encoder]) -> bytes:
     """`data`, in which each call puts a word of its own at the offset of each encoder."""
     if not encoders:
         return data
+    offsets = sorted(encoders)
+    head, ends = data[: offsets[0]], [*offsets[1:], len(data)]
+    pieces = [(encoders[at], data[at + 4 : end]) for at, end in zip(offsets, ends, strict=True)]
+
+    def fill(numbers: Numbers) -> bytes:
+        filled = head
+        for encode, following in pieces:
+            filled += encode(numbers) + following
+        return filled
+
     result = VaryingBytes(data)
-    result.encoders = encoders
+    result.fill = fill
     return result
 
 

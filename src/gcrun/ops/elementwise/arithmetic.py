@@ -21,7 +21,8 @@ from gcrun.ops.elementwise.base import checked_qinfo
 from gcrun.ops.operator import Output, TensorLike, call_by_signature
 from gcrun.runtime.tensor import GCTensor
 
-_NUMBER = (float, int, numbers.Real)  # the abstract class alone is slow to ask
+_PLAIN = (float, int)
+_NUMBER = (*_PLAIN, numbers.Real)  # the abstract class alone is slow to ask
 
 
 def add(
@@ -134,7 +135,7 @@ def _apply(
         if position:
             raise GCError(f"{kind.name} needs a tensor or an array, not two plain numbers")
         inputs, values["number"], position = (b,), a, 0
-    if type(scale) not in (float, int) or scale != 1:
+    if type(scale) not in _PLAIN or scale != 1.0:
         values["scale"] = derived(_checked_scale, scale)
     function = None if activation is None else split_activation(activation, values)
     options = (kind, policy, function, rounding, position, out_qinfo)
