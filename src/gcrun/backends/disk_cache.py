@@ -7,48 +7,39 @@ they are given, so an entry carries a checksum.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 from pathlib import Path
 
 from gcrun import toolchain
-from gcrun.core.files import write_atomically
 from gcrun.core.sizes import round_up
+from gcrun.glsl.cache import digest, read_entry, write_entry
 
 MAX_BYTES = 256 << 20
 _FORMAT = "1"
 _FOLDERS = 16  # each is held to its share of the bytes, so that a store lists only one
-_SUM_BYTES = 32
 _BLOCK_BYTES = 4096
 
 
 def _path(key: bytes) -> Path:
-    name = hashlib.sha256(key).hexdigest()
+    name = digest(key)
     return toolchain.cache_dir() / "pipelines" / _FORMAT / str(int(name, 16) % _FOLDERS) / name
-
-
-def _checksum(path: Path, data: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + data).digest()
 
 
 def load(key: bytes) -> bytes:
     """The bytes stored under a key. They are empty if the entry is missing or damaged."""
-    path, data = _path(key), b""
+    path = _path(key)
     with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if entry[:_SUM_BYTES] == _checksum(path, entry[_SUM_BYTES:]):
-            data = entry[_SUM_BYTES:]
-            os.utime(path)
-    return data
+        os.utime(path)
+    return read_entry(path, path.name) or b""
 
 
 def store(key: bytes, data: bytes) -> None:
     """Keep an entry, and remove the least recently used ones that no longer fit."""
     path, room = _path(key), MAX_BYTES // _FOLDERS
-    if _SUM_BYTES + len(data) > room:
+    if len(data) >= room:
         return
+    write_entry(path, path.name, data)
     with contextlib.suppress(OSError):
-        write_atomically(path, _checksum(path, data) + data)
         entries = [(each.stat(), each) for each in path.parent.iterdir()]
         for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
             room -= round_up(status.st_size, _BLOCK_BYTES)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -10,6 +9,7 @@ from gcrun.core.dtypes import DataType
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]
 # A Vulkan property that is listed among the features. Without it a driver emulates the instruction.
@@ -76,7 +76,7 @@ class DeviceInfo:
     def is_gpu(self) -> bool:
         return self.kind != "cpu"
 
-    def check_profile(self, shader: Shader, constants: Mapping[str, bool | int | float]) -> None:
+    def check_profile(self, shader: Shader, constants: Constants) -> None:
         """Where the device is held to a profile, refuse what its limits and features cannot say."""
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ not always the same one. Every failure is a GCError.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from gcrun.backends.info import DeviceInfo
@@ -16,6 +16,7 @@ from gcrun.core.dtypes import Array
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
     from gcrun.spirv.interface import Slot
 
 # Handles that only the backend which made them looks into. Buffers are hashable and last until
@@ -24,7 +25,6 @@ Buffer: TypeAlias = Any
 Program: TypeAlias = Any
 Command: TypeAlias = Any
 Commands: TypeAlias = Any
-Constants: TypeAlias = Mapping[str, bool | int | float]  # specialization constants, by name
 
 
 class Range(NamedTuple):

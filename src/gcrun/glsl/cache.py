@@ -26,18 +26,23 @@ def _folder() -> Path:
     return toolchain.cache_dir() / "shaders" / _FORMAT
 
 
+def read_entry(path: Path, key: str) -> bytes | None:
+    """What `write_entry` stored, unless it is missing or damaged."""
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:_SUM_BYTES].hex() == digest(key, entry[_SUM_BYTES:]):
+            return entry[_SUM_BYTES:]
+    return None
+
+
+def write_entry(path: Path, key: str, data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        write_atomically(path, bytes.fromhex(digest(key, data)) + data)
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The bytes stored under a digest. An entry that is missing or damaged is built and stored."""
     path = _folder() / key[:2] / key[2:]
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if entry[:_SUM_BYTES] == _checksum(key, entry[_SUM_BYTES:]):
-            return entry[_SUM_BYTES:]
-    data = build()
-    with contextlib.suppress(OSError):
-        write_atomically(path, _checksum(key, data) + data)
+    if (data := read_entry(path, key)) is None:
+        write_entry(path, key, data := build())
     return data
-
-
-def _checksum(key: str, data: bytes) -> bytes:
-    return bytes.fromhex(digest(key, data))

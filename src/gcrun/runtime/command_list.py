@@ -37,17 +37,13 @@ class CommandList:
         """Queue the whole list."""
         recorded = self.internal
         work = recorded.ready()
-        if not recorded.setups:
-            recorded.device.internal.run(work, recorded.tensors)
-            return
-        for part in recorded.parts():
+        for part in recorded.parts() if recorded.setups else (work,):
             if isinstance(part, Setup):
                 recorded.device.internal.set_up(part)
             else:
                 recorded.device.internal.run(part, recorded.tensors)
-        recorded.setups = {
-            setup: at for setup, at in recorded.setups.items() if setup.work is not None
-        }
+        if recorded.setups:
+            recorded.setups = {s: at for s, at in recorded.setups.items() if s.work is not None}
 
     def time(self, repeats: int = 1) -> float:
         """Run the list `repeats` times in a row; return the total seconds by the device's clock."""

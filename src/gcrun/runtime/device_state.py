@@ -79,7 +79,7 @@ class DeviceState:
     @functools.cached_property
     def loop_cap(self) -> int | None:
         """The iterations after which this driver silently ends a shader's loops, if it does."""
-        from gcrun.runtime.loop_cap import probe
+        from gcrun.runtime.loop_check import probe
 
         return probe(self._device)
 

@@ -30,7 +30,7 @@ from gcrun.runtime.tracing import refuse_in_trace
 from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
-from gcrun.spirv.evaluate import Number
+from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.interface import Slot, SlotKind
 
 Groups = int | Sequence[int]
@@ -40,7 +40,7 @@ _REMEMBERED_TENSOR_SETS = 64
 class Specialization:
     """The shader with its specialization constants fixed."""
 
-    def __init__(self, shader: Shader, constants: Mapping[str, Number]) -> None:
+    def __init__(self, shader: Shader, constants: Constants) -> None:
         self.constants = constants
         self.interface = shader.interface.specialized(constants)
         self.pack_push = packing.packer(self.interface.push.type) if self.interface.push else None
@@ -89,7 +89,7 @@ class KernelState:
         self._subgroup_size = subgroup_size
         self._variants: dict[Hashable, Specialization] = {}
         self._repeats: dict[Hashable, Repeat] = {}
-        self._stand_ins: dict[int, Contents] = {}
+        self._stand_ins: dict[int, GCTensor] = {}
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -119,8 +119,7 @@ class KernelState:
     def _launch_afresh(self, groups: GridSize, arguments: Mapping[str, Any], key: Hashable) -> None:
         refuse_in_trace(f"a launch of {self.shader.name}")
         variant = self.variant(arguments)
-        marshallers = variant.marshallers(tuple(arguments))
-        slots = variant.interface.slots
+        marshallers, slots = variant.marshallers(tuple(arguments)), variant.interface.slots
         contents = [
             marshal.contents(arguments) if marshal else self.stand_in(slot)
             for slot, marshal in zip(slots, marshallers, strict=False)
@@ -130,10 +129,7 @@ class KernelState:
         work = self.run(groups, variant, contents, push)
         if work is None:
             return
-        unnamed = [
-            each for each, marshal in zip(contents, marshallers, strict=False) if not marshal
-        ]
-        own = [each for each in unnamed if isinstance(each, GCTensor)]
+        own = [*self._stand_ins.values()]
         if len(work.launches[0].bindings) > len(slots) and self._loop_check is not None:
             own.append(self._loop_check)
         repeat = Repeat(self.device, work, marshallers, [*contents, push], own)

@@ -12,7 +12,6 @@ from gcrun.backends.protocol import (
     BufferAccess,
     Command,
     Commands,
-    Constants,
     GridSize,
     Program,
     buffer_accesses,
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from gcrun.runtime.device import Device
     from gcrun.runtime.tensor import GCTensor
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 
 @dataclass(eq=False, slots=True)

@@ -1,15 +1,32 @@
-"""Turning a loop that the driver cut short into an error."""
+"""Older llvmpipe and lavapipe end long loops early. This finds that out, and makes it an error."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from gcrun.core.errors import UnsupportedError
+from gcrun.core.resources import SHADERS
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.instrument import loop_cap
 from gcrun.runtime.device import Device
-from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.launch import make_work
+from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tensor_state import TensorState
+
+_ROUNDS = 1 << 20
+
+
+def probe(device: Device) -> int | None:
+    """How many of a million iterations the driver ran, if not all."""
+    from gcrun.runtime.kernel import Kernel
+
+    if device.internal.backend.info.is_gpu:
+        return None
+    state = tensor(np.array([_ROUNDS, 0, 0, 0], np.uint32), device=device)
+    dispatch = Kernel(SHADERS / "loop_cap.comp", device=device).internal.dispatch(1, {})
+    device.internal.submit(make_work(device, [(dispatch, [state.internal.range()])]))
+    rounds = int(state.numpy()[1])
+    return rounds if rounds < _ROUNDS else None
 
 
 def cap_notice(device: Device) -> str:

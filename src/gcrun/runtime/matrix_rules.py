@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gcrun.backends.info import DeviceInfo, MatrixTile
-from gcrun.core.errors import UnsupportedError
+from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.matrices import CooperativeMatrix, matrix_types, products
 from gcrun.spirv.module import Module
@@ -39,8 +39,8 @@ def check_matrices(
 ) -> None:
     matrices = matrix_types(module, values)
 
-    def refusal(why: str, *ids: int) -> UnsupportedError:
-        return UnsupportedError(f"{values.refusal(why, *ids)} on {info.name}")
+    def refusal(why: str, *ids: int) -> GCError:
+        return values.refusal(f"{why} on {info.name}", *ids, kind=UnsupportedError)
 
     for each in matrices.values():
         if each.scope != Scope.Subgroup and not (

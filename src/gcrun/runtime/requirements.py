@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Constants, GridSize
+from gcrun.backends.protocol import GridSize
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.runtime.matrix_rules import check_matrices
 from gcrun.shader.compiler import TARGETS, Shader
+from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.features import never_supported, required_extensions, required_features
 from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot, SlotKind
 from gcrun.spirv.sizes import check_for_software, moves

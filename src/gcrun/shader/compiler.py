@@ -18,8 +18,8 @@ from gcrun.glsl.cache import digest
 from gcrun.glsl.es import pin_layouts
 from gcrun.glsl.source import Source, join
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
-from gcrun.spirv.evaluate import Number
-from gcrun.spirv.freeze import freeze, with_constants
+from gcrun.spirv.evaluate import Constants
+from gcrun.spirv.freeze import freeze
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.limits import check_module
@@ -42,7 +42,7 @@ _CODE = re.compile(r"[\r\n{]|#version|^$")
 
 ShaderSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 _T = TypeVar("_T")
-_Method = Callable[["Shader", Mapping[str, Number]], _T]
+_Method = Callable[["Shader", Constants], _T]
 Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
@@ -99,14 +99,14 @@ class Shader:
         return self.module.assemble(self._renumbered())
 
     @_for_recent_constants
-    def frozen_spirv(self, constants: Mapping[str, Number]) -> bytes:
+    def frozen_spirv(self, constants: Constants) -> bytes:
         """`flat_spirv` with the constants set, as far as a validator needs their values."""
         with self.module.reading():
-            frozen = freeze(self.module, self.interface.evaluator(constants))
-        return self.module.assemble(with_constants(self._renumbered(), frozen))
+            values = self.interface.evaluator(constants)
+            return self.module.assemble(freeze(self.module, self._renumbered(), values))
 
     @_for_recent_constants
-    def validate(self, constants: Mapping[str, Number]) -> None:
+    def validate(self, constants: Constants) -> None:
         """Refuse what a Vulkan driver would be given, if it is not valid."""
         data, version = self.frozen_spirv(constants), self.module.version
         # Only a block that the code never uses can have been outgrown, and that does no harm.

@@ -27,6 +27,7 @@ from gcrun.spirv.types import (
 )
 
 Number = bool | int | float
+Constants = Mapping[str, Number]  # specialization constants, by name
 
 
 def _truncating_divide(a: int, b: int) -> int:

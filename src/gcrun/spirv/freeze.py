@@ -13,8 +13,8 @@ from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Decoration, Op
 
 
-def freeze(module: Module, values: Evaluator) -> dict[int, Instruction]:
-    """By id, a plain constant for each specialized integer or bool that has a defined value.
+def freeze(module: Module, instructions: list[Instruction], values: Evaluator) -> list[Instruction]:
+    """With a plain constant for each specialized integer or bool that has a defined value.
 
     Negative ones stay as they are: code may index with one in a branch that it never takes.
     """
@@ -28,12 +28,6 @@ def freeze(module: Module, values: Evaluator) -> dict[int, Instruction]:
             elif kind.op == Op.TypeInt and (value := values.value(each.result)) >= 0:
                 words = struct.unpack("<2I", struct.pack("<Q", value))[: 1 + (kind.width > 32)]
                 frozen[each.result] = Instruction(Op.Constant, (*head, *words))
-    return frozen
-
-
-def with_constants(
-    instructions: list[Instruction], frozen: dict[int, Instruction]
-) -> list[Instruction]:
     return [
         frozen.get(each.result, each)
         for each in instructions

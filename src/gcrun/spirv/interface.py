@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.sizes import round_up
-from gcrun.spirv.evaluate import Evaluator, Number, Setting
+from gcrun.spirv.evaluate import Constants, Evaluator, Number, Setting
 from gcrun.spirv.module import Module, damaged
 from gcrun.spirv.opcodes import (
     BuiltIn,
@@ -128,7 +127,7 @@ class Interface:
     Blocks are laid out for `constants`, or for the defaults; `specialized` gives another layout.
     """
 
-    def __init__(self, module: Module, constants: Mapping[str, Number] | None = None) -> None:
+    def __init__(self, module: Module, constants: Constants | None = None) -> None:
         self.module = module
         self._last = ("", Evaluator(module))
         with module.reading():
@@ -155,7 +154,7 @@ class Interface:
         """The descriptors of a kind, as a device's limits count them."""
         return sum(slot.count for slot in self.slots if slot.kind is kind)
 
-    def specialized(self, constants: Mapping[str, Number]) -> Interface:
+    def specialized(self, constants: Constants) -> Interface:
         """The interface with arrays that take their length from a constant resized.
 
         Constants that give a type an impossible size, or break a used block's layout, are refused.
@@ -173,7 +172,7 @@ class Interface:
                     raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
         return self if same else Interface(self.module, constants)
 
-    def evaluator(self, constants: Mapping[str, Number] | None = None) -> Evaluator:
+    def evaluator(self, constants: Constants | None = None) -> Evaluator:
         """The last one is kept, since one launch asks for the same several times."""
         given, (key, values) = constants or {}, self._last
         if key != repr(given):
@@ -185,19 +184,19 @@ class Interface:
             self._last = (repr(given), values)
         return values
 
-    def local_size(self, constants: Mapping[str, Number] | None = None) -> tuple[int, int, int]:
+    def local_size(self, constants: Constants | None = None) -> tuple[int, int, int]:
         with self.module.reading():
             ids, values = self._local_size_ids, self.evaluator(constants)
             x, y, z = map(values.value, ids) if ids else self._mode(ExecutionMode.LocalSize)
             return int(x), int(y), int(z)
 
-    def shared_types(self, constants: Mapping[str, Number]) -> dict[str, Type]:
+    def shared_types(self, constants: Constants) -> dict[str, Type]:
         """Of the variables in workgroup memory, by name."""
         values, names = self.evaluator(constants), self.module.names
         variables = self._in(StorageClass.Workgroup)
         return {names.get(id_, ""): values.type(self.type_id(id_)) for id_ in variables}
 
-    def shared_bytes(self, constants: Mapping[str, Number] | None = None) -> int:
+    def shared_bytes(self, constants: Constants | None = None) -> int:
         """The workgroup memory that the code uses, laid out by the std430 rules."""
         with self.module.reading():
             values = self.evaluator(constants)

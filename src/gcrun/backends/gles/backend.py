@@ -20,13 +20,14 @@ from gcrun.backends.gles.shared_bounds import with_bounded_indices
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, Constants, GridSize, buffer_accesses
+from gcrun.backends.protocol import Binding, GridSize, buffer_accesses
 from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 T = TypeVar("T")
 

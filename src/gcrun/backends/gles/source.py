@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gcrun.spirv.types import Scalar, Vector
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+(\d+)[ \t]*(\w*).*", re.M)
 _LAYOUT = re.compile(r"\blayout\s*\(([^;{]*)")
@@ -29,7 +29,7 @@ class DriverSource(NamedTuple):
     params_binding: int | None  # of the uniform block that stands in for push constants
 
 
-def driver_source(shader: Shader, constants: Mapping[str, bool | int | float]) -> DriverSource:
+def driver_source(shader: Shader, constants: Constants) -> DriverSource:
     """Lines keep their numbers."""
     text, interface = shader.es_text(), shader.interface.specialized(constants)
     _refuse_other_dialects(text, shader.name)

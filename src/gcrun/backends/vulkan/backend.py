@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, Constants, GridSize
+from gcrun.backends.protocol import Binding, GridSize
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
@@ -22,6 +22,7 @@ from gcrun.core.errors import GCError, OutOfMemoryError
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 _BATCH_COMMANDS = 64
 _MAX_RUNNING = 4  # submits that the host may be ahead of the device

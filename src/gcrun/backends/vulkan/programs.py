@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gcrun.backends import disk_cache
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Constants
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
@@ -18,6 +17,7 @@ from gcrun.spirv.interface import SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
+    from gcrun.spirv.evaluate import Constants
 
 _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
 _SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.info import DeviceInfo, Limits
-from gcrun.backends.protocol import Constants
 from gcrun.backends.vulkan.features import core_extensions
 from gcrun.core.errors import CompileError, GCError, UnsupportedError, did_you_mean
 from gcrun.runtime import choice
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import TARGETS, Shader, compile_source
+from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector
 
