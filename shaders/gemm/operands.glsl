@@ -21,6 +21,12 @@ layout(std430, binding = 1) readonly buffer LongA { LongQuad a_longs[]; };
 layout(std430, binding = 2) readonly buffer LongB { LongQuad b_longs[]; };
 #endif
 
+// On GLES these would count against the limit on blocks.
+#ifdef VULKAN
+layout(std430, binding = 1) PINNABLE buffer WordsA { uint a_words[]; };
+layout(std430, binding = 2) PINNABLE buffer WordsB { uint b_words[]; };
+#endif
+
 CONSTANT(2, bool, A_ALONG_K, true);
 CONSTANT(3, bool, B_ALONG_K, false);
 CONSTANT(4, bool, A_ALIGNED, true);  // the offset and the strides are whole quads
@@ -40,15 +46,20 @@ uint line_count(bool side) {
     return side == B ? p.n : p.m;
 }
 
-uint read_word(bool side, uint index) {
-    uint at = min(index, side == B ? p.b_last : p.a_last);
-#if defined(F32)
+uint read_word_inside(bool side, uint at) {
+#if defined(VULKAN)
+    return side == B ? b_words[at] : a_words[at];
+#elif defined(F32)
     return side == B ? b_data[at >> 2][at & 3u] : a_data[at >> 2][at & 3u];
 #elif defined(F16)
     return side == B ? b_data[at >> 1][at & 1u] : a_data[at >> 1][at & 1u];
 #else
     return side == B ? b_data[at] : a_data[at];
 #endif
+}
+
+uint read_word(bool side, uint index) {
+    return read_word_inside(side, min(index, side == B ? p.b_last : p.a_last));
 }
 
 Quad read_unaligned(bool side, uint at) {

@@ -76,10 +76,47 @@ bool load_position(uint load, out uvec2 at) {
     return count % THREADS == 0u || index < count;
 }
 
+// Where no operand can be read as quads along K, an invocation takes four k that lie a quarter of the
+// tile apart, so that its neighbours read neighbouring words. The tile holds them as if in a row.
+bool is_spread() {
+#ifdef F32
+    bool has_quads = along_k(A) && is_aligned(A) || along_k(B) && is_aligned(B);
+    return (along_k(A) || along_k(B)) && !has_quads;
+#else
+    return false;
+#endif
+}
+
+// The k of the operands that lies at `k` of a tile.
+uint source_k(uint k) {
+    return is_spread() ? k % 4u * (TILE_K / 4u) + k / 4u : k;
+}
+
+uint load_address(Job job, uint load, uint first_k) {
+    uvec2 at;
+    load_position(load, at);
+    bool side = side_of(load);
+    uint line = (side == B ? job.column : job.row) + at.x, k = first_k + source_k(at.y % TILE_K);
+    return is_spread() && along_k(side) ? run_address(side, job.batch, line, k, 1u, false) : quad_address(side, job.batch, line, k);
+}
+
+Quad read_load(uint load, uint address, bool is_ragged) {
+    bool side = side_of(load);
+#ifdef F32
+    if (is_spread() && along_k(side)) {
+        uint apart = TILE_K / 4u;
+        uvec4 at = address + uvec4(0, 1, 2, 3) * apart;
+        if (is_ragged) at = min(at, side == B ? p.b_last : p.a_last);
+        return uvec4(read_word_inside(side, at.x), read_word_inside(side, at.y), read_word_inside(side, at.z), read_word_inside(side, at.w));
+    }
+#endif
+    return read_at(side, address);
+}
+
 void stash_quad(uint load, uint j, Sum4 quad, uint base, uint remaining) {
     uvec2 at;
     if (!load_position(load, at)) return;
-    bool inside = remaining == TILE_K || at.y + j < remaining;
+    bool inside = remaining == TILE_K || source_k(at.y + j) < remaining;
     tiles[base + tile_row(side_of(load), at.y) + j * (tile_lines(side_of(load)) / 4u) + at.x / 4u] = inside ? quad : Sum4(0);
 }
 
@@ -161,11 +198,8 @@ void main() {
     // The last tile, which may be ragged, goes first, so that the loop has no case to tell apart.
     uint last = job.k_begin + (job.k_end - job.k_begin - 1u) / TILE_K * TILE_K;
     UNROLLED for (uint i = 0u; i < LOADS; ++i) {
-        uvec2 at;
-        load_position(i, at);
-        uint line = (side_of(i) == B ? job.column : job.row) + at.x;
-        fetched[i] = read_quad(side_of(i), job.batch, line, last + at.y);
-        addresses[i] = quad_address(side_of(i), job.batch, line, job.k_begin + at.y % TILE_K);
+        fetched[i] = read_load(i, load_address(job, i, last), true);
+        addresses[i] = load_address(job, i, job.k_begin);
     }
     stash(0u, job.k_end - last);
     sync_shared();
@@ -173,10 +207,12 @@ void main() {
 
     uint base = 0u;
     ROLLED for (uint k = job.k_begin; k <= last; k += TILE_K) {
-        // The last round has nothing left to fetch, and takes the first tile again.
+        // The last round has nothing left to fetch. Quads take the first tile again, to spare a branch.
         uint ahead = k < last ? k - job.k_begin : 0u;
-        UNROLLED for (uint i = 0u; i < LOADS; ++i) {
-            fetched[i] = read_at(side_of(i), addresses[i] + address_step(side_of(i), ahead));
+        if (!is_spread() || k < last) {
+            UNROLLED for (uint i = 0u; i < LOADS; ++i) {
+                fetched[i] = read_load(i, addresses[i] + address_step(side_of(i), ahead), false);
+            }
         }
         REPEAT(s, STEPS - 1u, inner_step(s, base + a_first, base + b_first);)
         if (BUFFERS == 1u) { sync_shared(); }
