@@ -30,6 +30,7 @@ FOLDS = 5
 ON_UNITS = ("coopmat", "unpacked", "packed")
 RESIDENT = (1, 2, 3, 4, 6, 8, 16)
 WORTH_KEEPING = 0.15  # a preset stays if it saves this much of a product's time, over all shapes
+HANDICAP = 1.12  # of a preset that is kept only for lesser devices, so that no error picks it here
 HOPELESS = 3  # times slower than a shape's best: from here on a time counts no less in the fit
 
 
@@ -151,10 +152,13 @@ def fit(info: DeviceInfo, kind: Kind, times: list[Time]) -> Model:
     # What a preset was never timed with, such as a split, costs it as much as it does most others.
     table = np.array([weights for _, weights in model.values()])
     usual = np.nanquantile([*table, np.zeros_like(table[0])], 0.75, axis=0)
-    return {
-        preset: (resident, [float(f"{w:.3g}") for w in np.where(np.isnan(weights), usual, weights)])
-        for preset, (resident, weights) in model.items()
-    }
+    favoured = winners(times) | winners([time for time in times if time.preset.name != "packed"])
+    for preset, (resident, weights) in model.items():
+        known = np.where(np.isnan(weights), usual, weights) * (
+            1 if preset in favoured else HANDICAP
+        )
+        model[preset] = resident, [float(f"{weight:.3g}") for weight in known]
+    return model
 
 
 def losses(model: Model, times: list[Time]) -> list[tuple[str, float]]:

@@ -85,8 +85,13 @@ def generated(count: int, seed: int = 0) -> list[tuple[str, Shape]]:
     ]
     measured = {shape for shapes in FAMILIES.values() for shape in shapes}
     found: dict[Shape, str] = {}
+    # The last sixth has weights too large for the cache, where a few workgroups more or less count.
+    streaming = (
+        "decode",
+        lambda: layer(pick(1, 1, 2, 4, 8, 16, size(1, 32)), size(3584, 8192, 128)),
+    )
     while len(found) < count:
-        family, make = makers[len(found) % len(makers)]
+        family, make = makers[len(found) % len(makers)] if 6 * len(found) < 5 * count else streaming
         batch, m, n, k = make()
         n, k = (size | 1 if size % 8 else size for size in (n, k))  # fewer pipelines to compile
         shape = (batch, m, n, k)

@@ -32,7 +32,7 @@ from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 
 Work = list[tuple[str, GemmCase, list[Choice]]]  # each with its family
-SHAPES = 500
+SHAPES = 600
 AT_ONCE = 10  # cases whose tensors and scratch are on the GPU together
 RIVALS = {"unpacked": "coopmat", **dict.fromkeys(("direct", "gemv", "batched"), "tiled")}
 TYPES = {Kind.F32: "f32", Kind.F16: "f16", Kind.I8: "s8"}
@@ -44,7 +44,7 @@ def cases(count: int) -> list[tuple[str, GemmCase]]:
         (family, GemmCase(kind, Axes(*shape), (False, number // 10 % 5 < 3), split=True))
         for kind in Kind
         for number, (family, shape) in enumerate(generated(count))
-        if kind is not Kind.I8 or (number < count // 2 and shape[2] % 8 == shape[3] % 8 == 0)
+        if kind is not Kind.I8 or (number < 250 and shape[2] % 8 == shape[3] % 8 == 0)
     ]
 
 
@@ -129,7 +129,7 @@ def recorded(
 
 def row_of(device: gcrun.Device, choice: Choice, commands: gcrun.CommandList) -> dict[str, Any]:
     repeats = int(np.clip(5e-4 / commands.time(), 1, 32))
-    programs = [launch.dispatch.program for launch in commands._launches]
+    programs = [launch.dispatch.program for launch in commands.internal.launches]
     return {
         "variant": choice.name,
         "params": dataclasses.asdict(choice.tiling),

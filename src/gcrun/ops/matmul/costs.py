@@ -20,7 +20,7 @@ from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import FAMILIES
 
 FILE = Path(__file__).with_name("costs.json")
-_CACHE_MEGABYTES = 24  # operands up to this size stay in the cache from one product to the next
+_CACHE_MEGABYTES = 34  # operands up to this size stay in the cache from one product to the next
 _BYTES = {Kind.F32: 4, Kind.F16: 2, Kind.I8: 1}
 
 
@@ -79,7 +79,7 @@ def counts(info: DeviceInfo, case: GemmCase, tiling: Tiling, resident: int) -> l
         filled += ceil_div(groups, units * resident)
         partial_sums += (splits > 1) * splits * size.batch * size.m * size.n / 1e4 / units
     a_bytes, b_bytes = (batches * lines * k * _BYTES[kind] / 1e6 for lines in (m, n))
-    is_cached = a_bytes + b_bytes < _CACHE_MEGABYTES
+    uncached = min(max((a_bytes + b_bytes) / _CACHE_MEGABYTES - 1, 0) * 2, 1)  # the share of them
     a_bytes, b_bytes = (100 * each / units for each in (a_bytes, b_bytes))
     a_run, b_run = m if case.transposes[0] else k, k if case.transposes[1] else n
     ragged = (a_run % 8 > 0) + (b_run % 8 > 0 and not case.constant_b)
@@ -92,7 +92,7 @@ def counts(info: DeviceInfo, case: GemmCase, tiling: Tiling, resident: int) -> l
         rounds * used,
         busiest,
         in_a_row,
-        in_a_row * (not is_cached),
+        in_a_row * uncached,
         busiest * ragged,
         in_a_row * ragged,
         turns * (n % 4 > 0),
@@ -101,5 +101,5 @@ def counts(info: DeviceInfo, case: GemmCase, tiling: Tiling, resident: int) -> l
         batches * m * n / 1e4 / units,
         a_bytes,
         b_bytes * (not case.constant_b or tiling.shader != "packed"),
-        (a_bytes + b_bytes) * (not is_cached),
+        (a_bytes + b_bytes) * uncached,
     ]
