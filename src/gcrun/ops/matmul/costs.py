@@ -21,7 +21,6 @@ from gcrun.ops.matmul.variants import FAMILIES
 
 FILE = Path(__file__).with_name("costs.json")
 _CACHE_MEGABYTES = 34  # operands up to this size stay in the cache from one product to the next
-_BYTES = {Kind.F32: 4, Kind.F16: 2, Kind.I8: 1}
 
 
 class Fitted(NamedTuple):
@@ -78,7 +77,7 @@ def counts(info: DeviceInfo, case: GemmCase, tiling: Tiling, resident: int) -> l
         in_a_row += ceil_div(groups, units * resident) * depth  # those that cannot overlap
         filled += ceil_div(groups, units * resident)
         partial_sums += (splits > 1) * splits * size.batch * size.m * size.n / 1e4 / units
-    a_bytes, b_bytes = (batches * lines * k * _BYTES[kind] / 1e6 for lines in (m, n))
+    a_bytes, b_bytes = (batches * lines * k * kind.element_size / 1e6 for lines in (m, n))
     uncached = min(max((a_bytes + b_bytes) / _CACHE_MEGABYTES - 1, 0) * 2, 1)  # the share of them
     a_bytes, b_bytes = (100 * each / units for each in (a_bytes, b_bytes))
     a_run, b_run = m if case.transposes[0] else k, k if case.transposes[1] else n

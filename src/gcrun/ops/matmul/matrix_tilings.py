@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -38,7 +39,7 @@ class OnMatrixUnits(Tiling):
         unit = matrix_unit(info, kind)
         if unit is None:
             raise UnsupportedError(
-                f"it needs cooperativeMatrix for {kind.value}, subgroup size control "
+                f"it needs cooperativeMatrix for {kind.value}, a known subgroup size "
                 "and glslang 13 or newer"
             )
         return unit
@@ -51,22 +52,25 @@ class OnMatrixUnits(Tiling):
         sizes = {"UNIT_M": unit.m, "UNIT_N": unit.n, "UNIT_K": unit.k}
         return {**super().constants(info, kind), **sizes, "SUBGROUP": self.subgroup_size(info)}
 
+    @abc.abstractmethod
+    def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
+        """The defines by which times.glsl repeats code."""
 
-def _half_stores(info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-    """result.glsl's way to store half a word with no atomics."""
-    usable = kind is Kind.F16 and "storageBuffer16BitAccess" in info.features
-    return {"HALF_STORES": 1} if usable else {}
+    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
+        defines: dict[str, int | str] = {**self._counts(info, kind), **pinned_loads(info)}
+        if kind is Kind.F16 and "storageBuffer16BitAccess" in info.features:
+            defines["HALF_STORES"] = 1  # or half a word would take two atomics
+        return defines
+
+    def check(self, info: DeviceInfo, kind: Kind) -> None:
+        super().check(info, kind)
+        for name, count in self._counts(info, kind).items():
+            require(count <= 32, f"it makes {name.lower()} {count}, and at most 32 are written out")
 
 
 def _strip_bytes(unit: MatrixTile, subgroups: int, columns: int) -> int:
     """What strips.glsl takes for panels so wide."""
     return 4 * subgroups * unit.m * (columns + 8)
-
-
-def _check_counts(counts: Mapping[str, int]) -> None:
-    """These are what times.glsl repeats by."""
-    for name, count in counts.items():
-        require(count <= 32, f"it makes {name.lower()} {count}, and at most 32 are written out")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +94,6 @@ class Coopmat(OnMatrixUnits, GivenTile):
     def loops_per_round(self) -> int:
         return 2
 
-    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-        return {**self._counts(info, kind), **_half_stores(info, kind), **pinned_loads(info)}
-
     def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         unit, octets = self.unit(info, kind), 8 * self.threads(info)
         return {
@@ -111,7 +112,6 @@ class Coopmat(OnMatrixUnits, GivenTile):
             all(n % step == 0 for n, step in zip(tile, steps, strict=True)),
             f"its tile must be a multiple of {'x'.join(map(str, steps))}",
         )
-        _check_counts(self._counts(info, kind))
         require(self.buffers <= 2, "buffers must be 1 or 2")
 
 
@@ -148,9 +148,6 @@ class Unpacked(OnMatrixUnits):
     def loops_per_round(self) -> int:
         return 2
 
-    def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-        return {**self._counts(info, kind), **_half_stores(info, kind), **pinned_loads(info)}
-
     def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         return {"UNITS_M": self.units_m, "UNITS_N": self.units_n, "STAGES": self.stages}
 
@@ -166,7 +163,6 @@ class Unpacked(OnMatrixUnits):
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(kind is Kind.F16, "it multiplies only f16")
         self.unit(info, kind)
-        _check_counts(self._counts(info, kind))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,8 +196,7 @@ class Packed(OnMatrixUnits):
         return 64 * self.stages * (self.units_m + 1) * (self.units_n + 1)
 
     def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
-        piece = f"uvec{self.piece_words(info, kind)}"
-        return {**self._counts(info, kind), **_half_stores(info, kind), "Piece": piece}
+        return {**super().defines(info, kind), "Piece": f"uvec{self.piece_words(info, kind)}"}
 
     def _counts(self, info: DeviceInfo, kind: Kind) -> dict[str, int]:
         unit, parts = self.unit(info, kind), 2 if kind is Kind.F32 else 1
@@ -223,4 +218,3 @@ class Packed(OnMatrixUnits):
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(self.stages <= 4, "stages must be at most 4")
         require(self.piece_words(info, kind) >= 2, "the device's matrices are too small for it")
-        _check_counts(self._counts(info, kind))

@@ -17,7 +17,6 @@ _SQUARE = 64  # of pack.comp
 _PACK_THREADS = 128
 _LINES = 16  # of lines.comp
 _LINES_THREADS = 256
-_BYTES = {Kind.F32: 4, Kind.F16: 2, Kind.I8: 1}
 
 
 class _Fragments(NamedTuple):
@@ -44,7 +43,7 @@ def _layout(info: DeviceInfo, kind: Kind, tiling: Packed, size: Axes, axis: int)
     panels = ceil_div(size[axis], panel)
     steps = round_up(ceil_div(size.k, unit.k), tiling.stages)
     # The last panel is read up to a round past its end.
-    fragments = (size.batch * panels * steps + tiling.stages) * panel * unit.k * _BYTES[kind]
+    fragments = (size.batch * panels * steps + tiling.stages) * panel * unit.k * kind.element_size
     total = round_up(fragments + 4 * size.batch * size[axis], VECTOR_BYTES)
     return _Fragments(
         size.batch, size[axis], units, panels, panels * panel, steps * unit.k, steps,

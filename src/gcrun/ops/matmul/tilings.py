@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import ClassVar, NamedTuple
 
 from gcrun.backends.info import DeviceInfo
+from gcrun.core.dtypes import DataType
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.matmul.problem import Axes
@@ -21,6 +22,10 @@ class Kind(enum.Enum):
     F32 = "f32"
     F16 = "f16"
     I8 = "8-bit"
+
+    @property
+    def element_size(self) -> int:
+        return 1 if self is Kind.I8 else DataType(self.value).dtype.itemsize
 
 
 class GemmCase(NamedTuple):
