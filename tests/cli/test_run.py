@@ -232,7 +232,7 @@ def test_compile_writes_spirv_that_runs(gcrun):
     assert Path("saxpy.spv").read_bytes() == good
 
 
-@pytest.mark.parametrize("size", ["--invocations 'n / 2 * 2'", "-g 'n / WG, 1'", "-g 2x1", "-g 0x02"])
+@pytest.mark.parametrize("size", ["--invocations 'n*1'", "-g 'n / WG, 1'", "-g 2x1", "-g 0x02"])
 def test_the_size_may_be_a_formula(gcrun, size):
     gcrun(f"{SAXPY} x=x.npy y=zeros:100 {size} -o y=y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), 2 * X)

@@ -11,21 +11,8 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from gcrun.cli import problem, reports
+from gcrun.cli import launching, problem, reports
 from gcrun.cli.common import DeviceOption, JsonOption, console, progress, write_json
-from gcrun.cli.launching import (
-    AtolOption,
-    DefineOption,
-    ExpectOption,
-    GroupsOption,
-    IncludeOption,
-    InvocationsOption,
-    RtolOption,
-    UlpOption,
-    parse_defines,
-    parse_grid,
-    tolerance,
-)
 from gcrun.cli.reports import split_commas
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
@@ -65,14 +52,14 @@ def command(
         ),
     ] = None,
     threshold: reports.ThresholdOption = 5.0,
-    groups: GroupsOption = None,
-    invocations: InvocationsOption = None,
-    define: DefineOption = None,
-    include: IncludeOption = None,
-    expect: ExpectOption = None,
-    rtol: RtolOption = None,
-    atol: AtolOption = None,
-    ulp: UlpOption = None,
+    groups: launching.GroupsOption = None,
+    invocations: launching.InvocationsOption = None,
+    define: launching.DefineOption = None,
+    include: launching.IncludeOption = None,
+    expect: launching.ExpectOption = None,
+    rtol: launching.RtolOption = None,
+    atol: launching.AtolOption = None,
+    ulp: launching.UlpOption = None,
     flops: Annotated[
         str | None, typer.Option(metavar="N", help="The shader's operations, such as '2 * n'.")
     ] = None,
@@ -109,23 +96,22 @@ def command(
     built_in: dict[str, Any] = {"op": op, "shape": shape, "dataset": dataset, "dtype": dtype}
     gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
     gemm |= {"precision": precision, "constant_b": constant_b}
-    launch = {"groups": groups, "invocations": invocations, "define": define, "include": include}
-    own = {**launch, "expect": expect, "flops": flops, "rtol": rtol, "atol": atol, "ulp": ulp}
-    image_format, fraction = (
-        plotting.format_for(plot) if plot else "",
-        reports.as_fraction(threshold),
-    )
+    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
+    image_format = plotting.format_for(plot) if plot else ""
+    fraction = reports.as_fraction(threshold)
     reports.check_writable(json, plot)
     opened = choice.device(device)
     if seconds is None:
         seconds = 0.25 if opened.info.is_gpu else 0.1
     if words:
         problem.refuse("a shader", variant=variant, **built_in, **gemm)
-        benchmark = _shader(opened, Path(words[0]), "", words[1:], own)
-        baseline = _shader(opened, Path(against), ":against", words[1:], own) if against else None
-        benchmarks = [benchmark._replace(against=baseline)]
+        benchmark = _shader(opened, words, "", own, flops)
+        if against:
+            baseline = _shader(opened, [against, *words[1:]], ":against", own, flops)
+            benchmark = benchmark._replace(against=baseline)
+        benchmarks = [benchmark]
     else:
-        problem.refuse("a built-in operator; name a shader first", **own)
+        problem.refuse("a built-in operator; name a shader first", **own._asdict(), flops=flops)
         benchmarks = list(_built_in(opened, split_commas(variant), against, gemm, **built_in))
 
     console().print(str(opened.info), soft_wrap=True)
@@ -183,22 +169,20 @@ def _built_in(
 
 
 def _shader(
-    device: Device, file: Path, suffix: str, words: list[str], given: dict[str, Any]
+    device: Device, words: list[str], suffix: str, own: launching.ShaderOptions, flops: str | None
 ) -> Benchmark:
     from gcrun.bench.workloads.grids import launch_size
     from gcrun.bench.workloads.shaders import ShaderCode, ShaderWorkload
 
-    if file.suffix.lower() == ".json":
+    if (file := Path(words[0])).suffix.lower() == ".json":
         raise GCError(f"{file} is no shader; to compare with an earlier run, use gcrun compare")
-    defines = parse_defines(given["define"])
-    code = ShaderCode(file, defines, given["include"] or [])
-    arguments, expect = problem.read_values(code, [{}], words, given["expect"])
-    if given["expect"] and not expect:
+    code = ShaderCode(file, own.defines, own.include or [])
+    arguments, expect = problem.read_values(code, [{}], words[1:], own.expect)
+    if own.expect and not expect:
         raise GCError("--expect compares nothing: it holds no array")
-    rule = tolerance(given["rtol"], given["atol"], given["ulp"])
-    sizer = launch_size(**parse_grid(given["groups"], given["invocations"]))
-    workload = ShaderWorkload(code, arguments, expect, rule)
-    return workload.benchmark(device, sizer, given["flops"] or "0", defines, code.name + suffix)
+    sizer, name = launch_size(**own.grid()), code.name + suffix
+    workload = ShaderWorkload(code, arguments, expect, own.tolerance())
+    return workload.benchmark(device, sizer, flops or "0", own.defines, name)
 
 
 def _show(results: Sequence[BenchResult], ceilings: Ceilings | None, *, brief: bool) -> None:

@@ -7,13 +7,12 @@ import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.table import Table
 
 from gcrun.cli.common import JsonOption, console, write_json
 from gcrun.core.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from rich.table import Table
-
     from gcrun.backends.info import DeviceInfo
 
 JSON_VERSION = 1
@@ -77,13 +76,8 @@ def _tiles(info: DeviceInfo) -> list[dict[str, Any]]:
 
 
 def _as_json(info: DeviceInfo) -> dict[str, Any]:
-    fields = dataclasses.asdict(info)
-    return {
-        "id": info.id,
-        **fields,
-        "features": sorted(info.features),
-        "matrix_tiles": _tiles(info),
-    }
+    lists = {"features": sorted(info.features), "matrix_tiles": _tiles(info)}
+    return {"id": info.id, **dataclasses.asdict(info), **lists}
 
 
 def _amount(name: str, value: int | tuple[int, ...]) -> str:
@@ -96,8 +90,6 @@ def _amount(name: str, value: int | tuple[int, ...]) -> str:
 
 
 def _table(info: DeviceInfo, all_features: bool) -> Table:
-    from rich.table import Table
-
     shown = sorted(name for name in info.features if all_features or _NOTABLE.match(name))
     if hidden := len(info.features) - len(shown):
         shown.append(f"({hidden} more with --features)")

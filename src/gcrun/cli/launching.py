@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -49,6 +49,9 @@ UlpOption = Annotated[
     int | None,
     typer.Option(min=0, metavar="N", help="Error allowed, in units in the last place."),
 ]
+SkipCheckOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
+]
 
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.S)
 _FILL = re.compile(r"(zeros|ones|arange|random):(.*)")
@@ -57,16 +60,43 @@ _NO_FORMULA = re.compile(r"(?![0-9]+\.0$|0x[0-9]{2,}$)[0-9 ][0-9 .,xX]*")  # unl
 _KEYED = re.compile(r"(.+\.npz):([^/]+)", re.I)
 
 
-def tolerance(rtol: float | None, atol: float | None, ulp: int | None = None) -> Tolerance:
-    """The rule that passes what is within any of --rtol, --atol and --ulp; with none, equality."""
-    from gcrun.testing.validation import tolerances
+class ShaderOptions(NamedTuple):
+    """What `run`, `bench` and `tune` take for a user's shader, by the options' names."""
 
-    rules: list[Tolerance] = [tolerances.RelativeTolerance(rtol, floor=0)] if rtol else []
-    if ulp:
-        rules.append(tolerances.ULPTolerance(ulp))
-    if atol or not rules:
-        rules.append(tolerances.AbsoluteTolerance(atol or 0))
-    return rules[0] if len(rules) == 1 else tolerances.AnyTolerance(rules)
+    groups: str | None
+    invocations: str | None
+    define: list[str] | None
+    include: list[Path] | None
+    expect: list[str] | None
+    rtol: float | None
+    atol: float | None
+    ulp: int | None
+
+    @property
+    def defines(self) -> dict[str, str]:
+        return parse_defines(self.define)
+
+    def tolerance(self) -> Tolerance:
+        """Passes what is within any of --rtol, --atol and --ulp; with none, only what is equal."""
+        from gcrun.testing.validation import tolerances
+
+        rules: list[Tolerance] = []
+        if self.rtol:
+            rules.append(tolerances.RelativeTolerance(self.rtol, floor=0))
+        if self.ulp:
+            rules.append(tolerances.ULPTolerance(self.ulp))
+        if self.atol or not rules:
+            rules.append(tolerances.AbsoluteTolerance(self.atol or 0))
+        return rules[0] if len(rules) == 1 else tolerances.AnyTolerance(rules)
+
+    def grid(self) -> dict[str, Any]:
+        """--groups and --invocations by name: the one that is given as numbers or a formula."""
+        if (self.groups is None) == (self.invocations is None):
+            raise GCError("give the size of the launch with either --groups or --invocations")
+        return {
+            name: parse_sizes(text, f"--{name}") if text and _NO_FORMULA.fullmatch(text) else text
+            for name, text in {"groups": self.groups, "invocations": self.invocations}.items()
+        }
 
 
 def parse_defines(words: Sequence[str] | None) -> dict[str, str]:
@@ -80,16 +110,6 @@ def parse_sizes(text: str, what: str) -> tuple[int, ...]:
     if _THOUSANDS.fullmatch(text) or re.fullmatch("0x[0-9]{2,}", text.lower()):
         raise GCError(f"{what} could be one number or several: write {text!r} as in 1024 or 1,24")
     return tuple(map(int, re.findall("[0-9]+", text)))
-
-
-def parse_grid(groups: str | None, invocations: str | None) -> dict[str, Any]:
-    """--groups and --invocations by name: the one that is given as numbers, or as a formula."""
-    if (groups is None) == (invocations is None):
-        raise GCError("give the size of the launch with either --groups or --invocations")
-    return {
-        name: parse_sizes(text, f"--{name}") if text and _NO_FORMULA.fullmatch(text) else text
-        for name, text in {"groups": groups, "invocations": invocations}.items()
-    }
 
 
 def split_named(word: str) -> tuple[str | None, str]:

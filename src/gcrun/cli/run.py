@@ -4,24 +4,12 @@ from __future__ import annotations
 
 import functools
 import warnings
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gcrun.cli import launching
 from gcrun.cli.common import DeviceOption, JsonOption, write_json
-from gcrun.cli.launching import (
-    AtolOption,
-    DefineOption,
-    ExpectOption,
-    GroupsOption,
-    IncludeOption,
-    InvocationsOption,
-    RtolOption,
-    UlpOption,
-    parse_defines,
-    tolerance,
-)
 from gcrun.core.errors import GCError, GCWarning
 
 FORMAT_VERSION = 1
@@ -37,24 +25,22 @@ def command(
             "or zeros:N, ones:N, arange:N or random:N.",
         ),
     ],
-    groups: GroupsOption = None,
-    invocations: InvocationsOption = None,
-    define: DefineOption = None,
-    include: IncludeOption = None,
+    groups: launching.GroupsOption = None,
+    invocations: launching.InvocationsOption = None,
+    define: launching.DefineOption = None,
+    include: launching.IncludeOption = None,
     output: Annotated[
         list[str] | None,
         typer.Option(
             "-o", "--output", metavar="NAME=FILE.npy | FILE.npz", help="Save one output, or all."
         ),
     ] = None,
-    expect: ExpectOption = None,
-    rtol: RtolOption = None,
-    atol: AtolOption = None,
-    ulp: UlpOption = None,
+    expect: launching.ExpectOption = None,
+    rtol: launching.RtolOption = None,
+    atol: launching.AtolOption = None,
+    ulp: launching.UlpOption = None,
     check: Annotated[bool, typer.Option("--check", help="Run the shader checks.")] = False,
-    skip_check: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
-    ] = None,
+    skip_check: launching.SkipCheckOption = None,
     profile: Annotated[
         str | None,
         typer.Option(
@@ -94,15 +80,12 @@ def command(
         checks.check, profile=profile, only=None if check else (), skip=skip_check or ()
     )
     checking()  # refuses a misspelt name before any work
-    opened, defines = open_device(device), parse_defines(define)
+    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
+    opened = open_device(device)
     if is_script[0]:
-        results = run_scripts.run(words, opened, defines, checking)
+        results = run_scripts.run(words, opened, own.defines, checking)
     else:
-        launch = run_shader.LaunchOptions(
-            Path(words[0]), words[1:], defines, include or [], groups, invocations
-        )
-        wanted = run_shader.OutputOptions(output or [], expect or [], tolerance(rtol, atol, ulp))
-        results = [run_shader.run(launch, wanted, opened, checking)]
+        results = [run_shader.run(words, own, output or [], opened, checking)]
     if json:
         report = [result.as_json() for result in results]
         write_json(json, {"version": FORMAT_VERSION, "device": str(opened.info), "results": report})

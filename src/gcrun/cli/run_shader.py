@@ -5,59 +5,39 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gcrun.bench.workloads.expressions import scalars
 from gcrun.bench.workloads.grids import launch_size, workgroups
 from gcrun.cli import array_files
-from gcrun.cli.launching import is_output, parse_arguments, parse_grid, split_named
+from gcrun.cli.launching import ShaderOptions, is_output, parse_arguments, split_named
 from gcrun.cli.run_result import CheckFactory, FileResult
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import Kernel
 from gcrun.testing.validation.arrays import named_leaves
-from gcrun.testing.validation.tolerances import Tolerance
 from gcrun.testing.validation.validator import compare
 
 
-class LaunchOptions(NamedTuple):
-    shader: Path
-    words: list[str]
-    defines: dict[str, str]
-    include_dirs: list[Path]
-    groups: str | None
-    invocations: str | None
-
-
-class OutputOptions(NamedTuple):
-    files: list[str]
-    expected: list[str]
-    tolerance: Tolerance
-
-
 def run(
-    launch: LaunchOptions, wanted: OutputOptions, device: Device, checking: CheckFactory
+    words: list[str], own: ShaderOptions, saves: list[str], device: Device, checking: CheckFactory
 ) -> FileResult:
-    result = FileResult(str(launch.shader))
+    shader, tolerance = Path(words[0]), own.tolerance()
+    result = FileResult(str(shader))
     try:
         with checking() as result.checks:
-            kernel = Kernel(
-                launch.shader,
-                defines=launch.defines,
-                include_dirs=launch.include_dirs,
-                device=device,
-            )
-            arguments = parse_arguments(kernel, launch.words)
+            folders = own.include or []
+            kernel = Kernel(shader, defines=own.defines, include_dirs=folders, device=device)
+            arguments = parse_arguments(kernel, words[1:])
             # This names what is missing.
             kernel.internal.variant(arguments).marshallers(tuple(arguments))
             outputs = {name: value for name, value in arguments.items() if is_output(kernel, name)}
-            files = [_destination(word, outputs) for word in wanted.files]
-            pairs = [pair for word in wanted.expected for pair in _pairs(kernel, outputs, word)]
-            sizer = launch_size(**parse_grid(launch.groups, launch.invocations))
-            task = sizer({}, scalars({**launch.defines, **arguments}))
+            files = [_destination(word, outputs) for word in saves]
+            pairs = [pair for word in own.expect or () for pair in _pairs(kernel, outputs, word)]
+            task = launch_size(**own.grid())({}, scalars(own.defines | arguments))
             kernel[workgroups(kernel, task, arguments)](**arguments)
     except AssertionError as error:
         result.verdict, result.message = "fail", str(error)
@@ -70,7 +50,7 @@ def run(
         print(f"wrote {path}")
     for name, actual, expected in pairs:
         try:
-            report = compare(actual, expected, wanted.tolerance)
+            report = compare(actual, expected, tolerance)
         except GCError as error:
             raise GCError(f"{name}: {error}") from None
         result.comparisons.append((name, report))

@@ -13,21 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
-from gcrun.cli import problem
+from gcrun.cli import launching, problem
 from gcrun.cli.common import JsonOption, console, progress, write_json
-from gcrun.cli.launching import (
-    AtolOption,
-    DefineOption,
-    ExpectOption,
-    GroupsOption,
-    IncludeOption,
-    InvocationsOption,
-    RtolOption,
-    UlpOption,
-    parse_defines,
-    parse_grid,
-    tolerance,
-)
 from gcrun.cli.reports import check_writable, plain_table, split_commas
 from gcrun.core.errors import GCError
 
@@ -58,20 +45,18 @@ def command(
     restrict: Annotated[
         list[str] | None, typer.Option(metavar="EXPR", help="Such as 'WG * TILE <= 1024'.")
     ] = None,
-    groups: GroupsOption = None,
-    invocations: InvocationsOption = None,
-    define: DefineOption = None,
-    include: IncludeOption = None,
-    expect: ExpectOption = None,
-    rtol: RtolOption = None,
-    atol: AtolOption = None,
-    ulp: UlpOption = None,
+    groups: launching.GroupsOption = None,
+    invocations: launching.InvocationsOption = None,
+    define: launching.DefineOption = None,
+    include: launching.IncludeOption = None,
+    expect: launching.ExpectOption = None,
+    rtol: launching.RtolOption = None,
+    atol: launching.AtolOption = None,
+    ulp: launching.UlpOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Reject candidates that fail the shader checks.")
     ] = False,
-    skip_check: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
-    ] = None,
+    skip_check: launching.SkipCheckOption = None,
     budget: Annotated[
         int | None, typer.Option(metavar="N", help="Try at most N new candidates a problem.")
     ] = None,
@@ -106,9 +91,7 @@ def command(
     from gcrun.testing import checks
 
     check_writable(json, tunings.path())
-    launch = {"param": param, "restrict": restrict, "groups": groups, "invocations": invocations}
-    given: dict[str, Any] = {**launch, "define": define, "include": include, "expect": expect}
-    given |= {"rtol": rtol, "atol": atol, "ulp": ulp}
+    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
     gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
     gemm |= {"precision": precision, "constant_b": constant_b}
     if skip_check and not check:
@@ -125,9 +108,11 @@ def command(
         where = split_commas(device) or None, scheduler
         if words:
             problem.refuse("a shader", shape=shape, dataset=dataset, dtype=dtype, **gemm)
-            found = _shader(words, where, settings, given)
+            found = _shader(words, own, param, restrict, where, settings)
         else:
-            problem.refuse("GEMM; name a shader first", **given)
+            problem.refuse(
+                "GEMM; name a shader first", param=param, restrict=restrict, **own._asdict()
+            )
             found = _gemm(shape or [], dataset or [], split_commas(dtype), gemm, where, settings)
         for result in found:
             bar.stop()
@@ -178,32 +163,32 @@ def _space(words: list[str]) -> dict[str, list[Any]]:
 
 def _shader(
     words: list[str],
+    own: launching.ShaderOptions,
+    params: list[str] | None,
+    restrictions: list[str] | None,
     where: tuple[Any, Any],
     settings: Any,
-    given: dict[str, Any],
 ) -> Iterator[TuneResult]:
     from gcrun.bench.tuning.space import combinations
     from gcrun.bench.tuning.tuners import tune
     from gcrun.bench.workloads.shaders import ShaderCode
 
-    if not (given["param"] and given["expect"]):
+    if not (params and own.expect):
         raise GCError("tuning a shader needs --param NAME=A,B,... and, to judge by, --expect")
-    source, space = Path(words[0]), _space(given["param"])
-    defines, folders = parse_defines(given["define"]), given["include"] or []
-    code = ShaderCode(source, defines, folders)
-    arguments, expect = problem.read_values(code, combinations(space), words[1:], given["expect"])
-    rtol, atol, ulp = given["rtol"], given["atol"], given["ulp"]
-    rule = None if rtol is atol is ulp is None else tolerance(rtol, None if rtol else atol, ulp)
+    source, space, folders = Path(words[0]), _space(params), own.include or []
+    code = ShaderCode(source, own.defines, folders)
+    arguments, expect = problem.read_values(code, combinations(space), words[1:], own.expect)
+    rule = own._replace(atol=None) if own.rtol else own  # as stored trials were judged
     yield tune(
         source,
         space,
-        **parse_grid(given["groups"], given["invocations"]),
+        **own.grid(),
         arguments=arguments,
         expect=expect,
-        tolerance=rule,
-        absolute_fallback=atol or 0.0,
-        restrictions=given["restrict"] or (),
-        defines=defines,
+        tolerance=None if own.rtol is own.atol is own.ulp is None else rule.tolerance(),
+        absolute_fallback=own.atol or 0.0,
+        restrictions=restrictions or (),
+        defines=own.defines,
         include_dirs=folders,
         device=where[0],
         scheduler=where[1],

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import abc
-import concurrent.futures
 import contextlib
 import queue
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from gcrun.bench.tuning.jobs import TuningJob
@@ -26,9 +26,7 @@ class Executor(abc.ABC):
     width: int
 
     @abc.abstractmethod
-    def submit(
-        self, method: str, job: TuningJob, *arguments: Any
-    ) -> concurrent.futures.Future[Any]: ...
+    def submit(self, method: str, job: TuningJob, *arguments: Any) -> Future[Any]: ...
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -43,11 +41,9 @@ class _Local(Executor):
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
-        self._threads = concurrent.futures.ThreadPoolExecutor(self.width)
+        self._threads = ThreadPoolExecutor(self.width)
 
-    def submit(
-        self, method: str, job: TuningJob, *arguments: Any
-    ) -> concurrent.futures.Future[Any]:
+    def submit(self, method: str, job: TuningJob, *arguments: Any) -> Future[Any]:
         def call() -> Any:
             worker = self._idle.get()
             try:
@@ -106,16 +102,14 @@ class _Dask(Executor):
         self.width = self._idle.qsize()
         self._shipped: dict[str, Any] = {}
 
-    def submit(
-        self, method: str, job: TuningJob, *arguments: Any
-    ) -> concurrent.futures.Future[Any]:
+    def submit(self, method: str, job: TuningJob, *arguments: Any) -> Future[Any]:
         if job.token not in self._shipped:
             self._shipped = {job.token: self._client.scatter(job, hash=False, direct=False)}
         address = self._idle.get()
         executor = self._client.get_executor(
             workers=[address], allow_other_workers=True, pure=False
         )
-        future: concurrent.futures.Future[Any] = executor.submit(
+        future: Future[Any] = executor.submit(
             _on_dask_worker, self._name, self._device, method, self._shipped[job.token], *arguments
         )
         future.add_done_callback(lambda _: self._idle.put(address))

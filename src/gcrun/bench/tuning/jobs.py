@@ -6,7 +6,7 @@ import abc
 import hashlib
 import statistics
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,14 +69,12 @@ class _EliminationRounds(Rounds[Sampler]):
         self.samplers = [sampler for sampler in verdicts if verdicts[sampler] != "slower"]
         return "inconclusive" not in verdicts.values()
 
-    def times(self) -> list[float]:
+    def times_and_spreads(self) -> Iterator[tuple[float, float]]:
         """The leader's median, and the others' by their ratio to it in the rounds that they ran."""
         best = self._leader().samples
-        ratios = [np.median(np.divide(s.samples, best[: len(s.samples)])) for s in self._all]
-        return [float(ratio * statistics.median(best)) for ratio in ratios]
-
-    def spreads(self) -> list[float]:
-        return [spread_of(sampler.samples) for sampler in self._all]
+        for samples in (sampler.samples for sampler in self._all):
+            ratio = np.median(np.divide(samples, best[: len(samples)]))
+            yield float(ratio * statistics.median(best)), spread_of(samples)
 
 
 class TuningJob(abc.ABC):
@@ -129,8 +127,8 @@ class TuningJob(abc.ABC):
                 right[index] = commands
         if right:
             interleave(rounds := _EliminationRounds(list(right.values()), final))
-            for index, seconds, spread in zip(right, rounds.times(), rounds.spreads(), strict=True):
-                trials[index] = Trial(params[index], "ok", seconds, spread)
+            for index, figures in zip(right, rounds.times_and_spreads(), strict=True):
+                trials[index] = Trial(params[index], "ok", *figures)
         return [trials[index] for index in range(len(tasks))]
 
 

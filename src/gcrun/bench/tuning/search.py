@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import math
 import random
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -167,13 +167,13 @@ class Search:
     def _try(self, candidates: Sequence[Candidate], indexes: Iterable[int]) -> Iterator[Trial]:
         """Keep every worker busy with one candidate, and record each trial as it ends."""
         waiting = iter(indexes)
-        running: dict[concurrent.futures.Future[Any], int] = {}
+        running: dict[Future[Any], int] = {}
         while True:
             while len(running) < self._executor.width and (i := next(waiting, None)) is not None:
                 running[self._submit(candidates, [i], final=False)] = i
             if not running:
                 return
-            future = next(concurrent.futures.as_completed(running))
+            future = next(as_completed(running))
             (trial,) = self._trials_of(future)
             self._record(candidates, running.pop(future), trial)
             yield trial
@@ -184,12 +184,12 @@ class Search:
 
     def _submit(
         self, candidates: Sequence[Candidate], indexes: Sequence[int], *, final: bool
-    ) -> concurrent.futures.Future[Any]:
+    ) -> Future[Any]:
         params, tasks = zip(*(candidates[index] for index in indexes), strict=True)
         timeout = self._settings.timeout * len(tasks) + final * FINAL_SECONDS
         return self._executor.submit("trials", self._job, params, tasks, final, timeout)
 
-    def _trials_of(self, future: concurrent.futures.Future[Any]) -> list[Trial]:
+    def _trials_of(self, future: Future[Any]) -> list[Trial]:
         info, trials = future.result()
         if (info.backend, info.name, info.driver) != self._key[:3]:
             raise GCError(

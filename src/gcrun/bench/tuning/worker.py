@@ -29,7 +29,7 @@ class Worker:
 
     def survey(self, job: TuningJob) -> tuple[DeviceInfo, Any]:
         with self._lock:
-            return self._load(job), self._call(("survey",))
+            return self._load(job), self._call("survey")
 
     def trials(
         self,
@@ -43,9 +43,9 @@ class Worker:
         with self._lock:
             info = self._load(job)
             if self._set_up != job.token:
-                self._call(("set_up",))
+                self._call("set_up")
                 self._set_up = job.token
-            trials = self._attempt(params, ("run", params, tasks, final), timeout)
+            trials = self._attempt(params, tasks, final, timeout)
             if any(trial.status not in ("ok", "refused") for trial in trials):
                 self._stop()  # even a wrong result may come from a write into other memory
             return info, trials
@@ -59,11 +59,11 @@ class Worker:
             self._stop()
 
     def _attempt(
-        self, params: Sequence[Params], request: tuple[Any, ...], timeout: float
+        self, params: Sequence[Params], tasks: Sequence[Any], final: bool, timeout: float
     ) -> list[Trial]:
         status: Status
         try:
-            return list(self._call(request, timeout))
+            return list(self._call("run", params, tasks, final, timeout=timeout))
         except TimeoutError:
             status, message = "hung", f"no result within {timeout:g} s"
         except (DiedError, DeviceLostError) as error:
@@ -84,7 +84,7 @@ class Worker:
         assert self._info is not None
         return self._info
 
-    def _call(self, request: tuple[Any, ...], timeout: float | None = None) -> Any:
+    def _call(self, *request: Any, timeout: float | None = None) -> Any:
         assert self._child is not None
         return self._child.call("perform", *request, timeout=timeout)
 

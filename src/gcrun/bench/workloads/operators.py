@@ -29,13 +29,9 @@ class Family(NamedTuple):
     """`apply` takes `gcrun.ops` or `gcrun.reference`, then inputs of the shapes of `inputs`."""
 
     apply: Callable[..., Any]
-    inputs: Callable[[Shape], Sequence[Shape]]
+    inputs: Callable[[Shape], Sequence[Shape]] = lambda shape: [shape]
     types: tuple[str, ...] = ("f32", "f16")
     ulps: int = 0  # allowed in F32; at most 1 in the other types
-
-
-def _one(shape: Shape) -> list[Shape]:
-    return [shape]
 
 
 def _two(shape: Shape) -> list[Shape]:
@@ -63,15 +59,15 @@ FAMILIES = {
     "sub": Family(lambda lib, a, b: lib.sub(a, b), _two),
     "mul": Family(lambda lib, a, b: lib.mul(a, b), _two),
     "div": Family(lambda lib, a, b: lib.div(a, b), _two, ulps=3),
-    "relu": Family(lambda lib, x: lib.activation(x, "relu"), _one),
-    "gelu": Family(lambda lib, x: lib.activation(x, "gelu"), _one, ulps=16),
-    "cast": Family(_cast, _one),
+    "relu": Family(lambda lib, x: lib.activation(x, "relu")),
+    "gelu": Family(lambda lib, x: lib.activation(x, "gelu"), ulps=16),
+    "cast": Family(_cast),
     "fused": Family(_chain, lambda shape: [shape] * 3, ulps=16),
-    "transpose": Family(lambda lib, x: lib.transpose(x), _one, ("f32", "f16", "u8")),
-    "interleave4x4": Family(lambda lib, x: lib.interleave4x4(x), _one),
-    "transpose1xw": Family(lambda lib, x: lib.transpose1xw(x), _one),
-    "interleave_blocked": Family(lambda lib, x: lib.interleave_blocked(x, 12, 4), _one, ("u8",)),
-    "reshape": Family(_reshape, _one, ("f32",)),
+    "transpose": Family(lambda lib, x: lib.transpose(x), types=("f32", "f16", "u8")),
+    "interleave4x4": Family(lambda lib, x: lib.interleave4x4(x)),
+    "transpose1xw": Family(lambda lib, x: lib.transpose1xw(x)),
+    "interleave_blocked": Family(lambda lib, x: lib.interleave_blocked(x, 12, 4), types=("u8",)),
+    "reshape": Family(_reshape, types=("f32",)),
 }
 
 
