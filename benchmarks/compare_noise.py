@@ -2,8 +2,8 @@
 
     python benchmarks/compare_noise.py [PAIRS] [OPTIONS FOR gcrun bench ...]
 
-Every run is a process of its own. The slowdown is real: a shader that does 1.5 times the work.
-For GEMM, which cannot be made slower from outside, one row's time is scaled in the file.
+Every run is a process of its own. The slowdowns are GEMM's times scaled by 1.5 in the file, a
+shader that does 1.5 times the work, and without OPTIONS a slower variant of GEMM.
 """
 
 from __future__ import annotations
@@ -12,12 +12,13 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from gcrun.bench.timing.regressions import changes, read_run
 
 SLOWDOWN, THRESHOLD = 1.5, 0.05
-SHAPES = ["--shape=64x64x64", "--shape=256x256x256", "--shape=196x128x512"]
+SHAPES = ["--shape=64x64x64", "--shape=256x256x256"]
 SHADER = """#version 310 es
 layout(local_size_x = 64) in;
 layout(std430, binding = 0) buffer X { float x[]; };
@@ -39,33 +40,38 @@ def slower(old: Path, new: Path) -> set[str]:
     return {change.name for change in found if change.verdict == "slower"}
 
 
-def is_caught_when_scaled(old: Path, new: Path, row: int) -> bool:
+def caught_when_scaled(old: Path, new: Path) -> list[bool]:
+    """For each row, which is judged by itself."""
     document = json.loads(new.read_text())
-    entry = document["benchmarks"][row % len(document["benchmarks"])]
-    entry["real_time"] *= SLOWDOWN
+    for entry in document["benchmarks"]:
+        entry["real_time"] *= SLOWDOWN
     scaled = new.with_suffix(".scaled")
     scaled.write_text(json.dumps(document))
-    return entry["name"] in slower(old, scaled)
+    caught = slower(old, scaled)
+    return [entry["name"] in caught for entry in document["benchmarks"]]
 
 
 def main(folder: Path, pairs: int, options: list[str]) -> None:
     (folder / "loop.comp").write_text(SHADER)
     launch = [str(folder / "loop.comp"), "x=random:4096", "--invocations=4096"]
-    counts = {"GEMM": [0, 0], "shader": [0, 0]}
-    for pair in range(pairs):
-        old, new = (bench(folder / f"gemm{pair}{side}.json", *options) for side in "ab")
-        counts["GEMM"][0] += bool(slower(old, new))
-        counts["GEMM"][1] += is_caught_when_scaled(old, new, pair)
+    outcomes: dict[str, list[bool]] = defaultdict(list)
+    for _ in range(pairs):
+        old, new = (bench(folder / f"{side}.json", *options or SHAPES) for side in ("old", "new"))
+        outcomes["identical pairs of GEMM runs fail"].append(bool(slower(old, new)))
+        outcomes["scaled rows are caught"] += caught_when_scaled(old, new)
+        if not options:
+            slow = bench(folder / "slow.json", SHAPES[1], "--dtype=f32", "--variant=direct")
+            outcomes["slower variants are caught"].append(bool(slower(old, slow)))
         old, new, slow = (
-            bench(folder / f"shader{pair}{side}.json", *launch, f"-DROUNDS={round(200 * factor)}")
-            for side, factor in zip("abc", (1, 1, SLOWDOWN), strict=True)
+            bench(folder / f"{side}.json", *launch, f"-DROUNDS={round(200 * factor)}")
+            for side, factor in (("old", 1), ("new", 1), ("slow", SLOWDOWN))
         )
-        counts["shader"][0] += bool(slower(old, new))
-        counts["shader"][1] += bool(slower(old, slow))
-    for name, (failed, caught) in counts.items():
-        print(f"{name}: {failed} of {pairs} identical pairs fail; {caught} slowdowns are caught")
+        outcomes["identical pairs of shader runs fail"].append(bool(slower(old, new)))
+        outcomes["heavier shaders are caught"].append(bool(slower(old, slow)))
+    for what, found in outcomes.items():
+        print(f"{sum(found)} of {len(found)} {what}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:] or SHAPES)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:])

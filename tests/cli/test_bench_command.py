@@ -6,6 +6,8 @@ import pytest
 import gcrun
 from gcrun import reference
 from gcrun.bench.timing import peaks
+from gcrun.bench.timing.results import BenchResult
+from gcrun.bench.timing.runs import Benchmark, Prepared, run_benchmarks
 from gcrun.bench.workloads import built_in
 from gcrun.cli.main import main
 
@@ -161,3 +163,17 @@ def test_shares_of_the_ceilings_and_a_plot(bench, tmp_path):
 def test_bad_usage_is_named(bench, capsys, words, status, message):
     assert bench(words)[0] == status
     assert message in capsys.readouterr().err
+
+
+def test_a_cpu_is_timed_again_when_opened_anew(gc_device):
+    def prepare(device):
+        x = gcrun.tensor(np.ones(2**18, np.float32), device=device)
+        with device.record() as commands:
+            for _ in range(8 if device is gc_device else 1):
+                gcrun.ops.add(x, x, out=x)
+        return Prepared(BenchResult("add", "", "", variant=str(len(commands))), commands)
+
+    benchmarks = [Benchmark(BenchResult("add", "", ""), prepare)]
+    (result,) = run_benchmarks(gc_device, benchmarks, 0.001, 0.05, lambda *_: None).results
+    assert result.variant == ("8" if gc_device.info.is_gpu else "1")
+    assert gcrun.tensor(np.ones(1, np.float32), device=gc_device).numpy() == 1

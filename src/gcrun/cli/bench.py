@@ -90,7 +90,7 @@ def command(
     from gcrun.bench.timing import peaks
     from gcrun.bench.timing import plot as plotting
     from gcrun.bench.timing.results import as_json
-    from gcrun.bench.timing.runs import BenchRun
+    from gcrun.bench.timing.runs import run_benchmarks
     from gcrun.runtime import choice
 
     built_in: dict[str, Any] = {"op": op, "shape": shape, "dataset": dataset, "dtype": dtype}
@@ -105,9 +105,9 @@ def command(
         seconds = 0.25 if opened.info.is_gpu else 0.1
     if words:
         problem.refuse("a shader", variant=variant, **built_in, **gemm)
-        benchmark = _shader(opened, words, "", own, flops)
+        benchmark = _shader(words, "", own, flops)
         if against:
-            baseline = _shader(opened, [against, *words[1:]], ":against", own, flops)
+            baseline = _shader([against, *words[1:]], ":against", own, flops)
             benchmark = benchmark._replace(against=baseline)
         benchmarks = [benchmark]
     else:
@@ -122,7 +122,7 @@ def command(
             bar.update(task, completed=done, description=doing)
 
         top = peaks.ceilings(opened, seconds=seconds) if ceilings else None
-        run = BenchRun(opened, benchmarks, seconds, fraction, advance)
+        run = run_benchmarks(opened, benchmarks, seconds, fraction, advance)
     _show(run.results, top, brief=not (full or words or op or shape or dataset))
     if run.changes:
         reports.show_changes(run.changes, "against", "this")
@@ -169,7 +169,7 @@ def _built_in(
 
 
 def _shader(
-    device: Device, words: list[str], suffix: str, own: launching.ShaderOptions, flops: str | None
+    words: list[str], suffix: str, own: launching.ShaderOptions, flops: str | None
 ) -> Benchmark:
     from gcrun.bench.workloads.grids import launch_size
     from gcrun.bench.workloads.shaders import ShaderCode, ShaderWorkload
@@ -182,7 +182,7 @@ def _shader(
         raise GCError("--expect compares nothing: it holds no array")
     sizer, name = launch_size(**own.grid()), code.name + suffix
     workload = ShaderWorkload(code, arguments, expect, own.tolerance())
-    return workload.benchmark(device, sizer, flops or "0", own.defines, name)
+    return workload.benchmark(sizer, flops or "0", own.defines, name)
 
 
 def _show(results: Sequence[BenchResult], ceilings: Ceilings | None, *, brief: bool) -> None:

@@ -30,8 +30,10 @@ VERSION = 1  # of the fixed work; stored calibrations compare only within one
 _SHORTEST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.001, 0.02
 _CPU_SAMPLE_SECONDS = 0.002
 _LONGEST_ON_ONE_CORE = 5.0  # seconds of a run, beyond which it goes without calibration
-# Until samples say otherwise, a benchmark is taken to slow down as much as the fixed work does.
-_PRIOR_VARIANCE, _SLOPE_UNCERTAINTY = 0.002, 0.15
+# Until samples say otherwise, a benchmark's samples are taken to follow those of the fixed work.
+_PRIOR_VARIANCE, _SLOPE_UNCERTAINTY = 0.002, 0.25
+# The noise of single samples flattens the slope between them; that between whole runs is steeper.
+_FLATTENING, _STEEPEST = 1.5, 2.5
 _WIDEST_SHIFT = 0.3  # of the fixed work's log time; a larger one comes from another clock or CPU
 _CORES_LOST = 1.6  # the factor from which a loss of parallelism is no accident
 
@@ -55,7 +57,8 @@ class Calibration(NamedTuple):
         """What the machine, and not the code, has done to the time, and the uncertainty of that."""
         shift = math.log(self.fixed / old.fixed)
         variance = old.variance + self.variance + _PRIOR_VARIANCE
-        slope = np.clip((old.covariance + self.covariance + _PRIOR_VARIANCE) / variance, 0, 2)
+        covariance = old.covariance + self.covariance + _PRIOR_VARIANCE
+        slope = np.clip(_FLATTENING * covariance / variance, 0, _STEEPEST)
         beyond_fixed = math.exp((slope - 1) * np.clip(shift, -_WIDEST_SHIFT, _WIDEST_SHIFT))
         lost = min(old.cores, self.free_cores) / max(self.cores, 1)
         gained = min(self.cores, old.free_cores) / max(old.cores, 1)

@@ -18,9 +18,9 @@ from gcrun.core.errors import GCError
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
 _SPREADS = 2  # that a change must exceed, where a file says no more of its noise
-# The uncertainty of a ratio that samples cannot show, since it lasts as long as a process: on a
-# CPU, where its memory lies and what shares its cores; on a GPU, its temperature and clock.
-_BETWEEN_RUNS_CALIBRATED, _BETWEEN_RUNS = 0.06, 0.007
+# Samples cannot show what lasts as long as a process: on a GPU, its temperature and clock; on a
+# CPU, where its memory lies and what shares its cores.
+_BETWEEN_RUNS, _LEAST_CALIBRATED = 0.007, 0.06  # uncertainties of a ratio
 
 
 class Measured(NamedTuple):
@@ -135,11 +135,11 @@ def _change(name: str, old: BenchFile, new: BenchFile, threshold: float, rows: i
         and before.uncertainty is not None
         and after.uncertainty is not None
     ):
-        floor = _BETWEEN_RUNS
+        uncertainty = math.hypot(before.uncertainty, after.uncertainty, _BETWEEN_RUNS)
         if before.calibration and after.calibration:
             machine, doubt = after.calibration.slowdown_since(before.calibration)
-            floor = math.hypot(_BETWEEN_RUNS_CALIBRATED, doubt)
-        noise = noise_of(math.hypot(before.uncertainty, after.uncertainty, floor), rows)
+            uncertainty = max(math.hypot(uncertainty, doubt), _LEAST_CALIBRATED)
+        noise = noise_of(uncertainty, rows)
     ratio = after.seconds / before.seconds / (machine or 1)
     outliers = _SPREADS * math.hypot(before.deviation, after.deviation)
     verdict, margin = verdict_of(ratio, noise, threshold, outliers)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,11 +13,13 @@ from gcrun.bench.timing.noise import Change, paired_change, uncertainty_of
 from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.sampling import Rounds, Sampler, check_seconds, interleave
 from gcrun.core.errors import GCError
+from gcrun.runtime.choice import _backend
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 
 _SETTLED = 0.015  # the uncertainty at which a benchmark has had enough samples
-_LONGEST, _LONGEST_AGAINST = 6, 20  # times the seconds that were asked for
+_USABLE = 0.04  # a larger one widens the margin of a calibrated benchmark, so it is given longer
+_LONG, _LONGEST = 6, 20  # times the seconds that were asked for
 _MOST_HELD_BYTES = 2**29  # of the operands of the benchmarks that are timed together
 
 
@@ -30,7 +34,7 @@ class Benchmark(NamedTuple):
     """`named` has only the names. `against` is a baseline to compare it with."""
 
     named: BenchResult
-    prepare: Callable[[], Prepared]
+    prepare: Callable[[Device], Prepared]
     against: Benchmark | None = None
 
 
@@ -45,13 +49,14 @@ class _RunningBenchmark(Rounds[Sampler | Calibrator]):
         if run.fixed_work and len(self._timed) == 1 and Calibrator.suits(self._timed[0]):
             self._calibrator = Calibrator(self._timed[0], run.fixed_work)
             samplers.append(self._calibrator)
-        longest = run.seconds * (_LONGEST_AGAINST if len(self._timed) > 1 else _LONGEST)
+        longest = run.seconds * (_LONGEST if len(samplers) > 1 else _LONG)
         super().__init__(samplers, run.seconds * len(self._timed), longest * bool(self._timed))
 
     def settled(self) -> bool:
         if change := self.change():
             return change.verdict != "inconclusive"
-        return all((result.uncertainty or 0) <= _SETTLED for result in self.results())
+        enough = _SETTLED if self.spent < _LONG * self._run.seconds else _USABLE
+        return all((result.uncertainty or 0) <= enough for result in self.results())
 
     def change(self) -> Change | None:
         if len(self._timed) < 2:
@@ -90,6 +95,7 @@ class BenchRun:
     ) -> None:
         check_seconds(seconds)
         self.seconds, self.threshold, self.rows = seconds, threshold, len(benchmarks)
+        self._device = device
         self.fixed_work = None if device.info.is_gpu else fixed_work(device)
         self.results: list[BenchResult] = []
         self.changes: list[Change] = []
@@ -111,7 +117,7 @@ class BenchRun:
 
     def _prepared(self, benchmark: Benchmark) -> Prepared:
         try:
-            prepared = benchmark.prepare()
+            prepared = benchmark.prepare(self._device)
             if prepared.commands is not None and not len(prepared.commands):
                 raise GCError("there is nothing to time: the work launched no shader")
         except GCError as error:
@@ -128,3 +134,35 @@ class BenchRun:
         else:
             self.results += [result for row in rows for result in row.results()]
             self.changes += filter(None, (row.change() for row in rows))
+
+
+def run_benchmarks(
+    device: Device,
+    benchmarks: Sequence[Benchmark],
+    seconds: float,
+    threshold: float,
+    progress: Callable[[int, str], object],
+) -> BenchRun:
+    """On a CPU, the better of two runs of half the time, the second on the device opened anew.
+
+    Now and then a software driver runs one shader at half its speed for as long as it stays open.
+    """
+    info = device.info
+    if info.is_gpu or not seconds or any(benchmark.against for benchmark in benchmarks):
+        return BenchRun(device, benchmarks, seconds, threshold, progress)
+    run = BenchRun(device, benchmarks, seconds / 2, threshold, progress)
+    if rows := [row for row, result in enumerate(run.results) if result.calibration]:
+        device.trim()
+        with contextlib.closing(Device(_backend(info.backend).open_device(info.index))) as anew:
+            again = [benchmarks[row] for row in rows]
+            results = BenchRun(anew, again, seconds / 2, threshold, progress).results
+        for row, result in zip(rows, results, strict=True):
+            run.results[row] = min(run.results[row], result, key=_cost)
+    return run
+
+
+def _cost(result: BenchResult) -> float:
+    """In runs of the fixed work. A failure is the least, so that it is the one reported."""
+    if result.timing is None:
+        return 0
+    return result.timing.median / result.calibration.unit if result.calibration else math.inf

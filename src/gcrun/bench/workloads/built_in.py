@@ -43,7 +43,7 @@ def of_operator(
     for extents in [*map(parse_extents, shapes)] or [operators.default_shape(device)]:
         for kind in types:
             named = BenchResult(op, kind, "x".join(map(str, extents)))
-            yield Benchmark(named, functools.partial(operators.prepare, op, device, extents, kind))
+            yield Benchmark(named, functools.partial(operators.prepare, op, extents, kind))
 
 
 def of_products(
@@ -53,11 +53,11 @@ def of_products(
 
     `against` names the variant that is their baseline, or is "default".
     """
-    workload = functools.lru_cache(1)(functools.partial(GemmWorkload, device))
+    workload = functools.lru_cache(1)(GemmWorkload)
 
     def benchmark(spec: GemmSpec, variant: str | None, op: str) -> Benchmark:
-        def prepare() -> Prepared:
-            return workload(spec).prepare(variant, op)
+        def prepare(opened: Device) -> Prepared:
+            return workload(opened, spec).prepare(variant, op)
 
         return Benchmark(BenchResult(op, spec.dtype, spec.shape, variant=variant or ""), prepare)
 

@@ -78,7 +78,7 @@ def default_shape(device: Device) -> Shape:
     return (8192 if device.info.memory_bytes >= 2**32 else 2048), 4096
 
 
-def prepare(op: str, device: Device, shape: Shape, data_type: str) -> Prepared:
+def prepare(op: str, shape: Shape, data_type: str, device: Device) -> Prepared:
     """Validate an operator against its reference."""
     family, kind = FAMILIES[op], as_data_type(data_type)
     label, shapes = "x".join(map(str, shape)), family.inputs(shape)

@@ -157,7 +157,7 @@ class ShaderWorkload:
         return Prepared(dataclasses.replace(result, bytes=_traffic(commands)), commands)
 
     def benchmark(
-        self, device: Device, sizer: Sizer, flops: str, defines: Mapping[str, Any], name: str
+        self, sizer: Sizer, flops: str, defines: Mapping[str, Any], name: str
     ) -> Benchmark:
         """`flops` is an expression for the operations of a launch."""
         known = scalars({**defines, **self.arguments})
@@ -166,7 +166,7 @@ class ShaderWorkload:
             raise GCError(f"--flops must come to a number from 0 up, not {operations!r}")
         self.check_expectation([{}])
 
-        def prepare() -> Prepared:
+        def prepare(device: Device) -> Prepared:
             result, commands = self.prepare(device, task)
             return Prepared(dataclasses.replace(result, op=name, operations=operations), commands)
 
