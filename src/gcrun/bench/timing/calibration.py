@@ -34,7 +34,7 @@ _LONGEST_ON_ONE_CORE = 5.0  # seconds of a run, beyond which it goes without cal
 _PRIOR_VARIANCE, _SLOPE_UNCERTAINTY = 0.002, 0.25
 # The noise of single samples flattens the slope between them; that between whole runs is steeper.
 _FLATTENING, _STEEPEST = 1.5, 2.5
-_WIDEST_SHIFT = 0.3  # of the fixed work's log time; a larger one comes from another clock or CPU
+_WIDEST_SHIFT = 0.5  # of the fixed work's log time; a larger one comes from another clock or CPU
 _CORES_LOST = 1.6  # the factor from which a loss of parallelism is no accident
 
 
