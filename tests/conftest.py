@@ -75,9 +75,7 @@ def silent_validation_layer(request):
 @pytest.fixture
 def private_device(gc_device):
     """The test's device opened a second time, to close or break, with an empty pool."""
-    info = gc_device.info
-    backend = choice._backend(info.backend).open_device(info.index)
-    with contextlib.closing(gcrun.Device(backend)) as device:
+    with contextlib.closing(choice.open_anew(gc_device.info)) as device:
         yield device
 
 

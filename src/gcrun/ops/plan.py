@@ -17,7 +17,7 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Numbers
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import CompiledKernel
-from gcrun.runtime.launch import Dispatch, Work, make_work
+from gcrun.runtime.launch import Dispatch, Work, make_work, with_push
 from gcrun.runtime.recent import remember
 from gcrun.runtime.temporaries import Scratch
 from gcrun.runtime.tensor import GCTensor
@@ -112,9 +112,7 @@ class Plan:
         if bound and bound[0] == filled:
             return bound[1]
         if bound and self._only_pushes:
-            launch = bound[1].launches[0]
-            dispatch = launch.dispatch.changed(launch.dispatch.groups, filled)
-            work = make_work(device, ((dispatch, launch.bindings),))
+            work = with_push(device, bound[1].launches[0], filled)
             self._bound[buffers] = (filled, work)
         else:
             work = bind_steps(device, self.steps, buffers, numbers)

@@ -49,7 +49,7 @@ def device(name: str | None = None) -> Device:
             if info.id not in _open or not _open[info.id].internal.usable:
                 if info.id in _open:
                     _open[info.id].close()
-                _open[info.id] = Device(_backend(info.backend).open_device(info.index))
+                _open[info.id] = open_anew(info)
                 for listener in on_open:
                     listener(_open[info.id])
             _open[name] = _open[info.id]
@@ -68,6 +68,11 @@ def open_devices() -> list[Device]:
 
 def as_device(value: DeviceLike) -> Device:
     return value if isinstance(value, Device) else device(value)
+
+
+def open_anew(info: DeviceInfo) -> Device:
+    """The device with a context of its own, whether or not it is open already."""
+    return Device(_backend(info.backend).open_device(info.index))
 
 
 def _backend(name: str) -> ModuleType:

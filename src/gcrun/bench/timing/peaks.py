@@ -22,12 +22,6 @@ from gcrun.testing.validation.validator import validate
 
 _FOLDER = SHADERS / "bench"
 _THREADS = 128  # the most that every device takes
-_GLSL_TYPES = {
-    DataType.F16: "float16_t",
-    DataType.F32: "float",
-    DataType.S8: "int8_t",
-    DataType.S32: "int",
-}
 
 
 @dataclass(frozen=True)
@@ -105,7 +99,7 @@ def _matrix(operand: DataType, total: DataType, device: Device, seconds: float) 
     groups, rounds = (4096, 1024) if info.is_gpu else (16, 32)
     kernel = Kernel(
         _FOLDER / "matrix.comp",
-        defines={"IN": _GLSL_TYPES[operand], "SUM": _GLSL_TYPES[total]},
+        defines={"IN": operand.internal.glsl, "SUM": total.internal.glsl},
         device=device,
         subgroup_size=info.subgroup_size if info.subgroup_size in info.subgroup_sizes else None,
     )

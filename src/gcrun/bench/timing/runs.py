@@ -13,7 +13,7 @@ from gcrun.bench.timing.noise import Change, paired_change, uncertainty_of
 from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.sampling import Rounds, Sampler, check_seconds, interleave
 from gcrun.core.errors import GCError
-from gcrun.runtime.choice import _backend
+from gcrun.runtime.choice import open_anew
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 
@@ -153,7 +153,7 @@ def run_benchmarks(
     run = BenchRun(device, benchmarks, seconds / 2, threshold, progress)
     if rows := [row for row, result in enumerate(run.results) if result.calibration]:
         device.trim()
-        with contextlib.closing(Device(_backend(info.backend).open_device(info.index))) as anew:
+        with contextlib.closing(open_anew(info)) as anew:
             again = [benchmarks[row] for row in rows]
             results = BenchRun(anew, again, seconds / 2, threshold, progress).results
         for row, result in zip(rows, results, strict=True):

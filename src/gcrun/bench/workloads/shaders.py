@@ -197,8 +197,8 @@ def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any
 def _traffic(commands: CommandList) -> int:
     """The size of each buffer, once if the shader reads it and once if it writes it."""
     return sum(
-        binding.size * (slot.readable + slot.writable)
-        for dispatch, bindings, _ in commands.internal.launches
-        for slot, binding in zip(dispatch.shader.interface.slots, bindings, strict=True)
-        if not isinstance(binding, bytes)
+        access.range.size * (access.slot.readable + access.slot.writable)
+        for launch in commands.internal.launches
+        if not launch.dispatch.is_auxiliary
+        for access in launch.accesses
     )

@@ -55,7 +55,7 @@ class Row(tuple[Any, ...]):
         return ":".join(f"{name}={describe(value)}" for name, value in pairs)
 
 
-def _row(names: tuple[str, ...], values: Iterable[object], mode: str) -> Row:
+def make_row(names: tuple[str, ...], values: Iterable[object], mode: str) -> Row:
     row = Row(values)
     row._names, row._mode = names, mode  # noqa: SLF001
     return row
@@ -102,7 +102,9 @@ class Dataset(Sequence[Row]):
         self._rows: list[Row] = []
         for number, given in enumerate(rows, 1):
             check_size(number, len(self.names))
-            row = _row(self.names, given, mode_of(given) if isinstance(given, Row) else "precommit")
+            row = make_row(
+                self.names, given, mode_of(given) if isinstance(given, Row) else "precommit"
+            )
             if len(row) != len(self.names):
                 raise GCError(f"row {number} has {len(row)} values for {len(self.names)} columns")
             self._rows.append(row)
@@ -133,7 +135,7 @@ class Dataset(Sequence[Row]):
 
     def with_mode(self, mode: str) -> Dataset:
         """The same rows, to be run in `mode`: precommit, nightly, all (both) or disabled."""
-        return Dataset(self.names, (_row(self.names, row, check_mode(mode)) for row in self))
+        return Dataset(self.names, (make_row(self.names, row, check_mode(mode)) for row in self))
 
     def select(self, mode: str) -> Dataset:
         """The rows that a run in `mode` includes."""
@@ -153,7 +155,7 @@ class Dataset(Sequence[Row]):
         marked = {"precommit": (), "all": ("precommit", "nightly")}
         cases = []
         for row in self:
-            values = _row(chosen, (row[name] for name in chosen), mode_of(row))
+            values = make_row(chosen, (row[name] for name in chosen), mode_of(row))
             modes = marked.get(mode_of(row), (mode_of(row),))
             marks = [getattr(pytest.mark, mode)(dataset=True) for mode in modes]
             cases.append(pytest.param(*values, id=repr(values), marks=marks))
@@ -200,7 +202,7 @@ def concat(*datasets: Dataset) -> Dataset:
     check_size(sum(map(len, datasets)), len(names))
     rows = itertools.chain(*datasets)
     return Dataset(
-        names, (_row(names, (row[name] for name in names), mode_of(row)) for row in rows)
+        names, (make_row(names, (row[name] for name in names), mode_of(row)) for row in rows)
     )
 
 
@@ -218,7 +220,7 @@ def _joined(datasets: Sequence[Dataset], groups: Iterable[tuple[Row, ...]], coun
     return Dataset(
         names,
         (
-            _row(names, itertools.chain(*rows), rarest(mode_of(row) for row in rows))
+            make_row(names, itertools.chain(*rows), rarest(mode_of(row) for row in rows))
             for rows in groups
         ),
     )

@@ -16,7 +16,7 @@ from gcrun.core.errors import GCError, GCWarning, did_you_mean
 from gcrun.core.resources import DATASETS
 from gcrun.core.text import decode_text
 from gcrun.testing.data.cells import Converter, cell_value, column_name
-from gcrun.testing.data.dataset import Dataset, Row, _row, check_mode, check_size
+from gcrun.testing.data.dataset import Dataset, Row, check_mode, check_size, make_row
 from gcrun.testing.data.spreadsheet import Table, read_table
 
 VERSION = 1
@@ -63,7 +63,9 @@ def load_dataset(
             try:
                 given = None if "mode" in names else values.get("mode")
                 mode = "precommit" if given is None else str(cell_value("mode", given, str))
-                yield _row(names, [value(name, values) for name in names], check_mode(mode.lower()))
+                yield make_row(
+                    names, [value(name, values) for name in names], check_mode(mode.lower())
+                )
             except GCError as error:
                 raise GCError(f"{path}, row {number}: {error}") from None
 

@@ -14,7 +14,7 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.spirv.interface import Slot
+from gcrun.spirv.interface import Slot, SlotKind
 from gcrun.spirv.types import Scalar
 from gcrun.testing.scripts.model import (
     PUSH,
@@ -95,7 +95,9 @@ class ScriptExecutor:
             return kernel.stand_in(slot)
         if slot.loose:
             raise UnsupportedError("a script cannot set OpenGL's uniforms; put them in a block")
-        buffer = BufferName("ssbo" if slot.kind == "storage" else "ubo", slot.set, slot.binding)
+        buffer = BufferName(
+            "ssbo" if slot.kind is SlotKind.STORAGE else "ubo", slot.set, slot.binding
+        )
         if buffer not in self._buffers:
             raise GCError(
                 f"the shader uses {buffer} ({slot.name}), but no command gives it a size or data"
@@ -106,7 +108,7 @@ class ScriptExecutor:
         check_binding(slot, held.size, self._device.info)
         lacking = max(block.size for block in slot.blocks) - held.size
         padded = np.pad(held, (0, lacking)) if lacking > 0 else held
-        if slot.kind == "uniform":
+        if slot.kind is SlotKind.UNIFORM:
             return padded.tobytes()
         uploaded = self._buffers[buffer] = tensor(padded, device=self._device)
         return uploaded
