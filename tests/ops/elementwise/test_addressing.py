@@ -156,3 +156,5 @@ def test_operators_follow_any_strides(rig):
     expected[:5, 3:11:2] = x.numpy()[part].T * 2
     ops.add(source, source, out=seen_as(target, whole.sliced(np.s_[:5, 3:11:2])))
     rig.assert_same(target, expected)
+    # The shader that stores by strides must not serve the next call, whose output is dense.
+    rig.assert_same(ops.add(x, rig.tensor(x.numpy()[0]), out=target), x.numpy() + x.numpy()[0])

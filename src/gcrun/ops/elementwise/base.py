@@ -44,7 +44,8 @@ class _PointwisePlanner:
 
     def __init__(self, operation: Pointwise, device: Device) -> None:
         self._operation, self._device = operation, device
-        self._launchers: dict[bool, ProgramLauncher] = {}  # by whether all tensors lie alike
+        # By what decides the shader: whether all tensors lie alike, and if the output is dense.
+        self._launchers: dict[tuple[bool, bool], ProgramLauncher] = {}
 
     def plan(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         shape, size = output.internal.shape, output.internal.size
@@ -56,7 +57,8 @@ class _PointwisePlanner:
             elif not spec.is_dense:
                 index_map, is_flat = IDENTITY.stored_as(info), False
             addressings.append((spec, index_map, size))
-        launcher = self._launchers.get(is_flat)
+        key = (is_flat, output.is_dense)
+        launcher = self._launchers.get(key)
         if launcher is None:
             stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
             result = (Node(output, self._operation, tuple(stored)), Stored(len(inputs), output))
@@ -64,7 +66,7 @@ class _PointwisePlanner:
                 [result], stored, self._device.info.limits, may_broadcast=len(inputs) > 1
             )
             launcher = ProgramLauncher(self._device, program, self._operation.name)
-            self._launchers[is_flat] = launcher
+            self._launchers[key] = launcher
         return Plan(launcher.steps(addressings))
 
 
