@@ -62,8 +62,12 @@ std::vector<uint8_t> Program::cacheData() const {
 nanobind::dict Program::statistics() const {
     requireAlive();
     if (!captureStatistics) throw std::runtime_error("the program was built without statistics");
+    // Only these two: asking the device for all of its functions makes the validation layer warn.
     auto dispatcher = VULKAN_HPP_DEFAULT_DISPATCHER;
-    dispatcher.init(*mDevice);
+    dispatcher.vkGetPipelineExecutablePropertiesKHR =
+        PFN_vkGetPipelineExecutablePropertiesKHR(mDevice->getProcAddr("vkGetPipelineExecutablePropertiesKHR"));
+    dispatcher.vkGetPipelineExecutableStatisticsKHR =
+        PFN_vkGetPipelineExecutableStatisticsKHR(mDevice->getProcAddr("vkGetPipelineExecutableStatisticsKHR"));
     using Executables = std::allocator<vk::PipelineExecutablePropertiesKHR>;
     using Statistics = std::allocator<vk::PipelineExecutableStatisticKHR>;
     using Format = vk::PipelineExecutableStatisticFormatKHR;

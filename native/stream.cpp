@@ -6,7 +6,7 @@ namespace gcrun {
 
 constexpr size_t KEPT_RECORDINGS = 8;
 // A submit costs the host more than several small launches do, so those that follow it closely gather.
-constexpr std::chrono::microseconds GATHERING_TIME(50);
+constexpr std::chrono::microseconds GATHERING_TIME(150);
 
 Batch::Batch(std::shared_ptr<Context> owner)
     : Resource(std::move(owner)),
