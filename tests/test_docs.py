@@ -106,6 +106,8 @@ def test_commands_print_what_the_page_shows(
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GCRUN_TUNINGS", str(tmp_path / "tunings.json"))
+    # pytest warns of an editable install's import hook.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-W ignore::pytest.PytestAssertRewriteWarning")
     Path("examples").symlink_to(ROOT / "examples")
     ran = 0
     for command, shown in commands(ROOT / "docs" / name):

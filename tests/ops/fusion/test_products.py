@@ -54,6 +54,7 @@ def test_sums_of_random_values_round_alike(rig, batch, m, side, padding):
 @pytest.mark.parametrize("padding", [0, (1, 0, 0, 0)])
 def test_the_same_shader_is_chosen_for_the_same_work(gc_device, tilings, monkeypatch, padding):
     monkeypatch.setattr(gc_device.internal.backend, "program", lambda *_: None)
+    monkeypatch.setattr(gc_device.internal.backend, "statistics", lambda _: {})
     monkeypatch.setattr(gc_device.internal, "cache", {})
     monkeypatch.setitem(
         vars(gc_device.internal), "loop_cap", None
