@@ -62,7 +62,7 @@ std::vector<uint8_t> Program::cacheData() const {
 nanobind::dict Program::statistics() const {
     requireAlive();
     if (!captureStatistics) throw std::runtime_error("the program was built without statistics");
-    // Only these two: asking the device for all of its functions makes the validation layer warn.
+    // Only the device's own entry points will do for an extension that the loader does not know.
     auto dispatcher = VULKAN_HPP_DEFAULT_DISPATCHER;
     dispatcher.vkGetPipelineExecutablePropertiesKHR =
         PFN_vkGetPipelineExecutablePropertiesKHR(mDevice->getProcAddr("vkGetPipelineExecutablePropertiesKHR"));

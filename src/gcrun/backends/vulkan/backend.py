@@ -73,7 +73,9 @@ class VulkanBackend:
         self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, near, False))
 
     def messages(self) -> list[str]:
-        return self._adapter.instance.take_messages()
+        # An old loader causes this one by itself, when the driver has functions that it lacks.
+        messages = self._adapter.instance.take_messages()
+        return [each for each in messages if not each.startswith("WARNING-vkGetDeviceProcAddr")]
 
     def allocate(self, size: int) -> _native.Buffer:
         try:
