@@ -35,7 +35,7 @@ _MOST_PRODUCTS = 1.5e11  # multiply-adds; a larger product only takes more waves
 _MOST_ELEMENTS = 1e8
 
 
-def generated(count: int, seed: int = 0) -> list[tuple[str, Shape]]:
+def generated(seed: int = 0) -> list[tuple[str, Shape]]:
     """Random products of those families and a few more, none of them one of FAMILIES."""
     random = np.random.default_rng(seed)
 
@@ -58,9 +58,12 @@ def generated(count: int, seed: int = 0) -> list[tuple[str, Shape]]:
         n, k = [(1, 9), (1, 9), (4, 1), (1, 4), (2, 4)][pick(0, 1, 2, 3, 4)]
         return (1, rows, n * channels, k * channels)
 
-    def attention() -> Shape:
+    def large_layer() -> Shape:
+        return layer(pick(1, 1, 2, 4, 8, 16, size(1, 32)), size(3584, 8192, 128))
+
+    def attention(odd: bool = False) -> Shape:
         heads, depth = size(8, 192, 4), pick(32, 64, 64, 80, 128)
-        tokens = size(48, 2048, pick(1, 16, 64))
+        tokens = size(50, 800) | 1 if odd else size(48, 2048, pick(1, 16, 64))
         return (heads, tokens, *[(tokens, depth), (depth, tokens)][pick(0, 1)])
 
     def tiny_batch() -> Shape:
@@ -85,13 +88,14 @@ def generated(count: int, seed: int = 0) -> list[tuple[str, Shape]]:
     ]
     measured = {shape for shapes in FAMILIES.values() for shape in shapes}
     found: dict[Shape, str] = {}
-    # The last sixth has weights too large for the cache, where a few workgroups more or less count.
-    streaming = (
-        "decode",
-        lambda: layer(pick(1, 1, 2, 4, 8, 16, size(1, 32)), size(3584, 8192, 128)),
-    )
-    while len(found) < count:
-        family, make = makers[len(found) % len(makers)] if 6 * len(found) < 5 * count else streaming
+    # More of two kinds that are hard to model: weights too large for the cache, and unaligned rows.
+    makers = [
+        *makers * 50,
+        *[("decode", large_layer)] * 100,
+        *[("attention", lambda: attention(odd=True))] * 60,
+    ]
+    while len(found) < len(makers):
+        family, make = makers[len(found)]
         batch, m, n, k = make()
         n, k = (size | 1 if size % 8 else size for size in (n, k))  # fewer pipelines to compile
         shape = (batch, m, n, k)

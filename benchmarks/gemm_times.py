@@ -1,6 +1,6 @@
 """Times every GEMM preset on several hundred generated shapes, for benchmarks/gemm_costs.py.
 
-    python benchmarks/gemm_times.py times.jsonl [SHAPES]
+    python benchmarks/gemm_times.py times.jsonl
 
 It needs a GPU, and takes a few minutes with 16 cores to compile on. The first line of the file
 describes the device, and each other one is a time.
@@ -32,18 +32,17 @@ from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 
 Work = list[tuple[str, GemmCase, list[Choice]]]  # each with its family
-SHAPES = 600
 AT_ONCE = 10  # cases whose tensors and scratch are on the GPU together
 RIVALS = {"unpacked": "coopmat", **dict.fromkeys(("direct", "gemv", "batched"), "tiled")}
 TYPES = {Kind.F32: "f32", Kind.F16: "f16", Kind.I8: "s8"}
 
 
-def cases(count: int) -> list[tuple[str, GemmCase]]:
+def cases() -> list[tuple[str, GemmCase]]:
     """Three in five have their weights stored [N, K]."""
     return [
         (family, GemmCase(kind, Axes(*shape), (False, number // 10 % 5 < 3), split=True))
         for kind in Kind
-        for number, (family, shape) in enumerate(generated(count))
+        for number, (family, shape) in enumerate(generated())
         if kind is not Kind.I8 or (number < 250 and shape[2] % 8 == shape[3] % 8 == 0)
     ]
 
@@ -158,7 +157,8 @@ def measure_together(device: gcrun.Device, turns: Turns, work: Work, path: Path)
     ]
     device.sync()
     with turns.alone(), path.open("a") as file:
-        warm = time.perf_counter() + 0.01  # a GPU that has waited lowers its clocks
+        # A GPU that has waited lowers its clocks. The file tells when the last turn ended.
+        warm = time.perf_counter() + (0.6 if time.time() - path.stat().st_mtime > 0.05 else 0.01)
         while ready and time.perf_counter() < warm:
             ready[0][-1].time(10)
         for family, case, choice, commands in ready:
@@ -167,13 +167,13 @@ def measure_together(device: gcrun.Device, turns: Turns, work: Work, path: Path)
             print(json.dumps(row), file=file)
 
 
-def shares(device: gcrun.Device, count: int, workers: int) -> list[Work]:
+def shares(device: gcrun.Device, workers: int) -> list[Work]:
     """The work for each process. A preset belongs to one, so it is compiled once."""
     every = [tiling for tilings in presets.FOR_GPUS.values() for tiling in tilings]
     owners = {tiling: number % workers for number, tiling in enumerate(every)}
     found: list[Work] = [[] for _ in range(workers)]
     random = np.random.default_rng(0)
-    for family, case in cases(count):
+    for family, case in cases():
         for share in found:
             share.append((family, case, []))
         for choice in trials(device, case, random):
@@ -182,13 +182,13 @@ def shares(device: gcrun.Device, count: int, workers: int) -> list[Work]:
     return found
 
 
-def main(path: str, count: str | int = SHAPES) -> None:
+def main(path: str) -> None:
     device = gcrun.device()
     info = device.info
     tiles = [(*tile[:3], *map(str, tile[3:])) for tile in info.matrix_tiles]
     head = {"version": 1, "device": info.name, "units": info.compute_units, "matrix_tiles": tiles}
     Path(path).write_text(json.dumps(head) + "\n")
-    work = shares(device, int(count), min(len(os.sched_getaffinity(0)), 16))
+    work = shares(device, min(len(os.sched_getaffinity(0)), 16))
     in_processes(measure, [(share, Path(path)) for share in work])
 
 
