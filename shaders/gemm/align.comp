@@ -1,40 +1,34 @@
 #version 310 es
 // Copies B into the layout that reads fastest: rows of whole, aligned quads.
-// An invocation makes one quad. D is the copy, K x N.
+// An invocation makes a quad in each of four rows. D is the copy, K x N.
 #include "problem.glsl"
 #include "operands.glsl"
 
 LOCAL_SIZE(128);
 layout(std430, binding = 0) writeonly buffer Copy { Quad copy[]; };
 
-// The bits of one element.
-uint element(uint batch, uint line, uint k) {
-    uint at = p.b_offset + batch * p.b_batch + (B_ALONG_K ? line * p.b_stride + k : k * p.b_stride + line);
+// Element `i` of each of four quads.
+Quad gathered(Quad quads[4], uint i) {
 #if defined(F32)
-    return read_word(B, at);
+    return uvec4(quads[0][i], quads[1][i], quads[2][i], quads[3][i]);
 #elif defined(F16)
-    return read_word(B, at >> 1) >> ((at & 1u) * 16u) & 0xffffu;
+    uvec4 bits = uvec4(quads[0][i / 2u], quads[1][i / 2u], quads[2][i / 2u], quads[3][i / 2u]) >> i % 2u * 16u & 0xffffu;
+    return bits.xz | bits.yw << 16;
 #else
-    return read_word(B, at >> 2) >> ((at & 3u) * 8u) & 0xffu;
+    uvec4 bits = uvec4(quads[0], quads[1], quads[2], quads[3]) >> i * 8u & 0xffu;
+    return bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
 #endif
 }
 
 void main() {
-    uint quads = ceil_div(p.n, 4u);
+    uint across = ceil_div(p.n, 4u), down = ceil_div(p.k, 4u);
     uint index = flat_group() * THREADS + gl_LocalInvocationID.x;
-    if (index >= p.batches * p.k * quads) return;
-    uint batch = index / quads / p.k;
-    uint k = index / quads % p.k;
-    uint column = index % quads * 4u;
+    if (index >= p.batches * down * across) return;
+    uint band = index / across, batch = band / down;
+    uint k = (band - batch * down) * 4u, column = (index - band * across) * 4u;
 
-    uvec4 bits;
-    UNROLLED for (uint j = 0u; j < 4u; ++j) bits[j] = element(batch, min(column + j, p.n - 1u), k);
+    Quad quads[4];
+    REPEAT_4(0u, j, 4u, quads[j] = B_ALONG_K ? read_quad(B, batch, column + j, k) : read_quad(B, batch, column, k + j);)
     uint at = (p.d_offset + batch * p.d_batch + k * p.d_row + column) / 4u;
-#if defined(F32)
-    copy[at] = bits;
-#elif defined(F16)
-    copy[at] = bits.xz | bits.yw << 16;
-#else
-    copy[at] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
-#endif
+    REPEAT_4(0u, j, min(p.k - k, 4u), copy[at + j * (p.d_row / 4u)] = B_ALONG_K ? gathered(quads, j) : quads[j];)
 }

@@ -45,7 +45,8 @@ def _as_rows(builder: Builder, b: View, product_size: Axes) -> View:
         target, offset = builder.window(block.d, block.size._replace(n=round_up(block.size.n, 4)))
         values |= block.size._asdict() | {"batches": block.size.batch, "d_offset": offset}
         values |= {"d_row": block.d.strides.k, "d_batch": block.d.strides.batch}
-        groups = ceil_div(block.size.batch * block.size.k * ceil_div(block.size.n, 4), _THREADS)
+        squares = block.size.batch * ceil_div(block.size.k, 4) * ceil_div(block.size.n, 4)
+        groups = ceil_div(squares, _THREADS)
         once = builder.product.constant_b
         builder.add("align", groups, values, [target, source, source], once=once)
     return copy
