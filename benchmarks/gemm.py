@@ -155,7 +155,7 @@ def report(results: dict[str, Any], by_shape: bool) -> None:
 def plot(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    groups = {k: v for k, v in grouped(results["rows"]).items() if k.split()[1] in FAMILIES}
+    groups = {k: v for k, v in grouped(results["rows"]).items() if k.partition(" ")[2] in FAMILIES}
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     for place, library in enumerate(("gcrun", "ggml-vulkan")):
