@@ -86,11 +86,12 @@ def test_an_element_may_not_outgrow_its_stride(gc_device, block):
         Kernel(source, device=gc_device)[1](y=0, N=5)
 
 
-def test_a_block_that_is_never_used_may_be_outgrown(gc_device):
+def test_a_block_that_is_never_used_may_not_be_outgrown_either(gc_device):
     source, y = BINS.partition("void")[0] + "void main() { y = N; }", np.zeros(1, np.int32)
-    for count in (8, 2):
-        Kernel(source, device=gc_device)[1](y=y, N=count)
-        assert y[0] == count
+    with pytest.raises(GCError, match="N=8"):
+        Kernel(source, device=gc_device)[1](y=y, N=8)
+    Kernel(source, device=gc_device)[1](y=y, N=2)
+    assert y[0] == 2
 
 
 @pytest.mark.parametrize("count", [1, 6])

@@ -150,13 +150,10 @@ def to_spirv(source: Source, target: str) -> bytes:
     return cached(_key(source, flags), build)
 
 
-def objection(
-    data: bytes, name: str, version: tuple[int, int], *, required: bool, layouts: bool = True
-) -> str:
+def objection(data: bytes, name: str, version: tuple[int, int], *, required: bool) -> str:
     """What spirv-val holds against SPIR-V for Vulkan, if anything. Drivers crash on that."""
     target = "vulkan1.3" if version > (1, 5) else "vulkan1.2"
-    rules = "--scalar-block-layout" if layouts else "--skip-block-layout"
-    flags = ("--target-env", target, rules, "--workgroup-scalar-block-layout")
+    flags = ("--target-env", target, "--scalar-block-layout", "--workgroup-scalar-block-layout")
 
     def build() -> bytes:
         tool = toolchain.spirv_tool("spirv-val", required=required)

@@ -25,7 +25,6 @@ from gcrun.spirv.interface import Interface
 from gcrun.spirv.limits import check_module
 from gcrun.spirv.module import Module, is_spirv
 from gcrun.spirv.opcodes import Decoration, Op
-from gcrun.spirv.sizes import overlaps
 
 # Each target environment, and the newest SPIR-V that it takes.
 TARGETS = {
@@ -109,11 +108,7 @@ class Shader:
     def validate(self, constants: Constants) -> None:
         """Refuse what a Vulkan driver would be given, if it is not valid."""
         data, version = self.frozen_spirv(constants), self.module.version
-        # Only a block that the code never uses can have been outgrown, and that does no harm.
-        blocks = self.interface.specialized(constants).blocks
-        layouts = not any(why for block in blocks for why in overlaps(block.type, block.name))
-        required = self.source is None
-        if why := tools.objection(data, self.name, version, required=required, layouts=layouts):
+        if why := tools.objection(data, self.name, version, required=self.source is None):
             values = self.interface.evaluator(constants)
             raise values.refusal(f"its SPIR-V is not valid for Vulkan; {why}")
 

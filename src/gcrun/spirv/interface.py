@@ -157,7 +157,7 @@ class Interface:
     def specialized(self, constants: Constants) -> Interface:
         """The interface with arrays that take their length from a constant resized.
 
-        Constants that give a type an impossible size, or break a used block's layout, are refused.
+        Constants that give a type an impossible size, or break a block's layout, are refused.
         """
         values, same = self.evaluator(constants), True
         with self.module.reading():
@@ -168,7 +168,7 @@ class Interface:
             for block in self.blocks:
                 kind = values.type(self.type_id(block.variable))
                 same &= kind == block.type
-                for why in overlaps(kind, block.name) if block.used else ():
+                for why in overlaps(kind, block.name):
                     raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
         return self if same else Interface(self.module, constants)
 
