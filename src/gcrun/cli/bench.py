@@ -56,6 +56,7 @@ def command(
     invocations: launching.InvocationsOption = None,
     define: launching.DefineOption = None,
     include: launching.IncludeOption = None,
+    entry_point: launching.EntryPointOption = None,
     expect: launching.ExpectOption = None,
     rtol: launching.RtolOption = None,
     atol: launching.AtolOption = None,
@@ -96,7 +97,9 @@ def command(
     built_in: dict[str, Any] = {"op": op, "shape": shape, "dataset": dataset, "dtype": dtype}
     gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
     gemm |= {"precision": precision, "constant_b": constant_b}
-    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
+    own = launching.ShaderOptions(
+        groups, invocations, define, include, expect, rtol, atol, ulp, entry_point
+    )
     image_format = plotting.format_for(plot) if plot else ""
     fraction = reports.as_fraction(threshold)
     reports.check_writable(json, plot)
@@ -176,7 +179,7 @@ def _shader(
 
     if (file := Path(words[0])).suffix.lower() == ".json":
         raise GCError(f"{file} is no shader; to compare with an earlier run, use gcrun compare")
-    code = ShaderCode(file, own.defines, own.include or [])
+    code = ShaderCode(file, own.defines, own.include or [], own.entry_point)
     arguments, expect = problem.read_values(code, [{}], words[1:], own.expect)
     if own.expect and not expect:
         raise GCError("--expect compares nothing: it holds no array")

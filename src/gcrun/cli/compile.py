@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gcrun.cli.common import JsonOption, console, write_json
-from gcrun.cli.launching import DefineOption, IncludeOption, parse_defines
+from gcrun.cli.launching import DefineOption, EntryPointOption, IncludeOption, parse_defines
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
 
@@ -31,21 +31,38 @@ def command(
     ] = None,
     define: DefineOption = None,
     include: IncludeOption = None,
+    entry_point: EntryPointOption = None,
     target: Annotated[
-        str, typer.Option(metavar="ENV", help="From vulkan1.0 to vulkan1.4.")
-    ] = "vulkan1.1",
+        str | None,
+        typer.Option(
+            metavar="ENV",
+            help="From vulkan1.0 to vulkan1.4. Default: that of --device, else vulkan1.1.",
+        ),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Build it here too, and print the driver's statistics."),
+    ] = None,
     json: JsonOption = None,
 ) -> None:
     """Compile a shader to SPIR-V and print its interface. For SPIR-V, only print it.
 
     Example: gcrun compile saxpy.comp -D WG=64 -o saxpy.spv
     """
-    from gcrun.shader.compiler import compile_shader
+    from gcrun.runtime import choice
+    from gcrun.runtime.kernel import CompiledKernel, Kernel
+    from gcrun.shader.compiler import DEFAULT_TARGET, compile_shader
 
-    compiled = compile_shader(
-        shader, defines=parse_defines(define), include_dirs=include or (), target=target
-    )
+    options: dict[str, Any] = {"defines": parse_defines(define), "include_dirs": include or ()}
+    options["entry_point"] = entry_point
+    if device is not None and target is None:
+        compiled = Kernel(shader, device=device, **options).internal.shader
+    else:
+        compiled = compile_shader(shader, target=target or DEFAULT_TARGET, **options)
     report = _describe(compiled)
+    if device is not None:
+        kernel = CompiledKernel(compiled, choice.device(device))
+        report |= {"device": str(kernel.device.info), "statistics": kernel.build().statistics}
     if output is None and compiled.source is not None:
         output = Path(shader.name).with_suffix(".spv")
     if output is not None:
@@ -129,3 +146,8 @@ def _print(report: dict[str, Any]) -> None:
         table.add_row(each["name"], GLSL_NAMES[each["dtype"]][0], where, "", "", note)
     if table.row_count:
         console().print(table)
+    if "device" in report:
+        remark = "" if report["statistics"] else ", whose driver reports no statistics"
+        print(f"built on {report['device']}{remark}")
+        for name, value in report["statistics"].items():
+            print(f"  {name}: {value}")

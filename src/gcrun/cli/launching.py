@@ -25,6 +25,12 @@ IncludeOption = Annotated[
     list[Path] | None,
     typer.Option("-I", "--include", metavar="DIR", help="Look for includes here too. Repeatable."),
 ]
+EntryPointOption = Annotated[
+    str | None,
+    typer.Option(
+        "-e", "--entry-point", metavar="NAME", help="Which to take, if there are several."
+    ),
+]
 GroupsOption = Annotated[
     str | None,
     typer.Option("--groups", "-g", metavar="X[,Y[,Z]]", help="The number of workgroups."),
@@ -71,6 +77,7 @@ class ShaderOptions(NamedTuple):
     rtol: float | None
     atol: float | None
     ulp: int | None
+    entry_point: str | None
 
     @property
     def defines(self) -> dict[str, str]:

@@ -29,6 +29,7 @@ def command(
     invocations: launching.InvocationsOption = None,
     define: launching.DefineOption = None,
     include: launching.IncludeOption = None,
+    entry_point: launching.EntryPointOption = None,
     output: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,7 +67,17 @@ def command(
     suffixes = (*SUFFIXES, ".amber")  # which Amber reads in VkRunner's format too
     is_script = [word.lower().endswith(suffixes) for word in words]
     if is_script[0]:
-        if groups or invocations or include or output or expect or rtol or atol or ulp:
+        if (
+            groups
+            or invocations
+            or include
+            or output
+            or expect
+            or rtol
+            or atol
+            or ulp
+            or entry_point
+        ):
             raise GCError("a script says itself what to launch and expect; drop those options")
         if not all(is_script):
             raise GCError(
@@ -80,7 +91,9 @@ def command(
         checks.check, profile=profile, only=None if check else (), skip=skip_check or ()
     )
     checking()  # refuses a misspelt name before any work
-    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
+    own = launching.ShaderOptions(
+        groups, invocations, define, include, expect, rtol, atol, ulp, entry_point
+    )
     opened = open_device(device)
     if is_script[0]:
         results = run_scripts.run(words, opened, own.defines, checking)

@@ -30,7 +30,13 @@ def run(
     try:
         with checking() as result.checks:
             folders = own.include or []
-            kernel = Kernel(shader, defines=own.defines, include_dirs=folders, device=device)
+            kernel = Kernel(
+                shader,
+                defines=own.defines,
+                include_dirs=folders,
+                entry_point=own.entry_point,
+                device=device,
+            )
             arguments = parse_arguments(kernel, words[1:])
             # This names what is missing.
             kernel.internal.variant(arguments).marshallers(tuple(arguments))

@@ -49,6 +49,7 @@ def command(
     invocations: launching.InvocationsOption = None,
     define: launching.DefineOption = None,
     include: launching.IncludeOption = None,
+    entry_point: launching.EntryPointOption = None,
     expect: launching.ExpectOption = None,
     rtol: launching.RtolOption = None,
     atol: launching.AtolOption = None,
@@ -91,7 +92,9 @@ def command(
     from gcrun.testing import checks
 
     check_writable(json, tunings.path())
-    own = launching.ShaderOptions(groups, invocations, define, include, expect, rtol, atol, ulp)
+    own = launching.ShaderOptions(
+        groups, invocations, define, include, expect, rtol, atol, ulp, entry_point
+    )
     gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
     gemm |= {"precision": precision, "constant_b": constant_b}
     if skip_check and not check:
@@ -176,7 +179,7 @@ def _shader(
     if not (params and own.expect):
         raise GCError("tuning a shader needs --param NAME=A,B,... and, to judge by, --expect")
     source, space, folders = Path(words[0]), _space(params), own.include or []
-    code = ShaderCode(source, own.defines, folders)
+    code = ShaderCode(source, own.defines, folders, own.entry_point)
     arguments, expect = problem.read_values(code, combinations(space), words[1:], own.expect)
     rule = own._replace(atol=None) if own.rtol else own  # as stored trials were judged
     yield tune(
@@ -190,6 +193,7 @@ def _shader(
         restrictions=restrictions or (),
         defines=own.defines,
         include_dirs=folders,
+        entry_point=own.entry_point,
         device=where[0],
         scheduler=where[1],
         **vars(settings),

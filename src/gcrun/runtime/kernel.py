@@ -8,14 +8,28 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime import requirements
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import Groups, KernelState, as_groups
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.memory_layout import element_dtype
+
+
+class Pipeline:
+    """A kernel as the driver has compiled it for one set of specialization constants."""
+
+    def __init__(self, device: Device, program: Program) -> None:
+        self._device, self._program = device, program
+
+    @functools.cached_property
+    def statistics(self) -> dict[str, int | float | bool]:
+        """What the driver's compiler reports, under the driver's own names. It may be nothing."""
+        with self._device.internal.driver as backend:
+            return dict(backend.statistics(self._program))
 
 
 class Kernel:
@@ -33,9 +47,12 @@ class Kernel:
         include_dirs: Folders = (),
         device: DeviceLike = None,
         subgroup_size: int | None = None,
+        entry_point: str | None = None,
     ) -> None:
         opened = as_device(device)
-        body, label = read_shader(source, defines=defines, include_dirs=include_dirs)
+        body, label = read_shader(
+            source, defines=defines, include_dirs=include_dirs, entry_point=entry_point
+        )
         shader = compile_for_device(body, label, opened.info.spirv_target)
         requirements.check_features(shader, opened.info)
         size = None if subgroup_size is None else as_int(subgroup_size, "subgroup_size", 1)
@@ -54,6 +71,27 @@ class Kernel:
         """The NumPy type that lies in memory as an argument does; for an array, as one element."""
         parameter = self.internal.signature.lookup(name)
         return element_dtype(parameter.only.type if parameter.only else parameter.block.type)
+
+    def build(self, /, **constants: object) -> Pipeline:
+        """Compile the pipeline for these specialization constants now, and not at a launch."""
+        shader = self.internal.shader
+        known = shader.interface.constants
+        for name in constants.keys() - known:
+            raise GCError(
+                f"{shader.name} has no specialization constant {name!r}; it has "
+                f"{', '.join(known) or 'none'}.{did_you_mean(name, known)}"
+            )
+        return Pipeline(self.device, self.internal.dispatch(1, constants, b"").program)
+
+    def over(self, *invocations: Groups) -> Callable[..., None]:
+        """Like `kernel[groups]`, on as many whole workgroups as hold (x, y, z) invocations."""
+        state = self.internal
+        size = as_groups(invocations[0] if len(invocations) == 1 else invocations, "invocations")
+
+        def launch(*unnamed: Any, **arguments: Any) -> None:
+            state.launch(state.covering(size, arguments), *unnamed, **arguments)
+
+        return launch
 
     def __getitem__(self, groups: Groups) -> Callable[..., None]:
         return functools.partial(self.internal.launch, as_groups(groups))

@@ -44,6 +44,7 @@ class Specialization:
         self.constants = constants
         self.interface = shader.interface.specialized(constants)
         self.pack_push = packing.packer(self.interface.push.type) if self.interface.push else None
+        self.local_size = self.interface.local_size(constants)
         self.programs: dict[Shader, Program] = {}
         self.checked_for: DeviceInfo | None = None
         self._name = shader.name
@@ -63,7 +64,7 @@ class Specialization:
 _row = functools.lru_cache(256)(GridSize)
 
 
-def as_groups(groups: Any) -> GridSize:
+def as_groups(groups: Any, unit: str = "workgroups") -> GridSize:
     if type(groups) is int and groups >= 0:
         return _row(groups)
     if type(groups) is GridSize:
@@ -71,8 +72,8 @@ def as_groups(groups: Any) -> GridSize:
     is_many = isinstance(groups, tuple | list) or np.ndim(groups) > 0
     sides = tuple(groups) if is_many else (groups,)
     if not 1 <= len(sides) <= 3:
-        raise GCError(f"workgroups are an int or (x, y, z), not {groups!r}")
-    return GridSize(*(as_int(side, "a number of workgroups", 0) for side in sides))
+        raise GCError(f"{unit} are an int or (x, y, z), not {groups!r}")
+    return GridSize(*(as_int(side, f"a number of {unit}", 0) for side in sides))
 
 
 def _constants_key(constants: Mapping[str, object]) -> Hashable | None:
@@ -194,10 +195,7 @@ class KernelState:
 
     def covering(self, invocations: Groups, values: Mapping[str, object]) -> GridSize:
         """The workgroups that hold so many invocations, with the constants among `values`."""
-        variant = self.variant(values)
-        local_size = variant.interface.local_size(variant.constants)
-        sides = zip(as_groups(invocations), local_size, strict=True)
-        return as_groups([ceil_div(count, side) for count, side in sides])
+        return GridSize(*map(ceil_div, as_groups(invocations), self.variant(values).local_size))
 
     def _build(
         self, shader: Shader, variant: Specialization, groups: GridSize, push: bytes

@@ -18,6 +18,7 @@ from gcrun.glsl.cache import digest
 from gcrun.glsl.es import pin_layouts
 from gcrun.glsl.source import Source, join
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
+from gcrun.spirv.entries import choose, with_one_entry
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.freeze import freeze
 from gcrun.spirv.instruction import Instruction
@@ -200,16 +201,22 @@ def read_shader(
     include_dirs: Folders = (),
     includes: Mapping[str, str] | None = None,
     name: str | None = None,
+    entry_point: str | None = None,
 ) -> tuple[Source | bytes, str]:
     """GLSL joined with its includes and defines, or SPIR-V, and what messages call it."""
     data, path = _load(source)
     label = name or (str(path) if path else "<shader>")
     if defines is not None and not isinstance(defines, Mapping):
         raise GCError(f"defines must be a dictionary such as {{'WG': 64}}, not {defines!r}")
+    if not isinstance(entry_point, str | None):
+        raise GCError(f"entry_point must be the name of a function, not {entry_point!r}")
     if isinstance(data, bytes) and (is_spirv(data) or (path and path.suffix == ".spv")):
         if defines:
             raise GCError(f"{label} is SPIR-V, so defines cannot apply; pass the GLSL")
-        return data, label
+        if len(data) > MAX_SOURCE_BYTES:
+            raise too_large(label)
+        return with_one_entry(data, label, entry_point), label
+    choose(["main"], entry_point, label)
     folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
     joined = join(
         decode(data, label),
@@ -229,11 +236,17 @@ def compile_shader(
     include_dirs: Folders = (),
     includes: Mapping[str, str] | None = None,
     name: str | None = None,
+    entry_point: str | None = None,
     target: str = DEFAULT_TARGET,
 ) -> Shader:
     """Compile a shader, or fetch it from the cache. `includes` holds generated files by name."""
     body, label = read_shader(
-        source, defines=defines, include_dirs=include_dirs, includes=includes, name=name
+        source,
+        defines=defines,
+        include_dirs=include_dirs,
+        includes=includes,
+        name=name,
+        entry_point=entry_point,
     )
     return load_spirv(body, label) if isinstance(body, bytes) else compile_source(body, target)
 

@@ -45,9 +45,12 @@ class ShaderCode:
         source: compiler.ShaderSource,
         defines: Mapping[str, object] | None,
         include_dirs: compiler.Folders,
+        entry_point: str | None = None,
     ) -> None:
         ordered = dict(sorted(defines.items())) if isinstance(defines, Mapping) else defines
-        body, label = compiler.read_shader(source, defines=ordered, include_dirs=include_dirs)
+        body, label = compiler.read_shader(
+            source, defines=ordered, include_dirs=include_dirs, entry_point=entry_point
+        )
         self._body, self.name = body, Path(label).name.strip("<>")
         parts = [body] if isinstance(body, bytes) else [line.text for line in body.lines]
         self.hash = digest(*parts)
