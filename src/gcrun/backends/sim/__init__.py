@@ -1,0 +1,1 @@
+"""A simulated GPU: an interpreter of SPIR-V whose values are NumPy arrays over many invocations."""
