@@ -27,10 +27,13 @@ PUBLIC = {
         combine compare concat dataset_names fill gemm_tolerance load_dataset make
         required_padding run_script validate validate_border validate_padding
         validate_valid_region validate_wrap zip
+        conv2d_tolerance layer_norm_tolerance mean_tolerance rms_norm_tolerance softmax_tolerance
+        sum_tolerance
     """,
     "gcrun.reference": """
         activation add cast dequantize div gemm gemmlowp interleave4x4 interleave_blocked
         maximum minimum mul pow prelu quantize reshape squared_diff sub transpose transpose1xw
+        argmax layer_norm max mean min rms_norm softmax sum
     """,
     "gcrun.bench": """
         Ceilings Timing Trial TuneResult ceilings measure tune tune_gemm tuned

@@ -25,11 +25,13 @@ from gcrun.reference.layout import (
     transpose1xw,
 )
 from gcrun.reference.matmul import gemm, gemmlowp
+from gcrun.reference.reductions import argmax, layer_norm, max, mean, min, rms_norm, softmax, sum
 from gcrun.reference.values import dequantize, quantize
 
 __all__ = [
     "activation",
     "add",
+    "argmax",
     "cast",
     "dequantize",
     "div",
@@ -37,15 +39,22 @@ __all__ = [
     "gemmlowp",
     "interleave4x4",
     "interleave_blocked",
+    "layer_norm",
+    "max",
     "maximum",
+    "mean",
+    "min",
     "minimum",
     "mul",
     "pow",
     "prelu",
     "quantize",
     "reshape",
+    "rms_norm",
+    "softmax",
     "squared_diff",
     "sub",
+    "sum",
     "transpose",
     "transpose1xw",
 ]

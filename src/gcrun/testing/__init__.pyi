@@ -11,11 +11,17 @@ from .data.dataset_files import dataset_names as dataset_names
 from .data.dataset_files import load_dataset as load_dataset
 from .data.fills import fill as fill
 from .scripts import run_script as run_script
+from .validation.convolution_bound import conv2d_tolerance as conv2d_tolerance
 from .validation.gemm_bound import gemm_tolerance as gemm_tolerance
 from .validation.layout import required_padding as required_padding
 from .validation.layout import validate_border as validate_border
 from .validation.layout import validate_padding as validate_padding
 from .validation.layout import validate_valid_region as validate_valid_region
+from .validation.reduction_bounds import layer_norm_tolerance as layer_norm_tolerance
+from .validation.reduction_bounds import mean_tolerance as mean_tolerance
+from .validation.reduction_bounds import rms_norm_tolerance as rms_norm_tolerance
+from .validation.reduction_bounds import softmax_tolerance as softmax_tolerance
+from .validation.reduction_bounds import sum_tolerance as sum_tolerance
 from .validation.report import Report as Report
 from .validation.report import ValidationError as ValidationError
 from .validation.tolerances import AbsoluteTolerance as AbsoluteTolerance

@@ -7,11 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 
 Index: TypeAlias = tuple[slice, ...]
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """NumPy does not count BF16 among its floats."""
+    return dtype.kind == "f" or dtype == bfloat16
 
 
 def numeric(value: object, what: str) -> Array:
@@ -23,7 +29,7 @@ def numeric(value: object, what: str) -> Array:
     if array.dtype.names:
         field = array.dtype.names[0]
         raise GCError(f"{what} holds structs; pass one field at a time, as in array[{field!r}]")
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "iub" and not is_float(array.dtype):
         raise GCError(f"{what} must hold real numbers, not {array.dtype}")
     listed = isinstance(value, list | tuple) and array.dtype == np.float64
     if listed and (np.abs(array) >= 2**53).any():  # NumPy may have rounded integers among them

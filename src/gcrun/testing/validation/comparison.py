@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.testing.validation.arrays import Index, blocks
+from gcrun.testing.validation.arrays import Index, blocks, is_float
 from gcrun.testing.validation.tolerances import Tolerance, distance, steps_between
 
 _SCRATCH_PER_ELEMENT = 64  # bytes, at most, that a rule needs while it judges a block
@@ -82,7 +82,7 @@ class Comparison:
             if target.dtype.kind == reference.dtype.kind and np.array_equal(target, reference):
                 continue
             absolute = distance(target, reference)
-            rounded = reference.astype(target.dtype) if target.dtype.kind == "f" else reference
+            rounded = reference.astype(target.dtype) if is_float(target.dtype) else reference
             finite = np.isfinite(target) & np.isfinite(rounded)
             same = (target == rounded) | (np.isnan(target) & np.isnan(rounded))
             differs = self._picked(np.where(finite, absolute != 0, ~same), index)

@@ -9,13 +9,13 @@ import numpy as np
 
 from gcrun import reference
 from gcrun.core.arguments import as_float32
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationLike, as_activation
-from gcrun.testing.validation.arrays import numeric
+from gcrun.testing.validation.arrays import is_float, numeric
 from gcrun.testing.validation.tolerances import BoundTolerance, last_place
 
-_UNIT_ROUNDOFF = 2.0**-24
+UNIT_ROUNDOFF = 2.0**-24
 _EXACT = ("identity", "abs", "relu", "bounded_relu", "lu_bounded_relu", "leaky_relu")
 
 
@@ -31,6 +31,7 @@ def gemm_tolerance(
     activation: ActivationLike | None = None,
     precision: str = "full",
     variant: object = None,
+    out_type: DataTypeLike | None = None,
     out: object = None,
     matrix_units: bool | None = None,
 ) -> BoundTolerance:
@@ -38,7 +39,7 @@ def gemm_tolerance(
 
     That is (K + 2) * 2^-24 * (|alpha| * |a| @ |b| + |beta * c|), plus one unit in the last place
     of the result. Matrix units truncate their sums and get twice the first term; `matrix_units`
-    defaults to true for F16 inputs and for split precision. The bound is carried through an
+    defaults to true for 16-bit inputs and for split precision. The bound is carried through an
     `activation`; `variant` and `out` do not change it. Compare against a float64 product.
     """
     first, second = numeric(a, "a"), numeric(b, "b")
@@ -63,9 +64,10 @@ def gemm_tolerance(
     mode = str(getattr(precision, "value", precision)).lower()
     if mode not in ("full", "split"):
         raise GCError(f"precision is 'full' or 'split', not {precision!r}")
-    stored = np.dtype(np.float16 if left.dtype.type is np.float16 else np.float32)
-    truncates = stored == np.float16 or mode == "split" if matrix_units is None else matrix_units
-    scale = (k + 2) * _UNIT_ROUNDOFF * (2 if truncates else 1)
+    stored = result_type(left, out_type)
+    if matrix_units is None and mode == "split":
+        matrix_units = True
+    scale = product_error(k, left, matrix_units)
     bound = np.empty((*batch, m, n), np.float32)
     side = min(1024, max(128, int(bound.size**0.5) // 5))  # keeps the float64 tiles small
     with np.errstate(all="ignore"):
@@ -82,12 +84,28 @@ def gemm_tolerance(
                 error += abs(alpha) * (np.abs(x, out=x) @ np.abs(y, out=y))
             error *= scale
             if activation is not None:
-                error = _after_activation(as_activation(activation), exact, error, stored)
+                error = after_activation(as_activation(activation), exact, error, stored)
             bound[index][rows, columns] = error
     return BoundTolerance(bound.reshape(shape), ulps=1)
 
 
-def _after_activation(
+def result_type(operand: Array, out_type: DataTypeLike | None) -> np.dtype[Any]:
+    if out_type is not None:
+        return as_data_type(out_type).dtype
+    return operand.dtype.newbyteorder("=") if _is_narrow(operand) else np.dtype(np.float32)
+
+
+def product_error(terms: int, operand: Array, matrix_units: bool | None) -> float:
+    """The share of the sum of its terms' sizes that a sum of products can be off by."""
+    truncates = _is_narrow(operand) if matrix_units is None else matrix_units
+    return (terms + 2) * UNIT_ROUNDOFF * (2 if truncates else 1)
+
+
+def _is_narrow(operand: Array) -> bool:
+    return is_float(operand.dtype) and operand.itemsize == 2
+
+
+def after_activation(
     chosen: Activation, exact: Array, error: Array, stored: np.dtype[Any]
 ) -> Array:
     """How far the function moves over its input's error, plus what `gcrun validate` allows it."""
@@ -96,7 +114,7 @@ def _after_activation(
     below, at, above = (reference.activation(exact + d, chosen) for d in (-reach, 0, reach))
     moved: Array = np.fmax(np.abs(below - at), np.abs(above - at))
     if chosen.function.value not in _EXACT:
-        moved += 1e-7 + last_place(at, stored) * (1 if stored == np.float16 else 16)
+        moved += 1e-7 + last_place(at, stored) * (1 if stored.itemsize == 2 else 16)
     return moved
 
 

@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from gcrun.core.dtypes import Array, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError
-from gcrun.testing.validation.arrays import Index, numeric
+from gcrun.testing.validation.arrays import Index, is_float, numeric
 
 
 class Tolerance(abc.ABC):
@@ -27,7 +28,7 @@ class Tolerance(abc.ABC):
 
     def _converted(self, target: Array, reference: Array) -> tuple[Array, Array]:
         """Both sides as the rule sees them: a float reference is rounded as the target was."""
-        if target.dtype.kind == "f":
+        if is_float(target.dtype):
             return target, reference.astype(target.dtype, copy=False)
         return target, reference
 
@@ -37,10 +38,10 @@ class Tolerance(abc.ABC):
 
     def _matches(self, target: Array, reference: Array, index: Index) -> Array:
         target, reference = self._converted(target, reference)
-        if target.dtype.kind == "f":
+        if is_float(target.dtype):
             rounded = reference.astype(target.dtype, copy=False)
             same: Array = (target == rounded) | (np.isnan(target) & np.isnan(reference))
-        elif reference.dtype.kind == "f":  # == would round a 64-bit integer to a float
+        elif is_float(reference.dtype):  # == would round a 64-bit integer to a float
             same = distance(target, reference) == 0
         else:
             same = target == reference
@@ -52,14 +53,14 @@ class Tolerance(abc.ABC):
 
 def distance(target: Array, reference: Array) -> Array:
     """|target - reference| in a float type that holds both exactly."""
-    long = any(side.itemsize > (8 if side.dtype.kind == "f" else 4) for side in (target, reference))
+    long = any(side.itemsize > (8 if is_float(side.dtype) else 4) for side in (target, reference))
     difference: Array = np.subtract(target, reference, dtype=np.longdouble if long else np.float64)
     return np.abs(difference, out=difference)
 
 
 def steps_between(target: Array, reference: Array) -> Array:
     """The distance in units in the last place. Floats must be finite, and of one type."""
-    if target.dtype.kind != "f":
+    if not is_float(target.dtype):
         return distance(target, reference)
     if target.itemsize > 8:  # no integer type can number its values
         return np.asarray(distance(target, reference) / np.spacing(np.abs(reference)))
@@ -74,16 +75,16 @@ def _ranks(values: Array) -> Array:
 
 def _rounded(limit: float, dtype: np.dtype[Any]) -> np.floating[Any]:
     """A limit in the float type of the data, as ACL has it, unless it would overflow there."""
-    fits = dtype.kind == "f" and limit <= float(np.finfo(dtype).max)
+    fits = is_float(dtype) and limit <= float(finfo(dtype).max)
     rounded: np.floating[Any] = (dtype.type if fits else np.float64)(limit)
     return rounded
 
 
 def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
     """The size of one unit in the last place of `dtype` at each value."""
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return np.ones(values.shape)
-    kind = np.finfo(dtype)
+    kind = finfo(dtype)
     magnitude = np.clip(np.abs(values, dtype=np.float64), float(kind.tiny), float(kind.max))
     unit: Array = np.ldexp(float(kind.eps), np.frexp(magnitude)[1] - 1)
     return unit
@@ -125,9 +126,9 @@ class AbsoluteTolerance(_Typed):
         self.value = None if value is None else non_negative(value, "a tolerance")
 
     def _within(self, target: Array, reference: Array, index: Index) -> Array:
-        if target.dtype.kind != "f":
+        if not is_float(target.dtype):
             return distance(target, reference) <= (self.value or 0)
-        value = float(np.finfo(target.dtype).eps) if self.value is None else self.value
+        value = float(finfo(target.dtype).eps) if self.value is None else self.value
         limit = _rounded(value, target.dtype)
         within: Array = np.abs(np.subtract(target, reference, dtype=limit.dtype)) <= limit
         return within
@@ -179,7 +180,7 @@ class WrapTolerance(Tolerance):
         self.value = non_negative(value, "a tolerance")
 
     def _matches(self, target: Array, reference: Array, index: Index) -> Array:
-        if target.dtype.kind == "f":
+        if is_float(target.dtype):
             raise GCError(f"only integers wrap around, and the target holds {target.dtype}")
         return super()._matches(target, reference, index)
 
