@@ -19,8 +19,8 @@ from gcrun.toolchain.components import SPIRV_HEADERS
 
 TARGET = Path(__file__).parents[1] / "src/gcrun/spirv/opcodes.py"
 ENUMS = (
-    "BuiltIn Capability CooperativeMatrixUse Decoration ExecutionMode ExecutionModel LoopControl "
-    "MemoryModel MemorySemantics Scope StorageClass"
+    "BuiltIn Capability CooperativeMatrixUse Decoration Dim ExecutionMode ExecutionModel "
+    "ImageFormat LoopControl MemoryModel MemorySemantics Scope StorageClass"
 )
 # How a kind of operand is read: an id, a literal word, a string, or all the words that are left.
 LETTERS = {
@@ -93,7 +93,8 @@ def _requirements(capabilities: list[dict[str, Any]]) -> dict[int | str, str]:
 
 
 def _enum(name: str, members: Iterable[tuple[str, int]]) -> str:
-    lines = [f"    {member} = {number}\n" for member, number in members if member != "None"]
+    named = ((name * member[0].isdigit() + member, number) for member, number in members)
+    lines = [f"    {member} = {number}\n" for member, number in named if member != "None"]
     return f"\n\nclass {name}(IntEnum):\n{''.join(lines)}"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import gcrun
 from gcrun import GCError, ops
-from gcrun.spirv.interface import SlotAccess
+from gcrun.spirv.slots import SlotAccess
 
 
 @pytest.fixture

@@ -30,6 +30,11 @@ class Limits:
     max_buffer_bytes: int  # of one allocation
     binding_alignment: int  # of a binding's offset in its buffer
     max_workgroup_subgroups: int = 0  # where a kernel asks for a subgroup size; 0: unknown
+    # Of one shader. Texel buffers count as images. The defaults are the least that Vulkan allows.
+    max_sampled_images: int = 16
+    max_storage_images: int = 4
+    max_samplers: int = 16
+    max_buffer_texels: int = 65536  # of one texel buffer
 
 
 class MatrixTile(NamedTuple):

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
+from gcrun.core.formats import Format, FormatUse
+from gcrun.core.images import ImageSpec, Sampler
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
     from gcrun.spirv.evaluate import Constants
-    from gcrun.spirv.interface import Slot
+    from gcrun.spirv.slots import Slot
 
 # Handles that only the backend which made them looks into. Buffers are hashable and last until
 # `release`. Programs and commands last while they are referenced, from any thread.
@@ -35,8 +37,39 @@ class Range(NamedTuple):
     size: int
 
 
+class Sampling(NamedTuple):
+    """A sampler. Its border colour is made of integers if the images that it reads are."""
+
+    sampler: Sampler
+    is_integer: bool = False
+
+
+class ImageView(NamedTuple):
+    """Some levels of an image, with all its layers. A storage image gets one level."""
+
+    image: Buffer
+    spec: ImageSpec
+    dim: str  # the shader's: a cube may be taken as an array of layers, and one image as an array
+    first_level: int = 0
+    levels: int = 1
+    sampling: Sampling | None = None  # where the slot is an image and a sampler in one
+
+    @property
+    def range(self) -> Range:
+        start = self.spec.offset(self.first_level)
+        return Range(self.image, start, self.spec.offset(self.first_level + self.levels) - start)
+
+
+class TexelView(NamedTuple):
+    """Bytes of a buffer as texels. The offset is a multiple of 256."""
+
+    range: Range
+    format: Format
+
+
 UniformBytes: TypeAlias = bytes  # the contents of a uniform block, which the backend finds room for
-Binding: TypeAlias = Range | UniformBytes  # what one slot is bound to
+Descriptor: TypeAlias = Range | UniformBytes | ImageView | TexelView | Sampling
+Binding: TypeAlias = Descriptor | list[Descriptor]  # of one slot; a list if that `is_array`
 
 
 class GridSize(NamedTuple):
@@ -47,18 +80,42 @@ class GridSize(NamedTuple):
     z: int = 1
 
 
-class BufferAccess(NamedTuple):
-    """Memory that a launch can reach, through the slot at `position`, whose `access` says how."""
+class GridBuffer(NamedTuple):
+    """The same as three uints in a buffer, which the device reads when the launch's turn comes."""
 
-    position: int
-    slot: Slot
     range: Range
 
 
+Grid: TypeAlias = GridSize | GridBuffer
+
+
+class BufferAccess(NamedTuple):
+    """Memory that a launch can reach, through the slot at `position`, whose `access` says how.
+
+    The position is NO_SLOT for a grid and for what buffer references may lead to.
+    """
+
+    position: int
+    slot: Slot
+    range: Range  # of an image's bytes, if the slot takes one
+    element: int = 0  # in an array of descriptors
+
+
+NO_SLOT = -1
+
+
+def descriptors(binding: Binding) -> list[Descriptor]:
+    return binding if isinstance(binding, list) else [binding]
+
+
 def buffer_accesses(slots: Sequence[Slot], bindings: Sequence[Binding]) -> list[BufferAccess]:
-    """All that a launch reads and writes of the device's memory."""
-    pairs = enumerate(zip(slots, bindings, strict=True))
-    return [BufferAccess(at, slot, each) for at, (slot, each) in pairs if isinstance(each, Range)]
+    """All that a launch reads and writes of the device's memory through its descriptors."""
+    return [
+        BufferAccess(at, slot, each if isinstance(each, Range) else each.range, element)
+        for at, (slot, binding) in enumerate(zip(slots, bindings, strict=True))
+        for element, each in enumerate(descriptors(binding))
+        if isinstance(each, Range | ImageView | TexelView)
+    ]
 
 
 class Backend(Protocol):
@@ -66,6 +123,21 @@ class Backend(Protocol):
 
     def allocate(self, size: int) -> Buffer:
         """A buffer with undefined contents, or OutOfMemoryError."""
+
+    def allocate_image(self, spec: ImageSpec) -> Buffer:
+        """An image with undefined contents, or UnsupportedError if the device has none like it.
+
+        `release` takes it as it takes a buffer. So do `write` and `read`, for whole levels.
+        """
+
+    def format_uses(self, format: Format) -> FormatUse:
+        """What the device can do with a format."""
+
+    def address(self, buffer: Buffer) -> int:
+        """What a buffer reference holds to reach it. Only with the feature bufferDeviceAddress.
+
+        A shader with buffer references may read and write any buffer whose address was taken.
+        """
 
     def release(self, buffer: Buffer) -> None:
         """Free a buffer once the commands submitted so far are done with it."""
@@ -83,7 +155,7 @@ class Backend(Protocol):
         """What the driver's compiler says of a program, by the driver's names. May be empty."""
 
     def dispatch(
-        self, program: Program, bindings: Sequence[Binding], push: bytes, groups: GridSize
+        self, program: Program, bindings: Sequence[Binding], push: bytes, groups: Grid
     ) -> Command:
         """A launch on a grid that is not empty. `bindings` follow `shader.interface.slots`."""
 

@@ -10,9 +10,9 @@ from functools import cached_property
 from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.instruction import Instruction, words_of
-from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass
+from gcrun.spirv.slots import SlotKind
 
 _UNIQUE_TYPES = frozenset(
     {Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction}

@@ -31,7 +31,7 @@ from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Constants
-from gcrun.spirv.interface import Slot, SlotKind
+from gcrun.spirv.slots import Slot, SlotKind
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64

@@ -12,8 +12,9 @@ from gcrun.runtime.matrix_rules import check_matrices
 from gcrun.shader.compiler import TARGETS, Shader
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.features import never_supported, required_extensions, required_features
-from gcrun.spirv.interface import LAYOUT_ADVICE, LOOSE_BLOCK, Interface, Slot, SlotKind
+from gcrun.spirv.interface import LAYOUT_ADVICE, Interface
 from gcrun.spirv.sizes import check_for_software, moves
+from gcrun.spirv.slots import LOOSE_BLOCK, Slot, SlotKind
 
 
 def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | None = None) -> None:
@@ -64,7 +65,7 @@ def check_program(
     if interface.push:
         what = f"{name} has {{:n}} bytes of push constants"
         _within(info, what, interface.push.size, "max_push_bytes")
-    for kind in SlotKind:
+    for kind in (SlotKind.STORAGE, SlotKind.UNIFORM):
         _within(
             info, f"{name} has {{:n}} {kind} blocks", interface.count(kind), f"max_{kind}_bindings"
         )

@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, did_you_mean
-from gcrun.spirv.interface import Block, Interface, Slot
+from gcrun.spirv.interface import Interface
+from gcrun.spirv.slots import Block, Slot, unnamed
 from gcrun.spirv.types import Member
 
 
@@ -143,7 +144,6 @@ class Signature:
 
 
 def _unnamed(slot: Slot | None) -> str:
-    """A name for a block of a module that was stripped of its names."""
     if slot is None:
         return "push"
-    return f"set_{slot.set}_binding_{slot.binding}" if slot.set else f"binding_{slot.binding}"
+    return "" if slot.handle else unnamed(slot.set, slot.binding)

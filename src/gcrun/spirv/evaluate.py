@@ -19,6 +19,7 @@ from gcrun.spirv.types import (
     ArrayOf,
     Matrix,
     Member,
+    Reference,
     Scalar,
     Struct,
     Type,
@@ -260,7 +261,8 @@ class Evaluator:
         if kind.op == Op.TypeStruct:
             return self._struct(kind.result, kind.members)
         if kind.op == Op.TypePointer and kind.storage_class == StorageClass.PhysicalStorageBuffer:
-            return Scalar(np.dtype(np.uint64))  # a buffer reference
+            name = self._module.names.get(kind.type) or "buffer reference"
+            return Reference(np.dtype(np.uint64), name, kind.type)
         return self.scalar(kind.result)
 
     def _matrix(self, column_id: int, columns: int, layout: Decorations) -> Matrix:

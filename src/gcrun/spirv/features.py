@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gcrun.spirv.evaluate import Evaluator
-from gcrun.spirv.interface import Interface, SlotKind
+from gcrun.spirv.interface import Interface
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import PROVIDERS, Capability, ExecutionMode, Op, Scope, StorageClass
+from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
 from gcrun.spirv.usage import ATOMICS
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.core.images import DIMS
 from gcrun.core.sizes import round_up
 from gcrun.spirv.evaluate import Constants, Evaluator, Number, Setting
+from gcrun.spirv.handles import HANDLE_TYPES, Handle, HandleUsage, handle_type
 from gcrun.spirv.module import Module, damaged
 from gcrun.spirv.opcodes import (
     BuiltIn,
@@ -22,84 +23,11 @@ from gcrun.spirv.opcodes import (
     StorageClass,
 )
 from gcrun.spirv.sizes import check_sizes, overlaps
-from gcrun.spirv.types import Scalar, Struct, Type, alignment
-from gcrun.spirv.usage import WHOLE, Usage
+from gcrun.spirv.slots import LOOSE_BLOCK, Block, Slot, SlotKind, outside_slot, unnamed
+from gcrun.spirv.types import Member, Scalar, Struct, Type, alignment
+from gcrun.spirv.usage import ATOMICS, STORES, WHOLE, Usage
 
-LOOSE_BLOCK = "gl_DefaultUniformBlock"
 SPECIALIZABLE = (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse)
-
-
-class SlotKind(enum.StrEnum):
-    """The values are the words that messages, limits and JSON use."""
-
-    STORAGE = "storage"
-    UNIFORM = "uniform"
-
-
-class SlotAccess(enum.Flag):
-    NONE = 0
-    READ = enum.auto()
-    WRITE = enum.auto()
-
-
-@dataclass(frozen=True)
-class Block:
-    """One declaration of a block. `read` and `written` are what the code does with it."""
-
-    name: str
-    instance: str  # empty where the members are global names
-    type: Struct
-    variable: int  # its id in the module
-    used: bool
-    read: bool
-    written: frozenset[str]  # the members
-
-    @property
-    def size(self) -> int:
-        """The least bytes that hold it, in whole words."""
-        return round_up(self.type.size, 4)
-
-
-@dataclass(frozen=True)
-class Slot:
-    """`count` descriptors. GLES numbers uniform and storage blocks apart, so the kind matters."""
-
-    set: int
-    binding: int
-    kind: SlotKind
-    blocks: tuple[Block, ...]
-    count: int = 1
-
-    @property
-    def loose(self) -> bool:
-        """Whether this is the block that glslang makes of uniforms declared outside any."""
-        return self.blocks[0].name == LOOSE_BLOCK
-
-    @property
-    def used(self) -> bool:
-        return any(block.used for block in self.blocks)
-
-    @cached_property
-    def access(self) -> SlotAccess:
-        """What the code does with it."""
-        is_written = self.kind is SlotKind.STORAGE and any(block.written for block in self.blocks)
-        reads = SlotAccess.READ if any(block.read for block in self.blocks) else SlotAccess.NONE
-        return reads | SlotAccess.WRITE if is_written else reads
-
-    @property
-    def readable(self) -> bool:
-        return SlotAccess.READ in self.access
-
-    @property
-    def writable(self) -> bool:
-        return SlotAccess.WRITE in self.access
-
-    @property
-    def name(self) -> str:
-        """What a message calls it: its one member, or else the block."""
-        block = next((each for each in self.blocks if each.used), self.blocks[0])
-        members = block.type.members
-        return members[0].name if len(members) == 1 else block.instance or block.name
 
 
 @dataclass(frozen=True)
@@ -133,6 +61,7 @@ class Interface:
         with module.reading():
             self.entry_id, self.entry_point = self._entry()
             self.usage = Usage(module)
+            self.handles = HandleUsage(module)
             self._check_inputs()
             self._local_size_ids = self._find_local_size()
             self.constants = self._constants()
@@ -151,8 +80,24 @@ class Interface:
         ]
 
     def count(self, kind: SlotKind) -> int:
-        """The descriptors of a kind, as a device's limits count them."""
-        return sum(slot.count for slot in self.slots if slot.kind is kind)
+        """The descriptors of a kind, with one for an array that has no length."""
+        return sum(slot.count or 1 for slot in self.slots if slot.kind is kind)
+
+    @cached_property
+    def references(self) -> Slot | None:
+        """Stands for all that buffer references lead to, if the shader has any."""
+        module = self.module
+        pointers = {
+            each.result
+            for each in module.all(Op.TypePointer, Op.TypeUntypedPointerKHR)
+            if each.storage_class == StorageClass.PhysicalStorageBuffer
+        }
+        if not pointers:
+            return None
+        targets = [each.pointer for each in module.all(*STORES, *ATOMICS)]
+        targets += [each.target for each in module.all(Op.CopyMemory)]
+        is_written = any(module.value_types.get(each) in pointers for each in targets)
+        return outside_slot("a buffer reference", is_written=is_written)
 
     def specialized(self, constants: Constants) -> Interface:
         """The interface with arrays that take their length from a constant resized.
@@ -165,8 +110,11 @@ class Interface:
                 why = f"it has the local size {size}; each side must be at least 1"
                 raise values.refusal(why, *self._local_size_ids)
             check_sizes(self.module, values)
+            for slot in self.slots:
+                lengths = (self._length(block.variable, values) or 1 for block in slot.blocks)
+                same &= slot.count in (0, max(lengths))
             for block in self.blocks:
-                kind = values.type(self.type_id(block.variable))
+                kind = block.type if block.handle else values.type(self.element_id(block.variable))
                 same &= kind == block.type
                 for why in overlaps(kind, block.name):
                     raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
@@ -241,6 +189,12 @@ class Interface:
         """The id of the type that a global variable holds."""
         return self.module.pointee(self.module.variables[variable])
 
+    def element_id(self, variable: int) -> int:
+        """The same, but of one element if it is an array of descriptors."""
+        kind = self.module.declared[self.type_id(variable)]
+        is_array = kind.op in (Op.TypeArray, Op.TypeRuntimeArray)
+        return int(kind.element_type) if is_array else kind.result
+
     def _mode(self, mode: ExecutionMode) -> tuple[int, ...]:
         modes = self.module.all(Op.ExecutionMode, Op.ExecutionModeId)
         wanted = (self.entry_id, mode)
@@ -275,43 +229,75 @@ class Interface:
         return dict(found[number] for number in sorted(found))
 
     def _block(self, variable: int, values: Evaluator) -> Block:
-        instance = self.module.names.get(variable, "")
-        kind = values.type(self.type_id(variable))
+        module, usage, type_id = self.module, self.usage, self.element_id(variable)
+        instance, used = module.names.get(variable, ""), variable in usage.used
+        if module.declared[type_id].op in HANDLE_TYPES:
+            return self._handle(variable, handle_type(module, type_id))
+        kind = values.type(type_id)
         if not isinstance(kind, Struct):
             raise UnsupportedError(
-                f"{self.module.name}: {instance!r} is an array of blocks, which is not supported; "
-                "declare each block with a binding of its own"
+                f"{module.name}: {instance!r} is an array of arrays of descriptors, which Vulkan "
+                "forbids; give it one dimension"
             )
-        usage = self.usage
-        name = self.module.names.get(self.type_id(variable), "")
         indices = {i if i == WHOLE else values.value(i) for i in usage.written.get(variable, ())}
         written = frozenset(
             member.name
             for index, member in enumerate(kind.members)
             if indices & {index, WHOLE}
-            and Decoration.NonWritable
-            not in self.module.member_decorations[self.type_id(variable), index]
+            and Decoration.NonWritable not in module.member_decorations[type_id, index]
         )
-        used, read = variable in usage.used, variable in usage.read
-        return Block(name, instance, kind, variable, used, read, written)
+        name = module.names.get(type_id, "")
+        return Block(name, instance, kind, variable, used, variable in usage.read, written)
+
+    def _handle(self, variable: int, kind: Handle) -> Block:
+        """As a block whose one member has the variable's name."""
+        module, handles, used = self.module, self.handles, variable in self.usage.used
+        set_, binding = self._place(variable)
+        name = module.names.get(variable) or unnamed(set_, binding)
+        if used and (kind.is_multisampled or kind.dim not in (*DIMS, "buffer", "")):
+            what = "multisampled" if kind.is_multisampled else f"a {kind.dim} image"
+            raise UnsupportedError(f"{module.name}: {name!r} is {what}, which is not supported")
+        kind = replace(kind, is_shadow=any(variable in each for each in handles.compared))
+        written = frozenset([name] if variable in handles.written else ())
+        struct = Struct("", (Member(name, kind, 0),))
+        return Block("", "", struct, variable, used, variable in handles.read, written)
+
+    def _place(self, variable: int) -> tuple[int, int]:
+        (set_,) = self.module.decorations[variable].get(Decoration.DescriptorSet, (0,))
+        (binding,) = self.module.decorations[variable][Decoration.Binding]
+        return set_, binding
+
+    def _length(self, variable: int, values: Evaluator) -> int | None:
+        """Of an array of descriptors, or 0 if it has none; None if it is no array."""
+        kind = self.module.declared[self.type_id(variable)]
+        if kind.op == Op.TypeArray:
+            return values.count(kind)
+        return 0 if kind.op == Op.TypeRuntimeArray else None
+
+    def _kind(self, block: Block) -> SlotKind:
+        if handle := block.handle:
+            return SlotKind.of(handle)
+        is_storage = (
+            self.module.variables[block.variable].storage_class == StorageClass.StorageBuffer
+            or Decoration.BufferBlock in self.module.decorations[self.element_id(block.variable)]
+        )
+        return SlotKind.STORAGE if is_storage else SlotKind.UNIFORM
 
     def _slots(self, values: Evaluator) -> tuple[Slot, ...]:
-        module = self.module
-        for variable in self._in(StorageClass.UniformConstant):
-            if variable in self.usage.used:
-                raise UnsupportedError(
-                    f"{module.name}: {module.names.get(variable, variable)!r} is an image or a "
-                    "sampler, and those are not supported; pass the data in a buffer block"
-                )
-        found: dict[tuple[int, int, SlotKind, bool], list[Block]] = {}
-        for variable in self._in(StorageClass.Uniform, StorageClass.StorageBuffer):
-            block = self._block(variable, values)
-            is_storage = (
-                module.variables[variable].storage_class == StorageClass.StorageBuffer
-                or Decoration.BufferBlock in module.decorations[self.type_id(variable)]
-            )
-            kind = SlotKind.STORAGE if is_storage else SlotKind.UNIFORM
-            (set_,) = module.decorations[variable].get(Decoration.DescriptorSet, (0,))
-            (binding,) = module.decorations[variable][Decoration.Binding]
-            found.setdefault((set_, binding, kind, block.name == LOOSE_BLOCK), []).append(block)
-        return tuple(Slot(*key[:3], tuple(found[key])) for key in sorted(found))
+        """Blocks at one binding share their memory. Each image or sampler is a slot of its own."""
+        found: dict[tuple[int, int, SlotKind, int], list[Block]] = {}
+        buffers = self._in(StorageClass.Uniform, StorageClass.StorageBuffer)
+        for variable in (*buffers, *self._in(StorageClass.UniformConstant)):
+            held = self.module.declared[self.element_id(variable)].op
+            if variable in buffers or held in (*HANDLE_TYPES, Op.TypeArray):
+                block = self._block(variable, values)
+                apart = variable if block.handle else block.name == LOOSE_BLOCK
+                key = (*self._place(variable), self._kind(block), apart)
+                found.setdefault(key, []).append(block)
+        slots = []
+        for key in sorted(found):
+            lengths = [self._length(block.variable, values) for block in found[key]]
+            count = 0 if 0 in lengths else max(each or 1 for each in lengths)
+            is_array = any(each is not None for each in lengths)
+            slots.append(Slot(*key[:3], tuple(found[key]), count, is_array))
+        return tuple(slots)

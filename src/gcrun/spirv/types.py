@@ -40,6 +40,17 @@ class Scalar:
 
 
 @dataclass(frozen=True)
+class Reference(Scalar):
+    """A buffer reference: an address, as a uint64."""
+
+    name: str
+    pointee: int  # the id of the type that it leads to
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
 class Vector:
     scalar: Scalar
     count: int

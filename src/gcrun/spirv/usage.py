@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gcrun.spirv.instruction import operands_of
 from gcrun.spirv.module import Module
-from gcrun.spirv.opcodes import Op
+from gcrun.spirv.opcodes import Op, StorageClass
 
 
 def _through_pointer(word: str) -> frozenset[int]:
@@ -17,6 +17,15 @@ STORES = _through_pointer("Store")
 ATOMICS = _through_pointer("Atomic") - LOADS - STORES  # those that both read and write
 INDEXING = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
 WHOLE = -1
+_DESCRIPTORS = -2  # all of an array of blocks, whose first index is not that of a member
+
+
+def _start(module: Module, id_: int) -> int:
+    variable = module.variables[id_]
+    if variable.storage_class not in (StorageClass.Uniform, StorageClass.StorageBuffer):
+        return WHOLE
+    held = module.declared[module.pointee(variable)].op
+    return _DESCRIPTORS if held in (Op.TypeArray, Op.TypeRuntimeArray) else WHOLE
 
 
 class Usage:
@@ -30,7 +39,7 @@ class Usage:
         self.used: set[int] = set()
         self.read: set[int] = set()
         self.written: dict[int, set[int]] = {}
-        self.roots = {variable: (variable, WHOLE) for variable in module.variables}
+        self.roots = {id_: (id_, _start(module, id_)) for id_ in module.variables}
         known = self.roots.keys()
         notes = {
             each.result
@@ -44,8 +53,8 @@ class Usage:
                 base, *indexes = each.inputs
                 if base in known:
                     variable, member = self.roots[base]
-                    if member == WHOLE and indexes and each.op in INDEXING:
-                        member = indexes[0]
+                    for index in indexes[:2] if each.op in INDEXING else ():
+                        member = {_DESCRIPTORS: WHOLE, WHOLE: index}.get(member, member)
                     self.roots[each.result] = (variable, member)
                     self.used.add(variable)
             elif each.op == Op.ArrayLength:
@@ -75,4 +84,4 @@ class Usage:
         if read:
             self.read.add(variable)
         if written:
-            self.written.setdefault(variable, set()).add(member)
+            self.written.setdefault(variable, set()).add(max(member, WHOLE))

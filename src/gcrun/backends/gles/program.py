@@ -14,7 +14,7 @@ from gcrun.backends.gles.gl import GL, query
 from gcrun.backends.gles.source import DriverSource
 from gcrun.backends.gles.uniforms import LooseUniforms
 from gcrun.core.errors import CompileError, UnsupportedError
-from gcrun.spirv.interface import Slot, SlotKind
+from gcrun.spirv.slots import Slot, SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader

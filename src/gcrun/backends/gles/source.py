@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gcrun.core.errors import UnsupportedError
-from gcrun.spirv.interface import Interface, SlotKind
+from gcrun.spirv.interface import Interface
+from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import Scalar, Vector
 
 if TYPE_CHECKING:

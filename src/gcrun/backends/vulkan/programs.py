@@ -13,7 +13,7 @@ from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
 from gcrun.spirv.features import required_features
-from gcrun.spirv.interface import SlotKind
+from gcrun.spirv.slots import SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader

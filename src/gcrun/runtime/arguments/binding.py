@@ -20,7 +20,7 @@ from gcrun.runtime.temporaries import Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
 from gcrun.shader.compiler import compile_shader
-from gcrun.spirv.interface import Slot
+from gcrun.spirv.slots import Slot
 
 _COPY_GROUP_BYTES = 256
 _COPY_ROW = 1024  # workgroups

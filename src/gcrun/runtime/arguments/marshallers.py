@@ -20,7 +20,7 @@ from gcrun.shader import packing
 from gcrun.shader.memory_layout import element_dtype, lies_as
 from gcrun.shader.packing import Grid, Piece
 from gcrun.shader.signature import BlockArguments, Parameter, Signature
-from gcrun.spirv.interface import Slot, SlotKind
+from gcrun.spirv.slots import Slot, SlotKind
 from gcrun.spirv.types import ArrayOf, Scalar, Struct, Type
 
 _REMEMBERED_LAYOUTS = 256

@@ -9,7 +9,7 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.shader.compiler import Shader
 from gcrun.shader.packing import Grid, leaves
-from gcrun.spirv.interface import Block, Slot
+from gcrun.spirv.slots import Block, Slot
 from gcrun.spirv.types import ArrayOf, Member, member_at, path_within
 from gcrun.spirv.usage import LOADS, STORES
 

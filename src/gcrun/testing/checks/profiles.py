@@ -17,7 +17,7 @@ from gcrun.runtime import choice
 from gcrun.runtime.device import Device
 from gcrun.shader.compiler import TARGETS, Shader, compile_source
 from gcrun.spirv.evaluate import Constants
-from gcrun.spirv.interface import SlotKind
+from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector
 
 _TARGET = "vulkan1.1"

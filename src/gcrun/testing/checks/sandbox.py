@@ -16,8 +16,8 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch, make_work
 from gcrun.runtime.temporaries import Upload
 from gcrun.shader.compiler import Shader
-from gcrun.spirv.interface import SlotKind
 from gcrun.spirv.opcodes import Op
+from gcrun.spirv.slots import SlotKind
 from gcrun.testing.checks.places import element_at
 
 GUARD_BYTES = 16384

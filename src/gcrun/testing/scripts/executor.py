@@ -14,7 +14,7 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.requirements import check_binding
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.spirv.interface import Slot, SlotKind
+from gcrun.spirv.slots import Slot, SlotKind
 from gcrun.spirv.types import Scalar
 from gcrun.testing.scripts.model import (
     PUSH,
