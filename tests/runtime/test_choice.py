@@ -28,7 +28,9 @@ def machine(monkeypatch):
                 info = list_devices()[index]
                 return types.SimpleNamespace(info=info, close=int, sync=int, messages=list)
 
-            return types.SimpleNamespace(list_devices=list_devices, open_device=open_device)
+            return types.SimpleNamespace(
+                list_devices=list_devices, open_device=open_device, provide_driver=int
+            )
 
         has_gpu = any(kind != "cpu" for listed in kinds.values() for kind in listed)
         monkeypatch.setattr(choice, "_backend", backend)

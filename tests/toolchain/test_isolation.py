@@ -25,10 +25,10 @@ print(library.release(), ctypes.CDLL(driver).ask())
 """
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory, compile_cxx):
+@pytest.fixture(scope="module", params=["DEP_1.0", "libdep.so.1"])  # Mesa names versions so
+def root(request, tmp_path_factory, compile_cxx):
     root = tmp_path_factory.mktemp("libraries")
-    (root / "versions").write_text("DEP_1.0 { global: *; };")
+    (root / "versions").write_text(request.param + " { global: *; };")
     shared = ("-shared", "-fPIC", "-g")
     flags = (*shared, "-Wl,-soname,libdep.so.1", f"-Wl,--version-script={root}/versions")
     compile_cxx(LIBRARY % (1, 10), root / "system/libdep.so.1", *flags)

@@ -17,8 +17,8 @@ def command(
         bool,
         typer.Option(
             "--all",
-            help="Fetch glslang, the loader, lavapipe and the validation layer even where the "
-            "system has its own: for images, and for a cache to copy to another machine.",
+            help="Fetch glslang, the loader, lavapipe, llvmpipe and the validation layer even "
+            "where the system has its own: for images, and for a cache to copy to another machine.",
         ),
     ] = False,
 ) -> None:
@@ -46,9 +46,10 @@ def command(
     if validation or everything:
         rows.append(("validation layer", str(toolchain.validation_layer())))
     try:
+        gles.provide_driver()
         rows += [("GLES device", str(info)) for info in gles.list_devices()]
     except UnsupportedError as error:
-        rows.append(("GLES device", f"none; GLES is optional and cannot be fetched: {error}"))
+        rows.append(("GLES device", f"none; GLES is optional: {error}"))
 
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)

@@ -97,6 +97,8 @@ def _find(name: str) -> DeviceInfo:
     if name in _KINDS:
         found = next((d for d in _listed(BACKENDS, []) if d.is_gpu == (name == "gpu")), None)
     elif match := re.fullmatch(rf"({'|'.join(BACKENDS)})(?::([0-9]{{1,9}}))?", name):
+        if match[1] == "gles":  # its driver is fetched only for those who name it
+            _backend("gles").provide_driver()
         found = next((d for d in _listed([match[1]], []) if d.index == int(match[2] or 0)), None)
     elif not name:
         found = next(_listed(BACKENDS, []), None)

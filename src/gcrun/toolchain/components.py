@@ -18,7 +18,7 @@ class Component(NamedTuple):
     binaries: tuple[str, ...]  # kept with every library that they need
     tag: str  # stands for "lib" in the names of those libraries
     system_packages: str  # Debian's and Ubuntu's names
-    manifest: str = ""  # pattern of the JSON file by which the Vulkan loader finds binaries[0]
+    manifest: str = ""  # pattern of the JSON file by which a loader finds binaries[0]
     oldest_system: str = "0"  # an older copy on the system gives way to a fetched one
     data: tuple[str, ...] = ()  # files that are kept as they are
 
@@ -49,6 +49,15 @@ LAVAPIPE = Component(
     system_packages="mesa-vulkan-drivers",
     manifest="share/vulkan/icd.d/lvp_icd*.json",
 )
+LLVMPIPE = Component(
+    package="mesa-llvmpipe",
+    versions=("26", "27"),
+    title="the software OpenGL driver",
+    binaries=("lib/libEGL_mesa.so.0", "lib/libEGL.so.1"),
+    tag="gce",
+    system_packages="libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri",
+    manifest="share/glvnd/egl_vendor.d/*mesa.json",
+)
 VALIDATION = Component(
     package="vulkan-validation-layers",
     versions=("1.4", "1.5"),
@@ -69,9 +78,9 @@ SPIRV_HEADERS = Component(
     data=("include/spirv/unified1/spirv.core.grammar.json",),
 )
 
-FOR_USERS = (GLSLANG, LOADER, LAVAPIPE, VALIDATION)
+FOR_USERS = (GLSLANG, LOADER, LAVAPIPE, LLVMPIPE, VALIDATION)
 COMPONENTS = {item.package: item for item in (*FOR_USERS, SPIRV_HEADERS)}
 
 # Inside a component's folder.
 RECEIPT = "receipt.json"
-MANIFEST = "manifest/vulkan.json"
+MANIFEST = "manifest/vulkan.json"  # EGL's too; existing caches fix the name

@@ -88,8 +88,9 @@ def _edits(
     word = struct.Struct("<I" if elf.little_endian else ">I")
 
     def rename_version(name: str, name_at: int, hash_at: int) -> Iterator[tuple[int, bytes]]:
-        yield strings + name_at, b"%"
-        yield hash_at, word.pack(ELFHashTable.elf_hash("%" + name[1:]))
+        start = tag if name in private else "%"  # one named after its library shares that text
+        yield strings + name_at, start.encode()
+        yield hash_at, word.pack(ELFHashTable.elf_hash(start + name[len(start) :]))
 
     for dynamic in _sections(elf, "SHT_DYNAMIC"):
         for entry in dynamic.iter_tags():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -26,3 +28,18 @@ def offline() -> bool:
 def channel() -> str:
     """conda-forge, or the mirror of it that $GCRUN_CONDA_CHANNEL names."""
     return os.environ.get("GCRUN_CONDA_CHANNEL", "").strip() or "conda-forge"
+
+
+@contextlib.contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables for a while: the loaders of Vulkan and EGL take settings in no other way."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

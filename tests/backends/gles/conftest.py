@@ -21,6 +21,8 @@ def gles_device():
 def backend(request, gles_device):
     """A context of the test's own. The kind picks how it transfers and times, so try both."""
     info, display = gles._devices()[0]
+    if display.egl.is_desktop and request.param != "cpu":
+        pytest.skip("the ways of a GPU use extensions of GLES, and this is desktop GL")
     opened = GlesBackend(dataclasses.replace(info, kind=request.param), display)
     with contextlib.closing(opened):
         yield opened

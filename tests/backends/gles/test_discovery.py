@@ -1,7 +1,6 @@
 """Finding devices, and sharing a process with other users of EGL."""
 
 import contextlib
-import ctypes
 import os
 import subprocess
 import sys
@@ -11,11 +10,13 @@ import numpy as np
 import pytest
 
 import gcrun
+from gcrun import toolchain
 from gcrun.backends import gles
 from gcrun.backends.gles import egl
 from gcrun.backends.gles.backend import GlesBackend
 from gcrun.backends.gles.binding import entry
 from gcrun.backends.gles.describe import classify
+from gcrun.backends.gles.gl import new_name
 
 ADD = """
 import ctypes, os, sys, numpy as np, gcrun
@@ -41,36 +42,66 @@ def test_both_backends_open_in_either_order_with_no_display(gles_device, order, 
 
 def test_the_host_programs_context_is_left_alone(gles_device):
     info, display = gles._devices()[0]
-    current = entry("p:")(egl.library().address_of("eglGetCurrentContext"))
+    current = entry("p:")(display.egl.address_of("eglGetCurrentContext"))
 
     def host():
         with contextlib.closing(egl.Context(display)) as own:
-            own.gl.BindBuffer(0x8F37, 77)
+            name = new_name(own.gl.GenBuffers)
+            own.gl.BindBuffer(0x8F37, name)
             with contextlib.closing(GlesBackend(info, display)) as backend:
                 backend.write(backend.allocate(4), 0, np.zeros(4, np.uint8))
                 backend.sync()
-            return current() == own._context, own.gl.integer(0x8F37), own.gl.GetError()
+            return current() == own._context, own.gl.integer(0x8F37) == name, own.gl.GetError()
 
     with ThreadPoolExecutor(1) as thread:
-        assert thread.submit(host).result() == (True, 77, 0)
+        assert thread.submit(host).result() == (True, True, 0)
 
 
 def test_devices_that_fail_to_initialize_are_passed_over(gles_device, monkeypatch):
-    info, display = gles._devices()[0]
-    real = egl.library().Initialize
-    monkeypatch.setattr(egl.library(), "Initialize", lambda d, *rest: d != -1 and real(d, *rest))
-    monkeypatch.setattr(egl, "displays", lambda: [[None, -1], [-1, display, None]])
-    assert [found.name for found, _ in gles._devices.__wrapped__()] == [info.name]
-    monkeypatch.setattr(egl, "displays", lambda: [[-1]])
-    with pytest.raises(gcrun.UnsupportedError, match=r"could not initialize.*Install libegl1"):
-        gles._devices.__wrapped__()
+    info, (library, handle) = gles._devices()[0]
+    real = library.Initialize
+    monkeypatch.setattr(library, "Initialize", lambda d, *rest: d != -1 and real(d, *rest))
+    monkeypatch.setattr(egl, "displays", lambda _: [[None, -1], [-1, handle, None]])
+    assert [found.name for found, _ in gles._try_displays(library)] == [info.name]
+    monkeypatch.setattr(egl, "displays", lambda _: [[-1]])
+    with pytest.raises(gcrun.UnsupportedError, match="could not initialize"):
+        gles._try_displays(library)
 
 
-def test_a_system_without_egl_is_told_what_to_install(monkeypatch):
-    real = ctypes.CDLL
-    monkeypatch.setattr(ctypes, "CDLL", lambda name: real("absent-" + name))
-    with pytest.raises(gcrun.UnsupportedError, match=r"EGL is missing.*libegl1 libgles2"):
-        egl.library.__wrapped__()
+@pytest.fixture
+def no_egl(monkeypatch, tmp_path):
+    """A system without libEGL, and an empty cache."""
+    monkeypatch.setattr(egl, "library", lambda _: egl.EGL("absent-libEGL.so.1"))
+    monkeypatch.setattr(gles, "_survey", gles._survey.__wrapped__)
+    monkeypatch.setenv("GCRUN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("GCRUN_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+
+
+def test_listing_fetches_nothing_and_says_what_would(no_egl, tmp_path):
+    with pytest.raises(gcrun.UnsupportedError, match=r"EGL is missing.*libegl1 libgles2.*setup"):
+        gles.list_devices()
+    assert not any(tmp_path.iterdir())
+
+
+def test_offline_forbids_fetching_a_driver(no_egl, monkeypatch):
+    monkeypatch.setenv("GCRUN_OFFLINE", "1")
+    with pytest.raises(gcrun.UnsupportedError, match=r"EGL is missing.*GCRUN_OFFLINE.*libegl1"):
+        gles.provide_driver()
+
+
+@pytest.mark.nightly
+def test_a_system_without_gles_gets_llvmpipe(tmp_path):
+    try:
+        toolchain.llvmpipe(fetch=True)
+    except gcrun.UnsupportedError as error:
+        pytest.skip(str(error))
+    environment = os.environ | {"__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "absent.json")}
+    program = ADD + "print(gcrun.device('gles').info)"
+    command = [sys.executable, "-c", program, "vulkan", "gles"]
+    *sums, info = subprocess.check_output(command, env=environment, text=True).splitlines()
+    assert sums == ["vulkan 0.0 2.0 4.0", "gles 0.0 2.0 4.0"]
+    assert info.startswith("gles:0 llvmpipe")
+    assert "not a GLES context" in info
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ _TIMER_ATTEMPTS = 5
 class GlesBackend:
     """Public methods run on the caller's thread, and hand the driver's work to `_run`."""
 
-    def __init__(self, info: DeviceInfo, display: int) -> None:
+    def __init__(self, info: DeviceInfo, display: egl.Display) -> None:
         self.info = info
         self._pending: deque[Command] = deque()
         self._dropped_programs: deque[int] = deque()
@@ -147,7 +147,7 @@ class GlesBackend:
 
     # The rest runs on the driver's thread.
 
-    def _open(self, display: int) -> None:
+    def _open(self, display: egl.Display) -> None:
         # Bounds checks would slow a GPU. On a software driver they guard this process's memory.
         self._context = egl.Context(display, robust=not self.info.is_gpu)
         gl = self._gl = self._context.gl

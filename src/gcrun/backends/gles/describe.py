@@ -55,12 +55,11 @@ def classify(vendor: str, renderer: str) -> tuple[str, DeviceKind]:
 
 def describe(gl: GL) -> DeviceInfo:
     """The device behind the current context, with index 0."""
-    renderer, version = gl.string(api.RENDERER), gl.string(api.VERSION)
-    match = re.match(r"OpenGL ES (\d+)\.(\d+) *(.*)", version)
-    if not match or (int(match[1]), int(match[2])) < (3, 1):
-        raise UnsupportedError(f"{renderer} offers only {version}")
+    renderer, extensions = gl.string(api.RENDERER), gl.extensions()
+    api_version, driver = _version(gl.string(api.VERSION), extensions)
+    if api_version < (3, 1):
+        raise UnsupportedError(f"{renderer} offers only {gl.string(api.VERSION)}")
     vendor, kind = classify(gl.string(api.VENDOR), renderer)
-    extensions = frozenset(gl.string(api.EXTENSIONS).split())
     has_timer = kind == "cpu" or (
         "GL_EXT_disjoint_timer_query" in extensions
         and query(gl.GetQueryivEXT, api.TIME_ELAPSED, api.QUERY_COUNTER_BITS) > 0
@@ -71,13 +70,22 @@ def describe(gl: GL) -> DeviceInfo:
         name=renderer,
         kind=kind,
         vendor=vendor,
-        driver=match[3] or version,
-        api_version=(int(match[1]), int(match[2])),
+        driver=driver,
+        api_version=api_version,
         limits=_limits(gl),
         features=extensions | _subgroup_operations(gl, extensions),
         spirv_target="vulkan1.1",  # SPIR-V serves only for reflection here
         has_timer=has_timer,
     )
+
+
+def _version(text: str, extensions: frozenset[str]) -> tuple[tuple[int, int], str]:
+    """The version of GLES whose shaders the context takes, and what the driver is."""
+    if match := re.match(r"OpenGL ES (\d+)\.(\d+) *(.*)", text):
+        return (int(match[1]), int(match[2])), match[3] or text
+    minor = next((n for n in (2, 1) if f"GL_ARB_ES3_{n}_compatibility" in extensions), 0)
+    desktop, _, driver = text.replace(" (Core Profile)", "").partition(" ")
+    return (3, minor), f"{driver}; desktop OpenGL {desktop} running ES shaders, not a GLES context"
 
 
 def _subgroup_operations(gl: GL, extensions: frozenset[str]) -> set[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from gcrun import toolchain
 from gcrun.backends.gles import api
 from gcrun.backends.gles.binding import entry, symbol
 from gcrun.backends.gles.gl import GL
@@ -19,27 +21,52 @@ INSTALL = (
 _MAX_DEVICES = 64
 
 
+class _ContextKind(NamedTuple):
+    title: str
+    version: tuple[int, int]
+    api: int
+    bit: int
+
+
+_ES = _ContextKind("OpenGL ES", (3, 1), api.EGL_OPENGL_ES_API, api.EGL_OPENGL_ES3_BIT)
+_DESKTOP = _ContextKind("OpenGL", (4, 5), api.EGL_OPENGL_API, api.EGL_OPENGL_BIT)
+
+
 class EGL(api.EGLFunctions):
-    def __init__(self, library: ctypes.CDLL) -> None:
-        lookup = entry("p:s")(symbol(library, "eglGetProcAddress"))
-        self.address_of = lambda name: symbol(library, name) or lookup(name.encode())
+    """With `is_desktop`, its driver has no GLES, and ES shaders run in a desktop GL context."""
+
+    def __init__(self, library: str, *, is_desktop: bool = False) -> None:
+        try:
+            loaded = ctypes.CDLL(library)
+        except OSError as error:
+            raise UnsupportedError(f"EGL is missing: {error}") from error
+        self.is_desktop = is_desktop
+        lookup = entry("p:s")(symbol(loaded, "eglGetProcAddress"))
+        self.address_of = lambda name: symbol(loaded, name) or lookup(name.encode())
         super().__init__("egl", self.address_of)
 
     def extensions(self, display: int | None) -> list[str]:
         return bytes(self.QueryString(display, api.EGL_EXTENSIONS) or b"").decode().split()
 
 
+class Display(NamedTuple):
+    egl: EGL
+    handle: int
+
+
 @functools.cache
-def library() -> EGL:
-    try:
-        return EGL(ctypes.CDLL("libEGL.so.1"))
-    except OSError as error:
-        raise UnsupportedError(f"EGL is missing ({error}). {INSTALL}") from error
+def library(fetched: toolchain.EglDriver | None) -> EGL:
+    """The loader of the `fetched` driver, else the system's."""
+    if fetched is None:
+        return EGL("libEGL.so.1")
+    with toolchain.environment({"__EGL_VENDOR_LIBRARY_FILENAMES": str(fetched.manifest)}):
+        egl = EGL(str(fetched.loader), is_desktop=True)
+        egl.extensions(None)  # the first query loads the driver
+    return egl
 
 
-def displays() -> Iterator[list[int]]:
+def displays(egl: EGL) -> Iterator[list[int]]:
     """Groups of displays. A later group matters only if nothing in the earlier ones works."""
-    egl = library()
     offered = egl.extensions(None)
     by_device = "EGL_EXT_platform_device" in offered
     if by_device:
@@ -60,17 +87,16 @@ def _attributes(*values: int) -> ctypes.Array[ctypes.c_int]:
 
 
 class Context:
-    """An OpenGL ES 3.1+ context, current on the thread that made it until `close`.
+    """A context for the shaders of OpenGL ES 3.1, current on the thread that made it until `close`.
 
     The display is never terminated, since EGL gives the host program the very same one.
     With `robust`, a shader's stray accesses stay inside its buffers.
     """
 
-    def __init__(self, display: int, *, robust: bool = False) -> None:
-        self._egl = egl = library()
-        self._display = display
+    def __init__(self, display: Display, *, robust: bool = False) -> None:
+        self._egl, self._display = egl, handle = display
         self._context = self._surface = None
-        self._require(display and egl.Initialize(display, None, None), "initialize a device")
+        self._require(handle and egl.Initialize(handle, None, None), "initialize a device")
         try:
             self._create(robust)
         except UnsupportedError:
@@ -91,17 +117,17 @@ class Context:
         egl, display = self._egl, self._display
         offered = egl.extensions(display)
         surfaceless = "EGL_KHR_surfaceless_context" in offered
-        self._require(egl.BindAPI(api.EGL_OPENGL_ES_API), "select OpenGL ES")
+        wanted = _DESKTOP if egl.is_desktop else _ES
+        self._require(egl.BindAPI(wanted.api), f"select {wanted.title}")
 
         config, count = ctypes.c_void_p(), ctypes.c_int()
         surfaces = 0 if surfaceless else api.EGL_PBUFFER_BIT
-        wanted = _attributes(
-            api.EGL_RENDERABLE_TYPE, api.EGL_OPENGL_ES3_BIT, api.EGL_SURFACE_TYPE, surfaces
-        )
-        egl.ChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(count))
-        self._require(count.value, "find an OpenGL ES 3 configuration")
+        needs = _attributes(api.EGL_RENDERABLE_TYPE, wanted.bit, api.EGL_SURFACE_TYPE, surfaces)
+        egl.ChooseConfig(display, needs, ctypes.byref(config), 1, ctypes.byref(count))
+        self._require(count.value, f"find an {wanted.title} configuration")
 
-        choices = [[api.EGL_CONTEXT_MAJOR_VERSION, 3, api.EGL_CONTEXT_MINOR_VERSION, 1]]
+        major, minor = wanted.version
+        choices = [[api.EGL_CONTEXT_MAJOR_VERSION, major, api.EGL_CONTEXT_MINOR_VERSION, minor]]
         if "EGL_EXT_create_context_robustness" in offered:
             strategy = api.EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_EXT
             additions = [[strategy, api.EGL_LOSE_CONTEXT_ON_RESET]]
@@ -113,7 +139,7 @@ class Context:
             self._context = egl.CreateContext(display, config, None, _attributes(*choice))
             if self._context:
                 break
-        self._require(self._context, "create an OpenGL ES 3.1 context")
+        self._require(self._context, f"create an {wanted.title} {major}.{minor} context")
 
         if not surfaceless:
             size = _attributes(api.EGL_WIDTH, 1, api.EGL_HEIGHT, 1)

@@ -19,6 +19,10 @@ class GL(api.GLFunctions):
     def string(self, name: int) -> str:
         return bytes(self.GetString(name) or b"").decode(errors="replace")
 
+    def extensions(self) -> frozenset[str]:
+        count = self.integer(api.NUM_EXTENSIONS)
+        return frozenset(self.GetStringi(api.EXTENSIONS, at).decode() for at in range(count))
+
     def integer(self, name: int) -> int:
         value = ctypes.c_int64()
         self.GetInteger64v(name, ctypes.byref(value))

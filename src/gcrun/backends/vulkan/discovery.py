@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import threading
 import typing
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from gcrun import toolchain
 from gcrun.backends.info import DeviceInfo, DeviceKind
@@ -94,7 +93,7 @@ def _enumerate(
             "VK_LAYER_ENABLE_MESSAGE_LIMIT": "0",
         }
     try:
-        with _environment(variables):
+        with toolchain.environment(variables):
             # A layer that is asked for by name and does not load fails this call.
             instance = _native.Instance(loader, [_LAYER] if validation else [])
     except GCError as error:
@@ -105,18 +104,3 @@ def _enumerate(
     if not any(adapter.is_usable for adapter in found):
         problems.append("no device has Vulkan 1.1 and a compute queue")
     return [adapter for adapter in found if adapter.is_usable]
-
-
-@contextlib.contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """The loader takes its settings only from the environment, while an instance is made."""
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
