@@ -23,7 +23,7 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     device, dispatch, buffers = box.vulkan_device, box.dispatch, list(box.spans)
     box.check_fit(box.shader, device)
     bindings = [*box.launch.bindings]
-    for position, _, (buffer, offset, size) in box.accesses:
+    for position, _, (buffer, offset, size), _ in box.accesses:
         bindings[position] = Range(buffers.index(buffer), offset - box.spans[buffer].start, size)
     # The layer sizes cooperative matrices by the constants' defaults, so it gets them set.
     spirv = box.shader.frozen_spirv(dispatch.constants)

@@ -136,7 +136,7 @@ class WriteTracker:
         valid = np.zeros(info.total_size, np.uint8)
         shape, strides = (*info.shape, info.element_size), (*info.strides, 1)
         np.ndarray(shape, np.uint8, valid, info.offset, strides)[info.valid_region.slices] = 1
-        for _, slot, (_, start, size) in box.spans[buffer].accesses:
+        for _, slot, (_, start, size), _ in box.spans[buffer].accesses:
             block, part = main_block(slot), slice(start, start + size)
             for member in block.type.members:
                 if member.name in block.written:
