@@ -7,6 +7,7 @@ import pytest
 
 PUBLIC = {
     "gcrun": """
+        empty full zeros
         Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
         DeviceLostError FixedPointStage GCAccessor GCActivationLayer GCArithmeticAddition
         GCArithmeticDivision GCArithmeticSubtraction GCCast GCElementwiseMax GCElementwiseMin
@@ -18,6 +19,7 @@ PUBLIC = {
         testing
     """,
     "gcrun.ops": """
+        broadcast_to permute
         activation add cast div gemm gemmlowp interleave4x4 interleave_blocked maximum minimum
         mul pow prelu reshape squared_diff sub transpose transpose1xw
     """,
@@ -31,6 +33,7 @@ PUBLIC = {
         sum_tolerance
     """,
     "gcrun.reference": """
+        broadcast_to permute
         activation add cast dequantize div gemm gemmlowp interleave4x4 interleave_blocked
         maximum minimum mul pow prelu quantize reshape squared_diff sub transpose transpose1xw
         argmax layer_norm max mean min rms_norm softmax sum

@@ -36,6 +36,9 @@ from .ops.fusion import fuse as fuse
 from .ops.matmul import GCGEMM as GCGEMM
 from .ops.matmul import GCGEMMLowp as GCGEMMLowp
 from .ops.matmul import GemmVariant as GemmVariant
+from .ops.movement.assigning import empty as empty
+from .ops.movement.assigning import full as full
+from .ops.movement.assigning import zeros as zeros
 from .ops.movement.layout import GCGEMMInterleave4x4 as GCGEMMInterleave4x4
 from .ops.movement.layout import GCGEMMInterleaveBlocked as GCGEMMInterleaveBlocked
 from .ops.movement.layout import GCGEMMTranspose1xW as GCGEMMTranspose1xW

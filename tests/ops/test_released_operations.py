@@ -67,6 +67,15 @@ def test_an_operation_with_its_own_shader_runs_in_both_forms(gc_device):
     assert (target.numpy() == values[::-1] + 1).all()
 
 
+def test_it_gets_copies_of_views_and_may_overwrite_its_input(gc_device):
+    values = np.arange(64, dtype=np.uint32)
+    x = gcrun.tensor(values, device=gc_device)
+    for source, target in ((np.s_[1::2], np.s_[:32]), (np.s_[:], np.s_[:])):
+        call(Reverse(), [x[source]], x[target])
+        values[target] = values[source][::-1] + 1
+        assert (x.numpy() == values).all()
+
+
 @pytest.mark.parametrize("path", RELEASED)
 def test_released_names_import(path):
     module = importlib.import_module(f"gcrun.{path}")

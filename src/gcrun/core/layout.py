@@ -83,6 +83,11 @@ class Layout(NamedTuple):
         low = self.position(corner)
         return low, low + sum(self.reaches())
 
+    @property
+    def repeats(self) -> bool:
+        """Whether several indices have one position, as in a broadcast."""
+        return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
+
     def sliced(self, slices: Sequence[slice]) -> Layout:
         """As NumPy's indexing with a slice for each dimension."""
         kept = [range(extent)[each] for extent, each in zip(self.shape, slices, strict=True)]

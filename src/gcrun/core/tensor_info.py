@@ -113,7 +113,7 @@ class TensorInfo:
 
     @property
     def total_size(self) -> int:
-        """Bytes of memory, with padding."""
+        """Bytes of memory, with padding. A view counts all of the memory that it lies in."""
         return self.internal.total_size
 
     @property
@@ -159,6 +159,8 @@ class TensorInfo:
         kind = self.dtype if self.data_type is DataType.STRUCT else self.data_type.value
         qinfo = f", qinfo={self.qinfo}" if self.qinfo else ""
         padding = "" if self.is_dense else f", padding={tuple(self.padding)}"
+        if self.internal.is_view:
+            padding = f", strides={self.strides}, offset={self.offset}"
         return f"TensorInfo({self.shape}, {kind!r}{qinfo}{padding})"
 
 
@@ -168,9 +170,22 @@ def info_with(spec: TensorSpec) -> TensorInfo:
     return info
 
 
+def dense_info(like: TensorInfo, shape: tuple[int, ...]) -> TensorInfo:
+    """Of a dense tensor of that shape, with the type and quantization of `like`."""
+    return info_with(TensorSpec(shape, like.data_type, like.dtype, like.qinfo, NO_PADDING))
+
+
 def fill_blank(info: TensorInfo, like: TensorInfo) -> None:
     """Give `info` the shape and type of `like`, keeping its padding."""
     info.internal = like.internal.with_padding(info.padding)
+
+
+def check_not_repeated(what: str, info: TensorInfo) -> None:
+    """Refuse to write to a broadcast."""
+    if info.internal.is_view and info.internal.layout.repeats:
+        raise GCError(
+            f"{what} is a broadcast, in which several elements share one place, so it is read-only"
+        )
 
 
 def as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:

@@ -20,10 +20,12 @@ from gcrun.ops.elementwise.casting import cast
 from gcrun.ops.matmul import gemm, gemmlowp
 from gcrun.ops.movement.layout import interleave4x4, interleave_blocked, transpose, transpose1xw
 from gcrun.ops.movement.reshaping import reshape
+from gcrun.ops.movement.views import broadcast_to, permute
 
 __all__ = [
     "activation",
     "add",
+    "broadcast_to",
     "cast",
     "div",
     "gemm",
@@ -33,6 +35,7 @@ __all__ = [
     "maximum",
     "minimum",
     "mul",
+    "permute",
     "pow",
     "prelu",
     "reshape",

@@ -10,12 +10,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from gcrun.core.dtypes import Array, DataType
+from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.layout import broadcast_shape
-from gcrun.core.tensor_info import TensorInfo, fill_blank, info_with
+from gcrun.core.tensor_info import TensorInfo, check_not_repeated, fill_blank, info_with
 from gcrun.core.variables import Numbers, named
+from gcrun.ops.operation import Operation as Operation
+from gcrun.ops.operation import check_data_type as check_data_type
+from gcrun.ops.operation import check_matches as check_matches
+from gcrun.ops.operation import result_info as result_info
 from gcrun.ops.plan import NO_NUMBERS, Plan, Step, bind_steps
+from gcrun.ops.view_copies import plan_with_copies, unspoiled
 from gcrun.runtime import choice
 from gcrun.runtime.arguments.host_memory import check_receives
 from gcrun.runtime.command_list import recording
@@ -29,27 +34,6 @@ TensorLike: TypeAlias = GCTensor | npt.ArrayLike
 Output: TypeAlias = GCTensor | Array | None
 
 _MAX_PLANS = 2048
-
-
-class Operation(abc.ABC):
-    """An operator with its options. Subclasses are frozen dataclasses: plans are cached by them."""
-
-    @property
-    @abc.abstractmethod
-    def name(self) -> str:
-        """What messages call it."""
-
-    @abc.abstractmethod
-    def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
-        """The result's info, or a GCError. `output` is the caller's, to take choices from."""
-
-    @abc.abstractmethod
-    def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        """The dispatches, for infos that `infer` accepted and an output that is not empty."""
-
-    def may_overwrite(self, index: int) -> bool:
-        """Whether input `index` may be the output too, given that their layouts are the same."""
-        return False
 
 
 class Traced(TensorBase, abc.ABC):
@@ -66,45 +50,6 @@ def trace_of(inputs: Sequence[Any]) -> Callable[[Operation, Sequence[Any], Any],
             return value.add_to_graph
     trace = tracing.get()
     return trace.add if trace else None
-
-
-def check_data_type(name: str, data_type: DataType) -> None:
-    """Refuse the types that only users' own shaders take."""
-    if data_type is DataType.STRUCT:
-        raise GCError(f"{name} does not take structured tensors")
-    if not data_type.internal.held_in:
-        cure = np.dtype(f"{data_type.dtype.kind}4")
-        raise GCError(
-            f"{name} does not take {data_type.dtype}; pass {cure}, as with .astype(np.{cure})"
-        )
-
-
-def result_info(
-    operation: Operation, inputs: Sequence[TensorInfo], output: TensorInfo | None = None
-) -> TensorInfo:
-    """The result's info, after checking the inputs and that `output`, unless blank, can hold it."""
-    for info in (*inputs, *([] if output is None else [output])):
-        if not isinstance(info, TensorInfo):
-            raise GCError(f"{operation.name} needs a TensorInfo here, not {type(info).__name__}")
-        check_data_type(operation.name, info.data_type)
-    if any(info.is_blank for info in inputs):
-        raise GCError(f"an input of {operation.name} is blank: it has no shape yet")
-    if output is not None and output.is_blank:
-        output = None
-    result = operation.infer(inputs, output)
-    if output is not None:
-        check_matches(f"the output of {operation.name}", output, result)
-    return result
-
-
-def check_matches(what: str, given: TensorInfo, wanted: TensorInfo) -> None:
-    """Refuse `given` unless it differs from `wanted` in padding at most."""
-    for field in ("shape", "data_type", "qinfo"):
-        if getattr(given, field) != getattr(wanted, field):
-            raise GCError(
-                f"{what} must have {field.replace('_', ' ')} {getattr(wanted, field)}, "
-                f"not {getattr(given, field)}"
-            )
 
 
 class _Planned(NamedTuple):
@@ -144,6 +89,8 @@ def call_by_signature(
     elif out.internal.info.internal.is_blank:
         fill_blank(out.info, info)
         out.allocate()
+    else:
+        plan = unspoiled(operation, plan, inputs, out)
     operands = [*inputs, out]
     if plan.scratch:
         operands += plan.allocate_scratch(device)
@@ -240,6 +187,8 @@ def _planned(
         family += (info.internal.dtype, info.internal.qinfo)
         infos.append(info)
     output = None if out is None else out.info
+    if output is not None:
+        check_not_repeated("the output of an operator", output)
     family += (output and (output.is_blank, output.dtype, output.qinfo, output.padding),)
     if (like := plans.get(family)) and (found := _reshaped(like, infos, output)):
         # Many shapes come only once, and keeping a plan costs half as much as making this one.
@@ -250,7 +199,7 @@ def _planned(
     if output is not None:
         padded = info.internal.with_padding(output.padding)
         info.internal = padded if output.is_blank else output.internal
-    plan = operation.plan(device, infos, info) if info.size else Plan(())
+    plan = plan_with_copies(operation, device, infos, info) if info.size else Plan(())
     found = _Planned(operation, info, plan)
     for each in (key, family) if plan.for_shapes else (key,):
         remember(plans, each, found, _MAX_PLANS)
@@ -280,35 +229,20 @@ def _reshaped(
 def operand_buffers(
     operation: Operation, operands: Sequence[GCTensor], inputs: int, unused: Sequence[int] = ()
 ) -> tuple[Any, ...]:
-    """The operands' buffers, once all are allocated and no input would be spoiled."""
-    out = operands[inputs]
-    written, mapped = out.internal.memory, out.internal.device.internal.mapped
+    """The operands' buffers, once all are allocated."""
+    mapped = operands[inputs].internal.device.internal.mapped
     buffers: list[Any] = []
     for operand in operands:
         memory = operand.internal.memory
-        if memory is None or memory is written or mapped or unused:
+        if memory is None or mapped or unused:
             index = len(buffers)
             if index in unused:
                 buffers.append(None)
                 continue
-            if memory is None or memory in mapped:
-                role = f"input {index + 1}" if index < inputs else "the output"
-                memory = operand.internal.ready(f"{role} of {operation.name}")
-            if index < inputs and memory is written:
-                _check_in_place(operation, index, operand.info, out.info)
+            role = f"input {index + 1}" if index < inputs else "the output"
+            memory = operand.internal.ready(f"{role} of {operation.name}")
         buffers.append(memory.buffer)
     return tuple(buffers)
-
-
-def _check_in_place(
-    operation: Operation, index: int, source: TensorInfo, target: TensorInfo
-) -> None:
-    same_layout = (source.size, source.total_size) == (target.size, target.total_size)
-    if not (operation.may_overwrite(index) and same_layout):
-        raise GCError(
-            f"the output of {operation.name} shares memory with input {index + 1}, which it would "
-            "overwrite while still reading it; use another tensor"
-        )
 
 
 class Operator:
@@ -341,6 +275,7 @@ class Operator:
         device, count = self._device, len(self._tensors) - 1
         *inputs, output = self._tensors
         plan = _planned(device, _itself, (operation,), NO_NUMBERS, inputs, output).plan
+        plan = unspoiled(operation, plan, inputs, output)
         if plan is not self._plan:
             scratch = plan.allocate_scratch(device)
             buffers = operand_buffers(operation, [*self._tensors, *scratch], count)

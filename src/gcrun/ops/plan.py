@@ -78,6 +78,15 @@ class Step(NamedTuple):
         return {each.operand for each in self.windows if isinstance(each, Window)}
 
 
+def renumbered(step: Step, numbers: Sequence[int] | Mapping[int, int]) -> Step:
+    """The step with operand `numbers[i]` in place of each operand i."""
+    windows = (
+        each if isinstance(each, bytes) else each._replace(operand=numbers[each.operand])
+        for each in step.windows
+    )
+    return Step(step.dispatch, tuple(windows))
+
+
 @dataclass(eq=False)
 class Plan:
     steps: Sequence[Step]

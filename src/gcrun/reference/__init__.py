@@ -18,8 +18,10 @@ from gcrun.reference.arithmetic import (
     sub,
 )
 from gcrun.reference.layout import (
+    broadcast_to,
     interleave4x4,
     interleave_blocked,
+    permute,
     reshape,
     transpose,
     transpose1xw,
@@ -32,6 +34,7 @@ __all__ = [
     "activation",
     "add",
     "argmax",
+    "broadcast_to",
     "cast",
     "dequantize",
     "div",
@@ -46,6 +49,7 @@ __all__ = [
     "min",
     "minimum",
     "mul",
+    "permute",
     "pow",
     "prelu",
     "quantize",

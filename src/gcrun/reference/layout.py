@@ -59,6 +59,16 @@ def reshape(x: npt.ArrayLike, shape: int | Sequence[int]) -> Array:
         raise GCError(str(error)) from None
 
 
+def permute(x: npt.ArrayLike, axes: Sequence[int] | None = None) -> Array:
+    """The dimensions in the order of `axes`, or else reversed."""
+    return np.transpose(np.asarray(x), axes).copy()
+
+
+def broadcast_to(x: npt.ArrayLike, shape: int | Sequence[int]) -> Array:
+    """`x` repeated to fill `shape`."""
+    return np.broadcast_to(np.asarray(x), shape).copy()
+
+
 def _resized(matrices: Array, rows: int, columns: int) -> Array:
     """Matrices cut or extended with zeros to the given size."""
     kept = matrices[..., :rows, :columns]

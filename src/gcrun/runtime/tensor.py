@@ -2,76 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from gcrun.core.dtypes import Array, DataType, QuantizationInfo
+from gcrun.core.dtypes import Array, QuantizationInfo
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.layout import Layout
+from gcrun.core.tensor_info import TensorInfo, info_with
+from gcrun.runtime import transfers
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
+from gcrun.runtime.tensor_base import TensorBase as TensorBase
+from gcrun.runtime.tensor_base import assign
 from gcrun.runtime.tensor_state import TensorState
 from gcrun.runtime.tracing import tracing
-
-T = TypeVar("T")
 
 
 class _NoSingleAnswerError(GCError, ValueError):
     """A refusal where NumPy raises a ValueError."""
-
-
-def _operator(name: str, *, reflected: bool = False) -> Callable[[T, Any], T]:
-    def method(self: T, other: Any) -> Any:
-        function = _ops()[name]
-        return function(other, self) if reflected else function(self, other)
-
-    return method
-
-
-@functools.cache
-def _ops() -> dict[str, Any]:
-    from gcrun import ops
-
-    return vars(ops)
-
-
-class TensorBase:
-    """What a tensor has in common with its stand-in in a graph."""
-
-    # Above NumPy's, so that `array + tensor` comes here instead of computing on the host.
-    __array_priority__ = 100.0
-
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
-    __matmul__, __rmatmul__ = _operator("gemm"), _operator("gemm", reflected=True)
-
-    @property
-    def info(self) -> TensorInfo:
-        raise NotImplementedError
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.info.internal.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.info.internal.dtype
-
-    @property
-    def data_type(self) -> DataType:
-        return self.info.internal.data_type
-
-    @property
-    def qinfo(self) -> QuantizationInfo | None:
-        return self.info.internal.qinfo
 
 
 class GCTensor(TensorBase):
@@ -84,6 +37,7 @@ class GCTensor(TensorBase):
                 "for an array, use gcrun.tensor(array)"
             )
         self.internal = TensorState(info or TensorInfo(), as_device(device), allocated=False)
+        self.info.internal = self.info.internal.compact()
 
     @property
     def info(self) -> TensorInfo:
@@ -113,12 +67,10 @@ class GCTensor(TensorBase):
 
     def numpy(self) -> Array:
         """A copy of the elements, once earlier work has finished. Quantized ones come raw."""
-        elements = self.info.internal.view(self.internal.read_storage())
+        elements = transfers.read(self)
         if (trace := tracing.get()) is not None and self.internal.memory not in trace.allocated:
-            trace.depends_on(
-                lambda: self.info.internal.view(self.internal.read_storage()).tobytes()
-            )
-        return elements if self.info.is_dense else elements.copy()
+            trace.depends_on(lambda: transfers.read(self).tobytes())
+        return elements
 
     def write(self, array: npt.ArrayLike) -> None:
         """Replace the elements with an array of the same shape and type."""
@@ -129,12 +81,11 @@ class GCTensor(TensorBase):
                 f"{self.dtype} {self.shape}"
             )
         self.internal.check_writable()
-        if self.info.is_dense:
-            storage = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
-        else:
-            storage = self.internal.read_storage()
-            self.info.internal.view(storage)[...] = values
-        self.internal.write_storage(storage)
+        transfers.write(self, values)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Queue a copy of a tensor, an array or a number, broadcast to the selected elements."""
+        assign(self[key], value)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -197,6 +148,16 @@ def empty(info: TensorInfo, device: Device) -> GCTensor:
     """An allocated tensor with undefined contents."""
     result = GCTensor.__new__(GCTensor)
     result.internal = TensorState(info, device, True)  # a keyword would slow every operator
+    return result
+
+
+def view_of(source: GCTensor, layout: Layout, what: str = "the tensor") -> GCTensor:
+    """A tensor of other elements of the same memory. `what` names `source` in a refusal."""
+    state, result = source.internal, GCTensor.__new__(GCTensor)
+    result.internal = TensorState(
+        info_with(state.info.internal.with_layout(layout)), state.device, False
+    )
+    result.internal.attach(state.ready(what))
     return result
 
 

@@ -27,7 +27,7 @@ class TensorState:
 
     @property
     def mapped(self) -> bool:
-        """Whether an accessor holds the memory, through this tensor or a reshape of it."""
+        """Whether an accessor holds the memory, through this tensor or another view of it."""
         return self.memory in self.device.internal.mapped
 
     def attach(self, memory: Memory) -> None:
@@ -40,6 +40,7 @@ class TensorState:
         if self.memory is not None:
             self.check_not_traced("freeing a tensor")
             self.memory = None
+            self.info.internal = self.info.internal.compact()
             self.info._resizable = True  # noqa: SLF001
             self.epoch += 1
 
@@ -58,8 +59,10 @@ class TensorState:
             self.memory.fresh = False
 
     def range(self, what: str = "the tensor") -> Range:
-        """Exactly the tensor's bytes, padding included."""
-        return Range(self.ready(what).buffer, 0, self.info.total_size)
+        """Exactly the tensor's bytes, padding included; a view's from its lowest to its highest."""
+        spec = self.info.internal
+        start, stop = spec.byte_span() if spec.is_view else (0, spec.total_size)
+        return Range(self.ready(what).buffer, start, stop - start)
 
     def check_not_traced(self, what: str) -> None:
         if (trace := tracing.get()) is not None and self.memory not in trace.allocated:
@@ -74,23 +77,27 @@ class TensorState:
                 "tensor; write it after the `with` block, or use a second tensor"
             )
 
-    def read_storage(self) -> Array:
-        """All bytes, padding included."""
+    def check_readable(self) -> Memory:
         memory = self.ready()
         if (commands := recording.get()) is not None and commands.writes(memory):
             raise GCError(
                 "the tensor is written by the command list that is being recorded, which has not "
                 "run yet; read it after run()"
             )
-        storage = np.empty(self.info.total_size, np.uint8)
+        return memory
+
+    def read_storage(self, start: int = 0, stop: int | None = None) -> Array:
+        """Bytes of the memory: by default all, padding included."""
+        memory = self.check_readable()
+        storage = np.empty((self.info.total_size if stop is None else stop) - start, np.uint8)
         with self.device.internal.driver as backend:
             if storage.size:
-                backend.read(memory.buffer, 0, storage)
+                backend.read(memory.buffer, start, storage)
         return storage
 
-    def write_storage(self, storage: Array) -> None:
+    def write_storage(self, storage: Array, start: int = 0) -> None:
         memory = self.ready()
         with self.device.internal.driver as backend:
             if storage.size:
-                backend.write(memory.buffer, 0, storage)
+                backend.write(memory.buffer, start, storage)
         memory.fresh = False

@@ -147,10 +147,10 @@ def test_refusals_name_the_cause(gc_device, infos, reason):
     assert str(refusal.value) == status.reason
 
 
-def test_the_output_cannot_be_a_factor(products):
-    a = products.operand(products.integers((5, 5), "f32"))
-    with pytest.raises(GCError, match="shares memory with input 1"):
-        ops.gemm(a, a.numpy(), out=a)
+def test_the_output_may_be_a_factor(products):
+    values = products.integers((5, 5), "f32")
+    a = products.operand(values)
+    assert np.array_equal(ops.gemm(a, values, out=a).numpy(), values @ values)
 
 
 def test_a_stored_tuning_is_used_unless_it_cannot_run(gc_device, tmp_path, monkeypatch):

@@ -89,8 +89,6 @@ def test_empty_tensors(rig, shape):
 
 def test_layout_refusals(rig):
     x = rig.random((4, 4))
-    with pytest.raises(GCError, match="shares memory"):
-        ops.transpose(x, out=x)
     with pytest.raises(GCError, match="block must be at least 1"):
         ops.interleave_blocked(x, 4, 0)
     with pytest.raises(GCError, match="int_by must be an integer"):

@@ -11,7 +11,7 @@ from gcrun.core.sizes import round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.codegen import scalars
 from gcrun.ops.codegen.indexing import IndexMap
-from gcrun.ops.operator import Operation
+from gcrun.ops.operation import Operation
 from gcrun.ops.plan import VECTOR_BYTES, Encoder, binding_bytes
 
 # Past these a graph is split: compile time grows faster than the code, and the table must fit the

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.codegen.indexing import IDENTITY, IndexMap
-from gcrun.ops.codegen.launching import ProgramLauncher
-from gcrun.ops.codegen.program import ElementwiseProgram, Node, Stored
+from gcrun.ops.codegen.planning import ElementwisePlanner
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation
 from gcrun.ops.plan import Plan
@@ -30,7 +28,7 @@ class Pointwise(Operation):
         """An expression for the result, rounded to its type, from the variables `values`."""
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        planner = _PointwisePlanner(self, device)
+        planner = ElementwisePlanner(self, device)
         plan = planner.plan(inputs, output)
         plan.for_shapes = planner.plan if self._ignores_shapes else None
         return plan
@@ -38,36 +36,11 @@ class Pointwise(Operation):
     def may_overwrite(self, index: int) -> bool:
         return True
 
+    def reads_view(self, index: int, info: TensorInfo) -> bool:
+        return True
 
-class _PointwisePlanner:
-    """Plans one operation on tensors of one set of types, and generates each shader once."""
-
-    def __init__(self, operation: Pointwise, device: Device) -> None:
-        self._operation, self._device = operation, device
-        # By what decides the shader: whether all tensors lie alike, and if the output is dense.
-        self._launchers: dict[tuple[bool, bool], ProgramLauncher] = {}
-
-    def plan(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        shape, size = output.internal.shape, output.internal.size
-        addressings, is_flat = [], True
-        for info in (*inputs, output):
-            spec, index_map = info.internal, IDENTITY
-            if spec.size != size:
-                index_map, is_flat = IndexMap((spec.layout.broadcast_to(shape).merged(),)), False
-            elif not spec.is_dense:
-                index_map, is_flat = IDENTITY.stored_as(info), False
-            addressings.append((spec, index_map, size))
-        key = (is_flat, output.is_dense)
-        launcher = self._launchers.get(key)
-        if launcher is None:
-            stored = {Node(info): Stored(index, info) for index, info in enumerate(inputs)}
-            result = (Node(output, self._operation, tuple(stored)), Stored(len(inputs), output))
-            program = ElementwiseProgram(
-                [result], stored, self._device.info.limits, may_broadcast=len(inputs) > 1
-            )
-            launcher = ProgramLauncher(self._device, program, self._operation.name)
-            self._launchers[key] = launcher
-        return Plan(launcher.steps(addressings))
+    def writes_view(self, info: TensorInfo) -> bool:
+        return True
 
 
 def checked_qinfo(value: object) -> QuantizationInfo | None:

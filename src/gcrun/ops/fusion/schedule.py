@@ -15,10 +15,11 @@ from gcrun.ops.codegen.program import ElementwiseProgram, Node, NoFitError, Stor
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
-from gcrun.ops.fusion.scratch import renumbered, with_shared_scratch
+from gcrun.ops.fusion.scratch import with_shared_scratch
 from gcrun.ops.matmul.floating import Gemm
 from gcrun.ops.movement.reshaping import Reshape
-from gcrun.ops.plan import Plan, Step
+from gcrun.ops.plan import Plan, Step, renumbered
+from gcrun.ops.view_copies import copied_operands, plan_with_copies
 from gcrun.runtime.device import Device
 
 Placed = tuple[Node, Stored]
@@ -77,7 +78,7 @@ class _Scheduler:
                 self._make_fit(node)
             elif node.operation is not None:
                 layouts = [self._layout(operand) for operand in node.operands]
-                plan = node.operation.plan(self.device, layouts, self._layout(node))
+                plan = plan_with_copies(node.operation, self.device, layouts, self._layout(node))
                 self._emit(plan, node.operands, node)
             for target in self.targets.get(node, ()):
                 if not self._holds(target, node):
@@ -110,6 +111,8 @@ class _Scheduler:
         except NoFitError:
             return None
         layouts = [self._layout(operand) for operand in product.operands]
+        if copied_operands(gemm, layouts, output):
+            return None
         return gemm.plan_fused(self.device, layouts, output, epilogue)
 
     def _layout(self, node: Node) -> TensorInfo:

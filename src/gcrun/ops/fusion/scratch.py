@@ -1,19 +1,10 @@
-"""Joining plans: renumbering their operands, and reusing temporary buffers."""
+"""Joining plans: reusing temporary buffers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from gcrun.ops.plan import Plan, Step
-
-
-def renumbered(step: Step, numbers: Sequence[int] | Mapping[int, int]) -> Step:
-    """The step with operand `numbers[i]` in place of each operand i."""
-    windows = (
-        each if isinstance(each, bytes) else each._replace(operand=numbers[each.operand])
-        for each in step.windows
-    )
-    return Step(step.dispatch, tuple(windows))
+from gcrun.ops.plan import Plan, Step, renumbered
 
 
 def with_shared_scratch(steps: Sequence[Step], first: int, sizes: Sequence[int]) -> Plan:

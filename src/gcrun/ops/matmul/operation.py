@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.tensor_info import TensorInfo, info_with
 from gcrun.core.variables import Variable, derived
+from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
@@ -19,12 +20,11 @@ from gcrun.ops.matmul.problem import Problem, problems, stack_batches
 from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
-from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.operator import Operation, Operator, operand_buffers
 from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, Window, varying, window
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup
-from gcrun.runtime.tensor import GCTensor, empty
+from gcrun.runtime.tensor import GCTensor, empty, view_of
 from gcrun.runtime.tracing import refuse_in_trace
 
 LARGEST_OFFSET = 1 << 30
@@ -133,11 +133,10 @@ class ProductOperator(Operator):
         if isinstance(operation, MatrixProduct) and operation.constant_b and b is not self._own_b:
             refuse_in_trace(f"{type(self).__name__}.prepare()")
             operand_buffers(operation, self._tensors, len(self._tensors) - 1)
-            copy = empty(b.info, device)
+            copy = empty(info_with(b.info.internal.compact()), device)
             if b.info.size:
-                source = GCTensor(b.info, device=device)  # B itself may be freed before the copy
-                source.internal.attach(b.internal.ready())
-                plan = Reshape(b.shape).plan(device, [b.info], b.info)
+                source = view_of(b, b.info.internal.layout)  # B may be freed before the copy
+                plan = plan_copy(device, b.info, copy.info)
                 work = plan.bind(
                     device, (source.internal.ready().buffer, copy.internal.ready().buffer)
                 )

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, Status
 from gcrun.core.sizes import ceil_div, round_up
-from gcrun.core.tensor_info import TensorInfo
-from gcrun.ops.movement.rearranging import Pattern, matrix_shape, plan_rearrangement
+from gcrun.core.tensor_info import TensorInfo, info_with
+from gcrun.ops.codegen.planning import plan_copy
+from gcrun.ops.movement.rearranging import Pattern, has_whole_rows, matrix_shape, plan_rearrangement
 from gcrun.ops.movement.reshaping import PlainMovement
+from gcrun.ops.movement.views import Movement
 from gcrun.ops.operator import Operation, Operator, Output, TensorLike, call
 from gcrun.ops.plan import VECTOR_BYTES, Plan
 from gcrun.runtime.device import Device
@@ -35,6 +37,12 @@ class _Rearrange(Operation):
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         return plan_rearrangement(device, self._pattern(inputs[0]), inputs[0], output)
+
+    def reads_view(self, index: int, info: TensorInfo) -> bool:
+        return has_whole_rows(info)
+
+    def writes_view(self, info: TensorInfo) -> bool:
+        return has_whole_rows(info)
 
 
 @dataclass(frozen=True)
@@ -81,8 +89,21 @@ class Transpose1xW(_Rearrange):
         return ceil_div(columns, width), rows * width
 
 
+@dataclass(frozen=True)
+class Transpose(Movement, Interleave):
+    name: str = "transpose"
+    transposed: bool = True
+
+    def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
+        if has_whole_rows(inputs[0]) and has_whole_rows(output):
+            return super().plan(device, inputs, output)
+        spec, shape = inputs[0].internal, matrix_shape(inputs[0])
+        swapped = spec.layout.broadcast_to(shape).permuted([*range(len(shape) - 2), -1, -2])
+        return plan_copy(device, info_with(spec.with_layout(swapped)), output)
+
+
 _INTERLEAVE_4X4 = Interleave("interleave4x4", int_by=4)
-_TRANSPOSE = Interleave("transpose", transposed=True)
+_TRANSPOSE = Transpose()
 
 
 def _blocked(int_by: int, block: int, transposed: bool, crop: bool | None) -> Interleave:

@@ -71,6 +71,15 @@ def matrix_shape(info: TensorInfo) -> tuple[int, ...]:
     return (1,) * (2 - len(info.shape)) + info.shape
 
 
+def has_whole_rows(info: TensorInfo) -> bool:
+    """Whether the shader can address it: evenly spaced planes and rows, with no gap in a row."""
+    if not (info.internal.is_view and info.size):
+        return True
+    *batch, rows, columns = matrix_shape(info)
+    stack = info.internal.layout.reshaped((math.prod(batch), rows, columns))
+    return stack is not None and min(stack.strides) >= 0 and (columns < 2 or stack.strides[2] == 1)
+
+
 def plan_rearrangement(
     device: Device, pattern: Pattern, source: TensorInfo, target: TensorInfo
 ) -> Plan:

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gcrun.core.dtypes import as_data_type
 from gcrun.core.errors import GCError, Status
-from gcrun.core.tensor_info import TensorInfo, as_shape, info_with
+from gcrun.core.layout import NO_PADDING, Layout
+from gcrun.core.tensor_info import TensorInfo, as_shape, dense_info
+from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.operator import (
@@ -19,18 +20,20 @@ from gcrun.ops.operator import (
     Output,
     TensorLike,
     call,
+    check_data_type,
     info_of,
     result_info,
     trace_of,
 )
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
-from gcrun.runtime.tensor import GCTensor, tensor
+from gcrun.runtime.tensor import GCTensor, tensor, view_of
 
 
 @dataclass(frozen=True)
 class Reshape(Pointwise):
     name = "reshape"
+    takes_any_type = True
 
     shape: tuple[int, ...] | None  # None: the output's
 
@@ -44,7 +47,7 @@ class Reshape(Pointwise):
                 f"reshape must keep the number of elements, but {source.shape} has "
                 f"{source.size:,} and {shape} has {math.prod(shape):,}"
             )
-        return TensorInfo(shape, source.data_type, qinfo=source.qinfo)
+        return dense_info(source, shape)
 
     def glsl(
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
@@ -52,10 +55,7 @@ class Reshape(Pointwise):
         return values[0]
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        # As unsigned integers every bit survives, those of NaNs and subnormals too.
-        bits = as_data_type(f"u{8 * output.element_size}")
-        source, target = (info_with(info.internal.with_type(bits)) for info in (*inputs, output))
-        return super().plan(device, [source], target)
+        return plan_copy(device, inputs[0], output)
 
 
 def reshape(
@@ -63,17 +63,23 @@ def reshape(
 ) -> GCTensor:
     """`x` in another shape, of which one extent may be -1.
 
-    The result shares a dense tensor's memory, at no cost, unless `copy` or `out` is given.
+    The result is a view wherever NumPy's is, unless `x` has padding or `copy` or `out` is given.
     """
     source = info_of(x)
-    operation = Reshape(_resolved(shape, source.size))
-    if copy or out is not None or not source.is_dense or trace_of([x]) is not None:
-        return call(operation, [x], out)
-    info = result_info(operation, [source])
-    shared = x if isinstance(x, GCTensor) else tensor(x)
-    view = GCTensor(info, device=shared.device)
-    view.internal.attach(shared.internal.ready("the input of reshape"))
-    return view
+    shape, spec = _resolved(shape, source.size), source.internal
+    operation = Reshape(shape)
+    if trace_of([x]) is not None:
+        check_data_type("a graph", source.data_type)
+    elif not copy and out is None and source.padding == NO_PADDING:
+        result_info(operation, [source])
+        layout = (
+            Layout.dense(shape) if spec.is_dense or not spec.size else spec.layout.reshaped(shape)
+        )
+        if layout is not None:
+            return view_of(
+                x if isinstance(x, GCTensor) else tensor(x), layout, "the input of reshape"
+            )
+    return call(operation, [x], out)
 
 
 def _resolved(shape: int | Iterable[int], size: int) -> tuple[int, ...]:

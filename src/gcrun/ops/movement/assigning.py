@@ -1,0 +1,109 @@
+"""Making tensors of a given shape, and `tensor[...] = value`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gcrun.core.dtypes import Array, DataType, DataTypeLike, QuantizationInfo
+from gcrun.core.errors import GCError
+from gcrun.core.tensor_info import TensorInfo, check_not_repeated
+from gcrun.ops.elementwise.casting import cast
+from gcrun.ops.movement.views import broadcast_to
+from gcrun.runtime.choice import DeviceLike
+from gcrun.runtime.tensor import GCTensor, as_array, tensor
+from gcrun.runtime.tensor_base import TensorBase
+from gcrun.runtime.tracing import refuse_in_trace, tracing
+
+_WORD_BYTES = 4
+
+
+def empty(
+    shape: int | Iterable[int],
+    data_type: DataTypeLike = DataType.F32,
+    *,
+    qinfo: QuantizationInfo | None = None,
+    device: DeviceLike = None,
+) -> GCTensor:
+    """A tensor whose contents are undefined."""
+    result = GCTensor(TensorInfo(shape, data_type, qinfo=qinfo), device=device)
+    result.allocate()
+    return result
+
+
+def full(
+    shape: int | Iterable[int],
+    value: Any,
+    data_type: DataTypeLike = DataType.F32,
+    *,
+    qinfo: QuantizationInfo | None = None,
+    device: DeviceLike = None,
+) -> GCTensor:
+    """A tensor that the device fills with a number, or with anything else that broadcasts."""
+    if tracing.get() is not None:  # in a graph nothing writes to it, so it needs no memory
+        info = TensorInfo(shape, data_type, qinfo=qinfo)
+        return broadcast_to(converted(value, info, device), info.shape)
+    result = empty(shape, data_type, qinfo=qinfo, device=device)
+    assign(result, value)
+    return result
+
+
+def zeros(
+    shape: int | Iterable[int],
+    data_type: DataTypeLike = DataType.F32,
+    *,
+    qinfo: QuantizationInfo | None = None,
+    device: DeviceLike = None,
+) -> GCTensor:
+    """A tensor of zeros."""
+    return full(shape, 0, data_type, qinfo=qinfo, device=device)
+
+
+def assign(target: Any, value: Any) -> None:
+    """Queue a copy of `value` to every element of a tensor, converted and broadcast."""
+    refuse_in_trace("an assignment to a tensor")
+    check_not_repeated("the tensor", target.info)
+    source = converted(value, target.info, target.device)
+    while source.ndim > target.ndim and source.shape[0] == 1:
+        source = source[0]
+    broadcast_to(source, target.shape, out=target)
+
+
+def converted(value: Any, like: TensorInfo, device: DeviceLike) -> Any:
+    """A tensor of the type of `like`. For a quantized one, only arrays of its raw type are raw."""
+    if not isinstance(value, TensorBase):
+        is_raw = isinstance(value, np.ndarray) and value.dtype == like.dtype
+        if like.qinfo is None or is_raw:
+            return _uploaded(as_elements(value, like.dtype), like.qinfo, device)
+        value = _uploaded(as_elements(value, np.dtype(np.float32)), None, device)
+    if (value.dtype, value.qinfo) == (like.dtype, like.qinfo):
+        return value
+    return cast(value, like.data_type, out_qinfo=like.qinfo)
+
+
+def as_elements(value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value` as an array of that type. Reals are truncated to integers, which must fit."""
+    if dtype.names and isinstance(value, tuple | list):
+        try:
+            return np.array(value, dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise GCError(f"cannot convert {value!r} to {dtype}: {error}") from None
+    given = as_array(value)
+    if not (dtype.names and given.dtype.names) and not np.can_cast(given.dtype, np.float64):
+        raise GCError(f"a tensor of {dtype} takes real numbers, not {given.dtype}")
+    with np.errstate(all="ignore"):
+        values = given.astype(dtype, copy=False)
+        if dtype.kind in "iu" and not np.can_cast(given.dtype, dtype):
+            lost = ~(np.abs(given.astype(np.float64) - values) < 1)
+            if lost.any():
+                raise GCError(f"a tensor of {dtype} cannot hold {given[lost][0]}")
+    return values
+
+
+def _uploaded(values: Array, qinfo: QuantizationInfo | None, device: DeviceLike) -> GCTensor:
+    if values.ndim:
+        return tensor(values, qinfo=qinfo, device=device)
+    # Whole words are uploaded without waiting for the device.
+    return tensor(np.repeat(values, _WORD_BYTES), qinfo=qinfo, device=device)[0]
