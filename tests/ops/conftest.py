@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -14,7 +15,7 @@ class Rig:
     """Makes tensors on one device, and remembers what their padding held."""
 
     TYPES = (
-        *("f32", "f16", "u8", "s8", "u16", "s16", "u32", "s32"),
+        *("f32", "f16", "bf16", "u8", "s8", "u16", "s16", "u32", "s32"),
         *("qasymm8", "qasymm8_signed", "qsymm16"),
     )
 
@@ -94,9 +95,12 @@ class Rig:
         return len(commands)
 
     @staticmethod
-    def assert_same(result, expected):
+    def assert_same(result, expected, what=""):
         """Equal in shape, type and value, where a NaN equals a NaN."""
-        np.testing.assert_array_equal(np.asarray(result), np.asarray(expected), strict=True)
+        result, expected = np.asarray(result), np.asarray(expected)
+        if result.dtype == expected.dtype == ml_dtypes.bfloat16:  # NumPy sees no NaN in it
+            result, expected = result.astype(np.float32), expected.astype(np.float32)
+        np.testing.assert_array_equal(result, expected, what, strict=True)
 
 
 @pytest.fixture

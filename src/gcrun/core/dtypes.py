@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -32,6 +33,7 @@ class TypeRow(NamedTuple):
     round: str = ""  # the function that rounds to it
     round_on_host: Callable[[float], float] | None = None
     divide: str = ""  # a quicker division that is still exact once rounded
+    is_rough: bool = False  # so coarse and narrow that quicker formulas do as well
 
 
 class DataType(enum.Enum):
@@ -39,6 +41,7 @@ class DataType(enum.Enum):
 
     F32 = "f32"
     F16 = "f16"
+    BF16 = "bf16"
     U8 = "u8"
     S8 = "s8"
     U16 = "u16"
@@ -89,6 +92,12 @@ _TABLE = {
         round="real_half",
         round_on_host=_nearest_half,
         divide="real_div_halves",
+        is_rough=True,
+    ),
+    DataType.BF16: TypeRow(
+        *(ml_dtypes.bfloat16, "float", "bfloat16_t", "float", "bf16_load", "bf16_bits({})"),
+        round="bf16_rounded",
+        round_on_host=lambda value: float(ml_dtypes.bfloat16(float(value))),
     ),
     DataType.U8: TypeRow(np.uint8, "integer", "uint8_t", "int", "word_u8"),
     DataType.S8: TypeRow(np.int8, "integer", "int8_t", "int", "word_s8"),
@@ -117,6 +126,11 @@ def integer_range(data_type: DataType) -> tuple[int, int]:
 
 
 DataTypeLike: TypeAlias = DataType | str | np.dtype[Any] | type
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """True for bfloat16 too, whose `kind` is not NumPy's "f"."""
+    return dtype.kind == "f" or dtype == ml_dtypes.bfloat16
 
 
 def as_data_type(value: DataTypeLike, *, quantized: bool = False) -> DataType:

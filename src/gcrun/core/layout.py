@@ -86,7 +86,7 @@ class Layout(NamedTuple):
     @property
     def repeats(self) -> bool:
         """Whether several indices have one position, as in a broadcast."""
-        return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
+        return 0 not in self.shape and 0 in self.merged().strides
 
     def sliced(self, slices: Sequence[slice]) -> Layout:
         """As NumPy's indexing with a slice for each dimension."""

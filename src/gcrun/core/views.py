@@ -127,8 +127,8 @@ def overlaps(first: Layout, second: Layout, element_size: int) -> bool:
     if 0 in first.shape or 0 in second.shape:
         return False
     try:
-        arrays = (_addresses(layout.merged(), element_size) for layout in (first, second))
-        return np.shares_memory(*arrays, max_work=_OVERLAP_EFFORT)  # type: ignore[call-arg,arg-type]
+        one, other = (_addresses(layout.merged(), element_size) for layout in (first, second))
+        return np.shares_memory(one, other, _OVERLAP_EFFORT)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

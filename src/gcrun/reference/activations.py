@@ -11,7 +11,7 @@ import math
 import numpy as np
 import numpy.typing as npt
 
-from gcrun.core.dtypes import Array, QuantizationInfo
+from gcrun.core.dtypes import Array, QuantizationInfo, is_float
 from gcrun.core.errors import GCError
 from gcrun.core.options import Activation, ActivationFunction, ActivationLike, as_activation
 from gcrun.reference.values import dequantize, qinfo_of, quantize, to_integer_type
@@ -32,7 +32,7 @@ def activation(
     chosen, qinfo, values = as_activation(activation), qinfo_of(x, qinfo), np.asarray(x)
     if qinfo is not None:
         return quantize(_apply(chosen, dequantize(values, qinfo)), out_qinfo or qinfo, values.dtype)
-    if values.dtype.kind == "f":
+    if is_float(values.dtype):
         return np.asarray(_apply(chosen, values)).astype(values.dtype)
     if chosen.function.value not in _CLAMPS:
         raise GCError(f"plain integers take only {', '.join(_CLAMPS)}; cast them to a float type")

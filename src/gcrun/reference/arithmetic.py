@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from gcrun.core.arguments import as_enum, as_float32
-from gcrun.core.dtypes import Array, DataTypeLike, QuantizationInfo, as_data_type
+from gcrun.core.dtypes import Array, DataTypeLike, QuantizationInfo, as_data_type, is_float
 from gcrun.core.errors import GCError
 from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy
 from gcrun.reference import activations
@@ -187,7 +187,7 @@ def cast(
         return quantize(values, out_qinfo, target)
     if target.is_float:
         return values.astype(target.dtype)
-    if values.dtype.kind == "f":
+    if is_float(values.dtype):
         return to_integer_type(np.trunc(np.nan_to_num(values.astype(np.float64))), target.dtype)
     chosen = as_enum(ConvertPolicy, policy, "policy")
     return to_integer_type(values.astype(np.int64), target.dtype, chosen)
@@ -210,7 +210,7 @@ def _binary(
     dtype = _common_type(a, b)
     if out_qinfo is not None:
         result = quantize(real(_real(a, a_qinfo), _real(b, b_qinfo)), out_qinfo, dtype)
-    elif dtype.kind == "f":
+    elif is_float(dtype):
         result = np.asarray(real(np.asarray(a, dtype), np.asarray(b, dtype))).astype(dtype)
     else:
         shape = np.broadcast_shapes(np.shape(a), np.shape(b))

@@ -35,7 +35,7 @@ class GCAccessor:
         self._twin = view_of(tensor, shown)
         self._elements = transfers.read(self._twin)
         if info.internal.is_view:
-            self._view = self._elements[(*info.valid_region.slices, ...)]
+            self._view = info.internal.compact().view(self._elements, info.valid_region.slices)
             self._view.flags.writeable = not shown.repeats
         elif self._padding:
             self._view = self._elements.view()

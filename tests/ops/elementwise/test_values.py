@@ -2,6 +2,7 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -11,7 +12,7 @@ from gcrun.core.dtypes import as_data_type
 from gcrun.testing import fill
 
 INTEGERS = ("u8", "s8", "u16", "s16", "u32", "s32")
-TYPES = ("f32", "f16", *INTEGERS, "qasymm8", "qasymm8_signed", "qsymm16")
+TYPES = ("f32", "f16", "bf16", *INTEGERS, "qasymm8", "qasymm8_signed", "qsymm16")
 
 
 def each_type(types, *, quick):
@@ -24,7 +25,7 @@ def edges(data_type, rng):
     """No F32 value here makes a subnormal with another, because GPUs may flush those."""
     kind = as_data_type(data_type)
     if kind.is_float:
-        top = float(np.finfo(kind.dtype).max)
+        top = float(ml_dtypes.finfo(kind.dtype).max)
         tiny = [6e-8, 6.1e-5] if data_type == "f16" else [2.0**31, 2.0**32, 16777217]
         sizes = [0, 0.5, 1, 1.5, 2.5, 3, 0.1, 127.5, 255, 256, 2049, 65504, np.inf, *tiny]
         sizes += [top] if data_type == "f16" else [65519.996, 65520, 1e30]
@@ -49,7 +50,7 @@ def check_all(rig, calls, *tensors):
 
     found = gcrun.fuse(functools.partial(results, ops))(*tensors)
     for call, result, expected in zip(calls, found, results(reference, *tensors), strict=True):
-        np.testing.assert_array_equal(result.numpy(), expected, str(call), strict=True)
+        rig.assert_same(result, expected, str(call))
 
 
 @each_type(TYPES, quick=("f32", "u8", "s32"))
@@ -87,6 +88,14 @@ def test_rounding_to_f16_at_every_boundary(rig):
     x = np.concatenate([x, -x])
     result = ops.cast(rig.tensor(x), "f16").numpy()
     rig.assert_same(result.view(np.uint16), reference.cast(x, "f16").view(np.uint16))
+
+
+def test_rounding_to_bf16_at_every_boundary(rig):
+    bits = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16 | np.uint32(
+        [0, 0x7FFF, 0x8000, 0x8001]
+    )
+    x = bits.view(np.float32)
+    rig.assert_same(ops.cast(rig.tensor(x), "bf16"), reference.cast(x, "bf16"))
 
 
 @each_type(("qasymm8_signed", "qsymm16"), quick=("qsymm16",))

@@ -48,7 +48,7 @@ def is_integer(info: TensorInfo) -> bool:
 
 def is_rough(info: TensorInfo) -> str:
     """In GLSL, whether a result is rounded so coarsely that a quicker formula does as well."""
-    return "true" if row_of(info).round else "false"
+    return "true" if row_of(info).is_rough else "false"
 
 
 def includes_for(code: str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
+from ml_dtypes import finfo
 
 from gcrun.core.arguments import as_int
 from gcrun.core.dtypes import Array, DataType, DataTypeLike, as_data_type
@@ -28,7 +29,7 @@ def fill(
     extents, kind = as_shape(shape), as_data_type(data_type)
     if not isinstance(seed, np.random.Generator):
         seed = np.random.default_rng(as_int(seed, "a seed", 0))
-    limits = np.finfo(kind.dtype) if kind.is_float else np.iinfo(kind.dtype)
+    limits = finfo(kind.dtype) if kind.is_float else np.iinfo(kind.dtype)  # type: ignore[no-untyped-call]
     default = (-1, 1) if kind.is_float else (limits.min, limits.max)
     first, last = default[0] if low is None else low, default[1] if high is None else high
     if not np.array(limits.min).item() <= first <= last <= np.array(limits.max).item():

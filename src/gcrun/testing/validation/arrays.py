@@ -7,17 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import is_float as is_float
 from gcrun.core.errors import GCError
 
 Index: TypeAlias = tuple[slice, ...]
-
-
-def is_float(dtype: np.dtype[Any]) -> bool:
-    """NumPy does not count BF16 among its floats."""
-    return dtype.kind == "f" or dtype == bfloat16
 
 
 def numeric(value: object, what: str) -> Array:
