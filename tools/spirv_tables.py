@@ -20,7 +20,7 @@ from gcrun.toolchain.components import SPIRV_HEADERS
 TARGET = Path(__file__).parents[1] / "src/gcrun/spirv/opcodes.py"
 ENUMS = (
     "BuiltIn Capability CooperativeMatrixUse Decoration Dim ExecutionMode ExecutionModel "
-    "ImageFormat LoopControl MemoryModel MemorySemantics Scope StorageClass"
+    "GroupOperation ImageFormat LoopControl MemoryModel MemorySemantics Scope StorageClass"
 )
 # How a kind of operand is read: an id, a literal word, a string, or all the words that are left.
 LETTERS = {

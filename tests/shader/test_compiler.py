@@ -143,7 +143,7 @@ def test_an_error_shows_file_line_and_source(main):
         ({}, r"main.comp:2: cannot find 'width.glsl'"),
         ({"width.glsl": '#include "width.glsl"'}, "includes itself"),
         ({"width.glsl": b"\x89PNG\0\0\0\1"}, "width.glsl is neither text nor SPIR-V"),
-        ({"main.comp": "void main() {}"}, "no #version"),
+        ({"main.comp": "void main() { oops; }"}, "no #version"),
         ({"main.comp": "#version 450\n"}, "entry point"),
         ({"main.comp": MAIN.encode("utf-16")[:-1]}, "damaged UTF-16"),
         ({"main.comp": b" " * (MAX_SOURCE_BYTES + 1)}, "limit of 16 MiB"),

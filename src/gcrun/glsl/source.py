@@ -6,6 +6,7 @@ glslang, so an include that cannot be resolved becomes an #error that counts onl
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import numbers
 import os
@@ -17,19 +18,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcrun.core.errors import CompileError, GCError
+from gcrun.core.errors import GCError
 from gcrun.core.resources import SHADERS
+from gcrun.glsl import godot
+from gcrun.glsl.includes import FILE_NAME, MacroFiles, find
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
+from gcrun.spirv.entries import choose
 
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 4096
 MAX_LINES = 500_000
+LANGUAGES = ("glsl", "hlsl")
+DEFAULT_VERSION = "460"
 
-_COMMENT = re.compile(
-    r'//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|^[ \t]*#[ \t]*include[ \t]*"[^"\n]*"', re.S | re.M
-)
+_COMMENT = re.compile(r'//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\[^\n])*"', re.S)
 _DIRECTIVE = re.compile(r"[ \t]*(?:\*/)?[ \t]*#[ \t]*(include|version|line|pragma|extension)\b(.*)")
-_INCLUDED = re.compile(r'\s*(?:"([^"]+)"|<([^>]+)>)')
+_NUMTHREADS = re.compile(r"\[\s*numthreads\s*\(", re.I)
 _OURS = re.compile(r"\s*(once|GL_GOOGLE_include_directive|GL_ARB_shading_language_include)\b")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*(\([\w, ]*\))?", re.ASCII)
 
@@ -53,6 +57,13 @@ class Source:
     text: str
     lines: tuple[Line, ...]
     problems: Mapping[int, str]  # why a line of `text` is an #error
+    is_hlsl: bool = False
+    entry_point: str | None = None
+
+    @property
+    def lacks_version(self) -> bool:
+        """Whether it is GLSL whose version line is not the author's."""
+        return not self.is_hlsl and not self.lines[0].number
 
     @property
     def is_es(self) -> bool:
@@ -60,6 +71,21 @@ class Source:
 
     def line(self, number: int) -> Line:
         return self.lines[min(max(number, 1), len(self.lines)) - 1]
+
+    def with_version(self, version: str) -> Source:
+        return dataclasses.replace(
+            self, text=re.sub(".*", f"#version {version}", self.text, count=1)
+        )
+
+    def with_defines(self, defines: Mapping[str, object]) -> Source:
+        version, _, rest = self.text.partition("\n")
+        added = _define_rows(defines)
+        return dataclasses.replace(
+            self,
+            text="\n".join([version, *(row for row, _ in added), rest]),
+            lines=(self.lines[0], *(line for _, line in added), *self.lines[1:]),
+            problems={line + len(added): why for line, why in self.problems.items()},
+        )
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -69,7 +95,7 @@ def _blank(match: re.Match[str]) -> str:
     if comment.startswith("//"):
         return breaks
     if not comment.startswith("/*"):
-        return comment  # an include, whose path may hold two slashes
+        return comment  # a string, which may hold two slashes
     if not comment[2:].endswith("*/"):
         return "/*" + breaks
     return f"/*{breaks}*/" if breaks else " "
@@ -89,18 +115,35 @@ def _macro_value(name: str, value: object) -> str:
     raise GCError(f"define {name} must be a finite number or one line of GLSL, not {value!r}")
 
 
+def _define_rows(defines: Mapping[str, object]) -> list[tuple[str, Line]]:
+    for macro in defines:
+        if not isinstance(macro, str) or not _IDENTIFIER.fullmatch(macro):
+            raise GCError(f"{macro!r} cannot be the name of a define")
+    rows = (f"#define {macro} {_macro_value(macro, value)}" for macro, value in defines.items())
+    return [(row, Line("<defines>", 0, row)) for row in rows]
+
+
 class _Joiner:
-    def __init__(self, folders: Sequence[Path], generated: Mapping[str, str]) -> None:
+    """`rows` are the lines of the joined text, the first of which is kept free for the version."""
+
+    def __init__(self, name: str, folders: Sequence[Path], generated: Mapping[str, str]) -> None:
         self.folders = [*folders, SHADERS / "include"]
         self.generated = generated
-        self.version: tuple[str, Line] | None = None
-        self.rows: list[tuple[str, Line]] = []
+        self.rows, self.lines = [""], [Line(name, 0, "")]
         self.problems: dict[int, str] = {}
+        self._macro_files = MacroFiles()
         self._open: list[str] = []
         self._size = self._files = 0
 
-    def add(self, name: str, text: str, path: Path | None) -> None:
-        """`path` is the file that the text came from or, if it is generated, that includes it."""
+    def put(self, row: str, line: Line) -> None:
+        self.rows.append(row)
+        self.lines.append(line)
+
+    def add(self, name: str, text: str, path: Path | None, code: str | None = None) -> None:
+        """`path` is the file that the text came from or, if it is generated, that includes it.
+
+        `code` is the text with its comments blank.
+        """
         self._size += len(text)
         self._files += 1
         if self._size > MAX_SOURCE_BYTES:
@@ -110,56 +153,58 @@ class _Joiner:
         if len(self.rows) + text.count("\n") > MAX_LINES:
             raise GCError(f"{name}: over the limit of {MAX_LINES} lines, with all that is included")
         self._open.append(os.path.realpath(path) if path and name not in self.generated else name)
-        code = _COMMENT.sub(_blank, text)
+        code = _COMMENT.sub(_blank, text) if code is None else code
         once = re.search(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", code, re.M)
         whole = Line(name, 0, "")
         if once:
             guard = "GC_ONCE_" + hashlib.sha256(code.encode(errors="replace")).hexdigest()[:16]
-            self.rows += [(f"#ifndef {guard}", whole), (f"#define {guard}", whole)]
+            self.put(f"#ifndef {guard}", whole)
+            self.put(f"#define {guard}", whole)
         pairs = zip(code.split("\n"), text.split("\n"), strict=True)
         for number, (row, original) in enumerate(pairs, 1):
             self._add_row(row, Line(name, number, original), path)
         if once:
-            self.rows.append(("#endif", whole))
+            self.put("#endif", whole)
         self._open.pop()
 
     def _add_row(self, row: str, line: Line, path: Path | None) -> None:
         directive = _DIRECTIVE.match(row) if "#" in row else None
         if directive is None:
-            self.rows.append((row, line))
-            return
+            return self.put(row, line)
         word, rest = directive.groups()
         if word in ("pragma", "extension") and not _OURS.match(rest):
-            self.rows.append((row, line))
-            return
+            return self.put(row, line)
         if "*/" in row[: row.index("#")]:
-            self.rows.append(("*/", line))
-        if word == "include":
-            self._include(rest, line, path)
-        elif word == "version":
-            self.version = self.version or (
-                " ".join(["#version", *rest.strip("/* \t").split()]),
-                line,
-            )
-        self.rows.append(("/*" if rest.endswith("/*") else "", line))
+            self.put("*/", line)
+        if word == "include" and (match := FILE_NAME.match(rest)):
+            self._include(match[1] or match[2], line, path)
+        elif word == "include":
+            self._include_macro(rest.removesuffix("/*").strip(), line, path)
+        elif word == "version" and not self.rows[0]:
+            self.rows[0] = " ".join(["#version", *rest.strip("/* \t").split()])
+            self.lines[0] = line
+        return self.put("/*" if rest.endswith("/*") else "", line)
 
-    def _include(self, rest: str, line: Line, path: Path | None) -> None:
-        match = _INCLUDED.match(rest)
-        if match is None:
-            return self._fail(line, '#include needs a file name, as in #include "common.glsl"')
-        wanted = match[1] or match[2]
+    def _include_macro(self, expression: str, line: Line, path: Path | None) -> None:
+        why = '#include needs a file name, as in #include "common.glsl", or a macro that holds one'
+        self.put("#if 0", line)
+        for number, file in self._macro_files.candidates(expression, self.rows).items():
+            self._fail(line, why, f"#elif ({expression}) == {number}")
+            self._include(file, line, path)
+        self.put("#else", line)
+        self._fail(line, why)
+        self.put("#endif", line)
+
+    def _include(self, wanted: str, line: Line, path: Path | None) -> None:
         if len(self._open) > MAX_INCLUDE_DEPTH:
             return self._fail(line, f"includes are nested past the limit of {MAX_INCLUDE_DEPTH}")
         folders = [path.parent, *self.folders] if path else self.folders
         found = None
-        if wanted not in self.generated:
-            candidates = (folder / wanted.replace("\\", "/") for folder in folders)
-            found = next((each for each in candidates if os.path.isfile(each)), None)  # noqa: PTH113
-            if found is None:
-                places = ", ".join(map(str, folders))
-                return self._fail(
-                    line, f"cannot find {wanted!r} in {places}; add its folder to the include path"
-                )
+        if wanted not in self.generated and (found := find(wanted, folders)) is None:
+            places = ", ".join(map(str, folders))
+            return self._fail(
+                line, f"cannot find {wanted!r} in {places}; add its folder to the include path"
+            )
         # An include guard makes the second visit harmless, so only a third is a loop.
         if self._open.count(os.path.realpath(found) if found else wanted) > 1:
             return self._fail(line, f"{wanted!r} includes itself; give it an include guard")
@@ -170,9 +215,22 @@ class _Joiner:
             return self._fail(line, str(error))
         return self.add(name, text, found or path)
 
-    def _fail(self, line: Line, why: str) -> None:
-        self.rows.append(("#error include", line))
-        self.problems[len(self.rows) + 1] = why  # the version line comes before all rows
+    def _fail(self, line: Line, why: str, row: str = "#error include") -> None:
+        self.put(row, line)
+        self.problems[len(self.rows)] = why
+
+
+def _language(given: str | None, path: Path | None, rows: list[str]) -> str:
+    if given is not None:
+        if not isinstance(given, str) or given.lower() not in LANGUAGES:
+            raise GCError(f"language must be 'glsl' or 'hlsl', not {given!r}")
+        return given.lower()
+    if rows[0]:
+        return "glsl"
+    if path and path.suffix.lower() == ".hlsl":
+        return "hlsl"
+    text = "\n".join(rows)
+    return "hlsl" if _NUMTHREADS.search(text) and "local_size_" not in text else "glsl"
 
 
 def join(
@@ -183,20 +241,26 @@ def join(
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
     includes: Mapping[str, str] | None = None,
+    language: str | None = None,
+    entry_point: str | None = None,
 ) -> Source:
     """The shader with its version line first, then the defines, and its includes in place."""
-    joiner = _Joiner([Path(folder) for folder in include_dirs], includes or {})
-    for macro, value in (defines or {}).items():
-        if not isinstance(macro, str) or not _IDENTIFIER.fullmatch(macro):
-            raise GCError(f"{macro!r} cannot be the name of a define")
-        row = f"#define {macro} {_macro_value(macro, value)}"
-        joiner.rows.append((row, Line("<defines>", 0, row)))
-    joiner.add(name, text, path)
-    if joiner.version is None:
-        if joiner.problems:
-            raise CompileError(f"{name}: {next(iter(joiner.problems.values()))}")
-        raise CompileError(
-            f"{name} has no #version line; start it with '#version 450' or '#version 310 es'"
-        )
-    rows, lines = zip(joiner.version, *joiner.rows, strict=True)
-    return Source(name, "\n".join(rows) + "\n", lines, joiner.problems)
+    joiner = _Joiner(name, [Path(folder) for folder in include_dirs], includes or {})
+    defines, code = defines or {}, _COMMENT.sub(_blank, text)
+    for row, line in _define_rows(defines):
+        joiner.put(row, line)
+    if godot.has_sections(code):
+        code, versions = godot.split(code, name)
+        if versions:
+            for row in godot.version_text(versions, entry_point, name, bool(defines)).split("\n"):
+                joiner.put(row, Line(name, 0, row))
+            entry_point = None
+    joiner.add(name, text, path, code)
+    rows = joiner.rows
+    is_hlsl = _language(language, path, rows) == "hlsl"
+    if not is_hlsl:
+        choose(["main"], entry_point, name)
+        words = rows[0].split() or ["#version", DEFAULT_VERSION]
+        rows[0] = " ".join(_macro_value(word, defines.get(word, word)) for word in words)
+    text = "\n".join(rows) + "\n"
+    return Source(name, text, tuple(joiner.lines), joiner.problems, is_hlsl, entry_point)

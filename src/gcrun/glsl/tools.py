@@ -102,12 +102,15 @@ def _failure(source: Source, result: ToolResult) -> CompileError:
             report.append(f"    {line.text.strip()[:_SHOWN_WIDTH]}")
     if len(located) > _SHOWN_ERRORS:
         report.append(f"and {len(located) - _SHOWN_ERRORS} more")
+    if source.lacks_version:
+        version = source.text.partition("\n")[0]
+        report.append(f"It has no #version line, so it was compiled with '{version}'")
     return CompileError("\n".join(report))
 
 
 def _glslang(source: Source, text: str, flags: Sequence[str], files: Sequence[int] = ()) -> bytes:
     command = [str(toolchain.glslang().path), *flags]
-    result = _run(command, text.encode("ascii", errors="replace"), source.name, files)
+    result = _run(command, text.encode(errors="replace"), source.name, files)
     if result.returncode:
         raise _failure(source, result)
     return result.stdout
@@ -119,7 +122,7 @@ def _key(source: Source, flags: Sequence[str]) -> str:
 
 def preprocess(source: Source, *, vulkan: bool = False) -> str:
     """The text with macros and conditionals resolved. Lines keep their numbers."""
-    flags = (*_INPUT, "-E", *(["-DVULKAN=100"] if vulkan else []))
+    flags = (*_INPUT, "-E", *["-DVULKAN=100"] * vulkan, *["-D"] * source.is_hlsl)
     output = cached(_key(source, flags), lambda: _glslang(source, source.text, flags))
     # glslang drops the spaces within a pragma, and drivers need them.
     written = {"".join(line.split()): line for line in _PRAGMA.findall(source.text)}
@@ -127,25 +130,31 @@ def preprocess(source: Source, *, vulkan: bool = False) -> str:
     return _PRAGMA.sub(lambda line: written.get("".join(line[0].split()), line[0]), text)
 
 
+def _translate(source: Source, text: str, flags: Sequence[str]) -> bytes:
+    with _scratch_file() as file:
+        _glslang(source, text, (*flags, "-o", f"/dev/fd/{file.fileno()}"), [file.fileno()])
+        return file.read()
+
+
+def hlsl_to_spirv(source: Source, target: str, options: Sequence[str]) -> bytes:
+    flags = (*_INPUT, "-D", "-V", "--amb", "--nan-clamp", "-g", "--target-env", target, *options)
+    return cached(_key(source, flags), lambda: _translate(source, source.text, flags))
+
+
 def to_spirv(source: Source, target: str) -> bytes:
     """SPIR-V whose line numbers are those of `source.text`."""
     flags = (*_COMPILE, "--target-env", target)
-
-    def translate(text: str) -> bytes:
-        with _scratch_file() as file:
-            _glslang(source, text, (*flags, "-o", f"/dev/fd/{file.fileno()}"), [file.fileno()])
-            return file.read()
 
     def build() -> bytes:
         has_macros = _STRUCT_IN_MACRO.search(source.text)
         check_structs(preprocess(source, vulkan=True) if has_macros else source.text, source.name)
         try:
-            return translate(source.text)
+            return _translate(source, source.text, flags)
         except CompileError as error:
             # GLSL ES has ##, but glslang allows it there only when it just preprocesses.
             if "token pasting" not in str(error):
                 raise
-        return translate(preprocess(source, vulkan=True))
+        return _translate(source, preprocess(source, vulkan=True), flags)
 
     return cached(_key(source, flags), build)
 

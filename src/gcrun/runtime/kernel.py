@@ -33,7 +33,7 @@ class Pipeline:
 
 
 class Kernel:
-    """A compute shader, from a path, GLSL text or SPIR-V bytes.
+    """A compute shader, from a path, GLSL or HLSL text, or SPIR-V bytes.
 
     `kernel[groups](x=x, alpha=2.0)` launches it on an int or an (x, y, z) of workgroups. Arrays
     that the shader writes are updated in place. With GCTensors alone, the launch is only queued.
@@ -48,12 +48,17 @@ class Kernel:
         device: DeviceLike = None,
         subgroup_size: int | None = None,
         entry_point: str | None = None,
+        language: str | None = None,
     ) -> None:
         opened = as_device(device)
         body, label = read_shader(
-            source, defines=defines, include_dirs=include_dirs, entry_point=entry_point
+            source,
+            defines=defines,
+            include_dirs=include_dirs,
+            entry_point=entry_point,
+            language=language,
         )
-        shader = compile_for_device(body, label, opened.info.spirv_target)
+        shader = compile_for_device(body, label, opened.info.spirv_target, opened.info.backend)
         requirements.check_features(shader, opened.info)
         size = None if subgroup_size is None else as_int(subgroup_size, "subgroup_size", 1)
         self.internal = KernelState(shader, opened, size)

@@ -1,4 +1,4 @@
-"""From a path, GLSL text or SPIR-V to a Shader."""
+"""From a path, GLSL or HLSL text or SPIR-V to a Shader."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import TypeVar
 import cachetools
 
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.glsl import tools
+from gcrun.glsl import hlsl, tools
 from gcrun.glsl.cache import digest
 from gcrun.glsl.es import pin_layouts
 from gcrun.glsl.source import Source, join
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
-from gcrun.spirv.entries import choose, with_one_entry
+from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.freeze import freeze
 from gcrun.spirv.instruction import Instruction
@@ -120,10 +120,10 @@ class Shader:
         return self._es_text
 
     def _preprocess(self) -> str:
-        if self.source is None:
+        if self.source is None or self.source.is_hlsl:
             raise UnsupportedError(
-                f"{self.name} is SPIR-V, and a GLES driver takes only source; "
-                "pass the GLSL, or use a Vulkan device"
+                f"{self.name} is {'HLSL' if self.source else 'SPIR-V'}, and a GLES driver takes "
+                "only source in GLSL ES; pass that, or use a Vulkan device"
             )
         return pin_layouts(tools.preprocess(self.source), self.interface, self.name)
 
@@ -187,11 +187,15 @@ def compile_source(
         raise GCError(f"{target!r} is not a known target; choose from {', '.join(TARGETS)}")
 
     def build() -> Shader:
-        module = Module(tools.to_spirv(source, target), source.name)
+        if source.is_hlsl:
+            module = hlsl.to_module(source, target)
+        else:
+            module = Module(tools.to_spirv(source, target), source.name)
         check_module(module)
         return Shader(module, source, is_from_user=is_from_user)
 
-    return _remembered(digest(source.name, target, source.text, str(is_from_user)), build)
+    options = repr((target, is_from_user, source.is_hlsl, source.entry_point))
+    return _remembered(digest(source.name, source.text, options), build)
 
 
 def read_shader(
@@ -202,8 +206,9 @@ def read_shader(
     includes: Mapping[str, str] | None = None,
     name: str | None = None,
     entry_point: str | None = None,
+    language: str | None = None,
 ) -> tuple[Source | bytes, str]:
-    """GLSL joined with its includes and defines, or SPIR-V, and what messages call it."""
+    """Source joined with its includes and defines, or SPIR-V, and what messages call it."""
     data, path = _load(source)
     label = name or (str(path) if path else "<shader>")
     if defines is not None and not isinstance(defines, Mapping):
@@ -216,7 +221,6 @@ def read_shader(
         if len(data) > MAX_SOURCE_BYTES:
             raise too_large(label)
         return with_one_entry(data, label, entry_point), label
-    choose(["main"], entry_point, label)
     folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
     joined = join(
         decode(data, label),
@@ -225,6 +229,8 @@ def read_shader(
         defines=defines,
         include_dirs=folders if path else [*folders, Path()],
         includes=includes,
+        language=language,
+        entry_point=entry_point,
     )
     return joined, label
 
@@ -237,6 +243,7 @@ def compile_shader(
     includes: Mapping[str, str] | None = None,
     name: str | None = None,
     entry_point: str | None = None,
+    language: str | None = None,
     target: str = DEFAULT_TARGET,
 ) -> Shader:
     """Compile a shader, or fetch it from the cache. `includes` holds generated files by name."""
@@ -247,13 +254,18 @@ def compile_shader(
         includes=includes,
         name=name,
         entry_point=entry_point,
+        language=language,
     )
     return load_spirv(body, label) if isinstance(body, bytes) else compile_source(body, target)
 
 
-def compile_for_device(body: Source | bytes, label: str, newest_target: str) -> Shader:
+def compile_for_device(
+    body: Source | bytes, label: str, newest_target: str, backend: str = ""
+) -> Shader:
     """A user's shader for a device that takes `newest_target`. GLSL ES is the same for all."""
     if isinstance(body, bytes):
         return load_spirv(body, label)
+    if backend == "gles" and body.lacks_version:
+        body = body.with_version("310 es")
     target = min(DEFAULT_TARGET, newest_target) if body.is_es else newest_target
     return compile_source(body, target, is_from_user=True)

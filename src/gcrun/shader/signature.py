@@ -64,8 +64,8 @@ class Signature:
                 for member in block.type.members:
                     parameter = Parameter(slot, block, member)
                     self.parameters[f"{instance}.{member.name}".lstrip(".")] = parameter
-                    if instance:
-                        short.append((member.name, parameter))
+                    if instance or "." in member.name:
+                        short.append((member.name.rpartition(".")[2], parameter))
         counts = Counter(name for name, _ in short)
         for name, parameter in short:
             if counts[name] == 1 and name not in self._constants:

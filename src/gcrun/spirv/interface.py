@@ -13,6 +13,7 @@ from gcrun.core.images import DIMS
 from gcrun.core.sizes import round_up
 from gcrun.spirv.evaluate import Constants, Evaluator, Number, Setting
 from gcrun.spirv.handles import HANDLE_TYPES, Handle, HandleUsage, handle_type
+from gcrun.spirv.hlsl import RAW_BUFFER, STRUCTURED_BUFFER, as_written
 from gcrun.spirv.module import Module, damaged
 from gcrun.spirv.opcodes import (
     BuiltIn,
@@ -114,7 +115,7 @@ class Interface:
                 lengths = (self._length(block.variable, values) or 1 for block in slot.blocks)
                 same &= slot.count in (0, max(lengths))
             for block in self.blocks:
-                kind = block.type if block.handle else values.type(self.element_id(block.variable))
+                kind = self._block(block.variable, values).type
                 same &= kind == block.type
                 for why in overlaps(kind, block.name):
                     raise values.refusal(f"{why}. {LAYOUT_ADVICE}", self.type_id(block.variable))
@@ -247,7 +248,8 @@ class Interface:
             and Decoration.NonWritable not in module.member_decorations[type_id, index]
         )
         name = module.names.get(type_id, "")
-        return Block(name, instance, kind, variable, used, variable in usage.read, written)
+        block = Block(name, instance, kind, variable, used, variable in usage.read, written)
+        return as_written(block, is_array=type_id != self.type_id(variable))
 
     def _handle(self, variable: int, kind: Handle) -> Block:
         """As a block whose one member has the variable's name."""
@@ -283,6 +285,14 @@ class Interface:
         )
         return SlotKind.STORAGE if is_storage else SlotKind.UNIFORM
 
+    def _apart(self, block: Block) -> int:
+        """Equal for those at one binding that are one descriptor. HLSL's t0 and u0 are two."""
+        if block.name in (STRUCTURED_BUFFER, RAW_BUFFER):
+            module, variable = self.module, block.variable
+            first = module.member_decorations[self.element_id(variable), 0]
+            return Decoration.NonWritable in {*first, *module.decorations[variable]}
+        return block.variable if block.handle else block.name == LOOSE_BLOCK
+
     def _slots(self, values: Evaluator) -> tuple[Slot, ...]:
         """Blocks at one binding share their memory. Each image or sampler is a slot of its own."""
         found: dict[tuple[int, int, SlotKind, int], list[Block]] = {}
@@ -291,8 +301,7 @@ class Interface:
             held = self.module.declared[self.element_id(variable)].op
             if variable in buffers or held in (*HANDLE_TYPES, Op.TypeArray):
                 block = self._block(variable, values)
-                apart = variable if block.handle else block.name == LOOSE_BLOCK
-                key = (*self._place(variable), self._kind(block), apart)
+                key = (*self._place(variable), self._kind(block), self._apart(block))
                 found.setdefault(key, []).append(block)
         slots = []
         for key in sorted(found):

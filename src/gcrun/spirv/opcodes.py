@@ -1593,6 +1593,16 @@ class ExecutionModel(IntEnum):
     MeshEXT = 5365
 
 
+class GroupOperation(IntEnum):
+    Reduce = 0
+    InclusiveScan = 1
+    ExclusiveScan = 2
+    ClusteredReduce = 3
+    PartitionedReduceEXT = 6
+    PartitionedInclusiveScanEXT = 7
+    PartitionedExclusiveScanEXT = 8
+
+
 class ImageFormat(IntEnum):
     Unknown = 0
     Rgba32f = 1

@@ -37,6 +37,7 @@ def tune(
     defines: Mapping[str, object] | None = None,
     include_dirs: Folders = (),
     entry_point: str | None = None,
+    language: str | None = None,
     device: Devices = None,
     scheduler: Any = None,
     budget: int | None = None,
@@ -63,7 +64,7 @@ def tune(
         raise GCError("tuning needs the right answer, or a wrong candidate could win; pass expect")
     if not isinstance(tolerance, Tolerance | None):
         raise GCError(f"{tolerance!r} is not a tolerance; pass one from gcrun.testing")
-    code = ShaderCode(source, defines, include_dirs, entry_point)
+    code = ShaderCode(source, defines, include_dirs, entry_point, language)
     workload = ShaderWorkload(code, arguments, expect, tolerance, absolute_fallback)
     sizer = launch_size(groups, invocations)
     found = candidates(space, restrictions, sizer, {**(defines or {}), **workload.arguments})
@@ -83,11 +84,12 @@ def tuned(
     defines: Mapping[str, object] | None = None,
     include_dirs: Folders = (),
     entry_point: str | None = None,
+    language: str | None = None,
     device: DeviceLike = None,
 ) -> dict[str, Any] | None:
     """What `tune` stored for this shader, device and driver and arguments of these sizes."""
     info = as_device(device).info
-    key = ShaderCode(source, defines, include_dirs, entry_point).key(info, arguments)
+    key = ShaderCode(source, defines, include_dirs, entry_point, language).key(info, arguments)
     found = tunings.lookup(info, key.kernel, key.shader_hash, key.data_type, key.shape)
     return None if found is None else dict(found)
 

@@ -22,7 +22,6 @@ from gcrun.bench.workloads.grids import Params, Sizer, Task, workgroups
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import CompileError, GCError, GCWarning, did_you_mean
 from gcrun.glsl.cache import digest
-from gcrun.glsl.source import Source, join
 from gcrun.runtime import tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
@@ -46,14 +45,19 @@ class ShaderCode:
         defines: Mapping[str, object] | None,
         include_dirs: compiler.Folders,
         entry_point: str | None = None,
+        language: str | None = None,
     ) -> None:
         ordered = dict(sorted(defines.items())) if isinstance(defines, Mapping) else defines
         body, label = compiler.read_shader(
-            source, defines=ordered, include_dirs=include_dirs, entry_point=entry_point
+            source,
+            defines=ordered,
+            include_dirs=include_dirs,
+            entry_point=entry_point,
+            language=language,
         )
         self._body, self.name = body, Path(label).name.strip("<>")
         parts = [body] if isinstance(body, bytes) else [line.text for line in body.lines]
-        self.hash = digest(*parts)
+        self.hash = digest(*parts, *[entry_point] if entry_point else [])
 
     def is_define(self, name: str) -> bool:
         """Whether a tuning parameter is a define, rather than a specialization constant."""
@@ -65,11 +69,13 @@ class ShaderCode:
         declared = rf"constant_id[^;]*\b{name}\s*=|\bCONSTANT\s*\(\s*\w+\s*,\s*\w+\s*,\s*{name}\b"
         return not re.search(declared, self._body.text)
 
-    def compile(self, params: Params, target: str = "vulkan1.3") -> compiler.Shader:
+    def compile(
+        self, params: Params, target: str = "vulkan1.3", backend: str = ""
+    ) -> compiler.Shader:
         """With the defines among a candidate's parameters."""
         defines = {name: value for name, value in params.items() if self.is_define(name)}
-        body = self._body if isinstance(self._body, bytes) else _with_defines(self._body, defines)
-        return compiler.compile_for_device(body, self.name, target)
+        body = self._body if isinstance(self._body, bytes) else self._body.with_defines(defines)
+        return compiler.compile_for_device(body, self.name, target, backend)
 
     def signatures(self, candidates: Iterable[Params]) -> Iterator[Kernel]:
         """For those that compile, a kernel without a device, to look up arguments in."""
@@ -87,7 +93,7 @@ class ShaderCode:
 
     def kernel(self, device: Device, params: Params) -> tuple[Kernel, dict[str, Any]]:
         """The kernel for a candidate, and those of its parameters that go to the launch."""
-        shader = self.compile(params, device.info.spirv_target)
+        shader = self.compile(params, device.info.spirv_target, device.info.backend)
         check_features(shader, device.info)
         constants = {name: value for name, value in params.items() if not self.is_define(name)}
         return CompiledKernel(shader, device, constants.pop(SUBGROUP_SIZE, None)), constants
@@ -104,14 +110,6 @@ class ShaderCode:
                 types.append(f"{name}=int")
                 shape.append(int(value))
         return tunings.key_for(info, self.name, self.hash, ",".join(types), shape)
-
-
-def _with_defines(source: Source, defines: Mapping[str, object]) -> Source:
-    version, _, rest = source.text.partition("\n")
-    head = join(version, source.name, defines=defines)
-    lines = (source.lines[0], *head.lines[1:], *source.lines[1:])
-    problems = {line + len(head.lines) - 1: why for line, why in source.problems.items()}
-    return Source(source.name, head.text + rest, lines, problems)
 
 
 class ShaderWorkload:

@@ -20,6 +20,7 @@ from gcrun.shader import packing
 from gcrun.shader.memory_layout import element_dtype, lies_as
 from gcrun.shader.packing import Grid, Piece
 from gcrun.shader.signature import BlockArguments, Parameter, Signature
+from gcrun.spirv.hlsl import RAW_BUFFER
 from gcrun.spirv.slots import Slot, SlotKind
 from gcrun.spirv.types import ArrayOf, Scalar, Struct, Type
 
@@ -66,6 +67,8 @@ class BlockMarshaller:
 
     def _is_raw(self, dtype: np.dtype[Any]) -> bool:
         """Under the block's own name, bytes fit anything and narrow numbers fit uint words."""
+        if self._block.name == RAW_BUFFER:
+            return dtype.kind in "iufV"
         if self._name != self._block.name or dtype.kind not in "iuf" or dtype.itemsize > 2:
             return False
         inner, _ = packing.descend(self._kind, Grid())

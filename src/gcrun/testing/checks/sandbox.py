@@ -169,7 +169,7 @@ class Sandbox:
         )
 
     def _in_copy(self, access: BufferAccess, copy: Buffer, reaching: bool) -> Range:
-        _, slot, (buffer, offset, size) = access
+        slot, (buffer, offset, size) = access.slot, access.range
         span = self.spans[buffer]
         is_last = offset + size == span.start + span.data.size
         is_measured = any(block.variable in self._measured for block in slot.blocks)

@@ -1,0 +1,213 @@
+"""HLSL, and SPIR-V as DXC and Slang name things in it."""
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import CompileError, GCError, UnsupportedError
+from gcrun.bench import tune
+from gcrun.glsl import tools
+from gcrun.shader.compiler import compile_shader
+from gcrun.testing import check
+
+PARTICLES = """
+struct Particle { float3 position; float mass; };
+StructuredBuffer<float> masses : register(t0);
+RWStructuredBuffer<Particle> particles : register(u0);
+ByteAddressBuffer words : register(t0, space1);
+RWByteAddressBuffer copied : register(u0, space1);
+AppendStructuredBuffer<uint> heavy : register(u1);
+cbuffer Params : register(b0) { float2x3 turn; float steps[2]; float packed; };
+float limit;
+
+[numthreads(4, 1, 1)]
+void move(uint3 id : SV_DispatchThreadID) {
+    particles[id.x].position.xy = mul(turn, particles[id.x].position);
+    particles[id.x].mass = masses[id.x] + steps[1] + packed;
+    if (masses[id.x] > limit) heavy.Append(id.x);
+}
+
+[NumThreads(2, 1, 1)]  // [numthreads(1, 1, 1)] void commented()
+void copy(uint id : SV_DispatchThreadID) { copied.Store(4 * id, words.Load(4 * id)); }
+"""
+FILL = "RWStructuredBuffer<uint> x;\n[numthreads(N, 1, 1)]\nvoid fill(uint i : SV_GroupIndex) {\n"
+FILL += "    x[i] = 7;\n}"
+
+
+def kernel(source, **options):
+    return gcrun.Kernel(source, device="vulkan", **options)
+
+
+def test_overlapping_registers_are_arguments_of_their_own():
+    move = kernel(PARTICLES, language="hlsl", entry_point="move")
+    particles = np.ones(4, move.dtype("particles"))
+    masses, turn = np.float32([1, 5, 2, 6]), np.arange(6).reshape(2, 3)
+    heavy, count = np.zeros(4, np.uint32), np.zeros(1, np.uint32)
+    numbers = {"turn": turn, "steps": [0, 10], "packed": 100, "limit": 4}
+    move.over(4)(masses=masses, particles=particles, heavy=heavy, heavy_counter=count, **numbers)
+    assert particles["position"][3, :2].tolist() == (turn @ np.ones(3)).tolist()
+    assert particles["mass"].tolist() == [111, 115, 112, 116]
+    assert sorted(heavy[: count[0]]) == [1, 3]
+
+
+def test_operations_have_their_meaning_in_hlsl():
+    expected = {
+        "WavePrefixSum(i + 1)": 3,
+        "WavePrefixProduct(one * (i + 1))": 2,
+        "WavePrefixCountBits(true)": 2,
+        "fmod(-5.5 * one, 2)": -1.5,
+        "(-7 * (int)one) % 3": -1,
+        "ldexp(3 * one, 2 * one)": 12,
+        "min(one, not_a_number)": 1,
+    }
+    rows = "".join(f"x[i * 7 + {at}] = {each};" for at, each in enumerate(expected))
+    source = f"""RWStructuredBuffer<float> x; float one, not_a_number;
+        [numthreads(4, 1, 1)] void main(uint i : SV_GroupIndex) {{ {rows} }}"""
+    x = np.zeros(28, np.float32)
+    kernel(source)[1](x=x, one=1, not_a_number=np.nan)
+    assert dict(zip(expected, x[14:21], strict=True)) == expected
+
+
+def test_a_byte_address_buffer_takes_any_array():
+    words, copied = np.float32([1.5, -2]), gcrun.tensor(np.zeros(2, np.float32), device="vulkan")
+    kernel(PARTICLES, entry_point="copy")[1](words=words, copied=copied)
+    assert copied.numpy().tolist() == [1.5, -2]
+
+
+def test_the_compiled_file_keeps_registers_apart():
+    words, copied = np.uint32([3, 4]), np.zeros(2, np.uint32)
+    kernel(compile_shader(PARTICLES, entry_point="copy").spirv)[1](words=words, copied=copied)
+    assert copied.tolist() == [3, 4]
+
+
+def test_the_checks_name_the_line_and_the_buffer(tmp_path):
+    (tmp_path / "Fill.HLSL").write_text(FILL.replace("\n", "\r\n"), "utf-8-sig")
+    fill = kernel(tmp_path / "Fill.HLSL", defines={"N": 4})
+    with pytest.raises(AssertionError, match=r"HLSL:4: writes x\S*\[3\]"), check(only="bounds"):
+        fill[1](x=np.zeros(3, np.uint32))
+
+
+@pytest.mark.nightly
+def test_hlsl_is_tuned():
+    values = {"arguments": {"x": np.zeros(4, np.uint32)}, "expect": {"x": np.uint32([7] * 4)}}
+    result = tune(FILL, {"N": [2, 4]}, groups=1, language="hlsl", device="vulkan", **values)
+    assert result.best == {"N": 4}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "kind", "message"),
+    [
+        (PARTICLES, {}, GCError, "several entry points: move, copy"),
+        (PARTICLES, {"entry_point": "commented"}, GCError, "only move, copy"),
+        (PARTICLES, {"language": "wgsl"}, GCError, "language must be"),
+        ("void main() {}", {"language": "HLSL"}, GCError, r"no function has \[numthreads\]"),
+        (FILL.replace("7", "oops"), {"defines": {"N": 1}}, CompileError, r"<shader>:4: .*oops"),
+    ],
+    ids=range(5),
+)
+def test_refusals(source, options, kind, message):
+    with pytest.raises(kind, match=message):
+        kernel(source, **options)
+
+
+def test_gles_refuses_hlsl_by_name(gc_device):
+    if gc_device.info.backend == "gles":
+        with pytest.raises(UnsupportedError, match="HLSL"):
+            gcrun.Kernel(FILL, defines={"N": 4}, device=gc_device).build()
+    else:
+        assert gcrun.Kernel(FILL, defines={"N": 4}, device=gc_device).local_size == (4, 1, 1)
+
+
+DXC = """OpName %input "source"
+    OpName %In "type.StructuredBuffer.float"
+    OpName %output "kept"
+    OpName %Out "type.AppendStructuredBuffer.float"
+    OpName %count "counter.var.kept"
+    OpName %Count "type.ACSBuffer.counter"
+    OpMemberName %Count 0 "counter"
+    OpName %globals "$Globals"
+    OpName %Globals "type.$Globals"
+    OpName %Wrapper "Gain"
+"""
+SLANG = """OpName %input "entryPointParams.source"
+    OpName %In "StructuredBuffer"
+    OpMemberName %In 0 "__member0"
+    OpName %output "kept.elements"
+    OpName %Out "RWStructuredBuffer"
+    OpMemberName %Out 0 "__member0"
+    OpName %count "kept.counter"
+    OpName %Count "RWStructuredBuffer"
+    OpMemberName %Count 0 "__member0"
+    OpName %globals "globalParams"
+    OpName %Globals "GlobalParams_std140"
+    OpName %Wrapper "_MatrixStorage_float2x2_ColMajorstd140"
+"""
+# kept.Append(source[0] * gain.data[1].x)
+APPEND = """OpCapability Shader
+    OpMemoryModel Logical GLSL450
+    OpEntryPoint GLCompute %main "CSMain"
+    OpExecutionMode %main LocalSize 1 1 1
+    {names}
+    OpMemberName %Globals 0 "gain"
+    OpMemberName %Wrapper 0 "data"
+    {decorations}
+    OpDecorate %floats ArrayStride 4
+    OpDecorate %pairs ArrayStride 16
+    OpMemberDecorate %Wrapper 0 Offset 0
+    OpMemberDecorate %In 0 NonWritable
+    %void = OpTypeVoid
+    %function = OpTypeFunction %void
+    %float = OpTypeFloat 32
+    %int = OpTypeInt 32 1
+    %zero = OpConstant %int 0
+    %one = OpConstant %int 1
+    %two = OpConstant %int 2
+    %floats = OpTypeRuntimeArray %float
+    %pair = OpTypeVector %float 2
+    %pairs = OpTypeArray %pair %two
+    %Wrapper = OpTypeStruct %pairs
+    %In = OpTypeStruct %floats
+    %Out = OpTypeStruct %floats
+    %Count = OpTypeStruct %int
+    %Globals = OpTypeStruct %Wrapper
+    %to_float = OpTypePointer Uniform %float
+    %to_int = OpTypePointer Uniform %int
+    {variables}
+    %main = OpFunction %void None %function
+    %start = OpLabel
+    %from = OpAccessChain %to_float %input %zero %zero
+    %value = OpLoad %float %from
+    %gain_at = OpAccessChain %to_float %globals %zero %zero %one %zero
+    %gain = OpLoad %float %gain_at
+    %product = OpFMul %float %value %gain
+    %count_at = OpAccessChain %to_int %count %zero
+    %index = OpAtomicIAdd %int %count_at %one %zero %one
+    %to = OpAccessChain %to_float %output %zero %index
+    OpStore %to %product
+    OpReturn
+    OpFunctionEnd
+"""
+
+
+@pytest.mark.parametrize(
+    ("names", "gain"),
+    [(DXC, {"data": [[0, 0], [3, 0]]}), (SLANG, [[0, 3], [0, 0]])],
+    ids=["dxc", "slang"],
+)
+def test_other_compilers_names_become_those_of_the_source(names, gain):
+    blocks = {"input": "In", "output": "Out", "count": "Count", "globals": "Globals"}
+    decorations = variables = ""
+    for name, block in blocks.items():
+        decorations += f"""OpDecorate %{name} DescriptorSet 0
+            OpDecorate %{name} Binding {int(name == "count")}
+            OpDecorate %{block} {"Block" if name == "globals" else "BufferBlock"}
+            OpMemberDecorate %{block} 0 Offset 0\n"""
+        variables += f"""%to_{block} = OpTypePointer Uniform %{block}
+            %{name} = OpVariable %to_{block} Uniform\n"""
+    text = APPEND.format(names=names, decorations=decorations, variables=variables)
+    append = kernel(tools.assemble(text, "append"))
+    kept, count = np.zeros(2, np.float32), np.int32([1])
+    append[1](source=np.float32([2]), kept=kept, kept_counter=count, gain=gain)
+    assert (kept.tolist(), count[0]) == ([0, 6], 2)
+    with pytest.raises(GCError, match="it takes kept, source, gain, kept_counter"):
+        append[1](other=1)

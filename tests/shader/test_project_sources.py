@@ -1,0 +1,114 @@
+"""Sources as projects keep them: Godot's files, includes of macros, and no version line."""
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import CompileError, GCError, GCWarning
+from gcrun.shader.compiler import compile_shader, compile_source, read_shader
+
+GODOT = """// A licence.
+#[versions]
+
+narrow = "#define WIDTH 2"; // one line
+wide = "#define HALF 4\\n#define WIDTH (2 * HALF)";
+
+#[vertex]
+#version 310 es
+no code at all
+
+#[compute]
+
+#version 450
+
+#VERSION_DEFINES
+#include "res://lib/default.glsl"
+layout(local_size_x = WIDTH) in;
+void main() {
+#CODE : PROCESS
+}
+"""
+BODY = "layout(local_size_x = WIDTH) in;\nvoid main() {}\n"
+
+
+def width(source, **options):
+    return compile_shader(source, **options).interface.local_size()[0]
+
+
+@pytest.fixture
+def godot(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "project.godot").touch()
+    (tmp_path / "lib/default.glsl").write_text("#ifndef WIDTH\n#define WIDTH 1\n#endif")
+    (tmp_path / "lib/blur.glsl").write_text(GODOT, newline="\r\n")
+    return tmp_path / "lib/blur.glsl"
+
+
+def test_a_godot_version_is_chosen_as_an_entry_point(godot):
+    assert [width(godot, entry_point=name) for name in ("narrow", "wide")] == [2, 8]
+    assert width(godot, defines={"WIDTH": 3}) == 3
+    with pytest.warns(GCWarning, match=r"none of its versions \(narrow, wide\)"):
+        assert width(godot) == 1
+    with pytest.raises(GCError, match="only narrow, wide"):
+        width(godot, entry_point="tall")
+
+
+def test_a_godot_file_keeps_its_line_numbers(godot):
+    with pytest.raises(CompileError, match=r"blur\.glsl:17: 'oops'"):
+        width(godot, defines={"WIDTH": "oops"})
+    with pytest.raises(GCError, match=r"no #\[compute\] section"):
+        width("#[vertex]\n#version 450\n")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "Sizes").mkdir()
+    for size in (2, 3):
+        (tmp_path / f"Sizes/w{size}.glsl").write_text(f"#define WIDTH {size}")
+    return tmp_path
+
+
+CHOICE = """#if SIZE == 2
+#define FILE "Sizes/w2.glsl"
+#elif SIZE == 3
+#define FILE <Sizes/w3.glsl>
+#else
+#define FILE "absent.glsl"
+#endif
+#include FILE
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "defines"),
+    [
+        (CHOICE, {"SIZE": 3}),
+        ("#include FILE // given by the build", {"FILE": '"Sizes/w3.glsl"'}),
+        ("#define ALIAS FILE\n#include ALIAS", {"FILE": "Sizes/w3.glsl"}),
+        ("#define Q(x) #x\n#define S(x) Q(x)\n#include S(FILE)", {"FILE": "Sizes/w3.glsl"}),
+        ('#define F "Sizes/w2.glsl"\n#include F\n#undef WIDTH\n#undef F\n' + CHOICE, {"SIZE": 3}),
+        ("#ifdef EXTRA\n#include EXTRA\n#endif", {"WIDTH": 3}),
+        ('#include "sizes\\W3.GLSL"', {}),
+    ],
+    ids=range(7),
+)
+def test_includes_by_macro_or_in_another_case(folder, text, defines):
+    assert width(f"#version 310 es\n{text}\n{BODY}", defines=defines, include_dirs=folder) == 3
+
+
+def test_a_define_that_is_tuned_chooses_the_include(folder):
+    source, _ = read_shader(CHOICE + BODY, include_dirs=folder)
+    assert compile_source(source.with_defines({"SIZE": 2})).interface.local_size()[0] == 2
+    with pytest.raises(CompileError, match=r"<shader>:8: cannot find 'absent\.glsl'"):
+        compile_source(source.with_defines({"SIZE": 4}))
+    with pytest.raises(CompileError, match=r"<shader>:1: #include needs a file name"):
+        width("#include NOTHING\n" + BODY)
+
+
+@pytest.mark.parametrize("head", ["", "#version VERSION\n"])
+def test_the_version_may_come_from_the_build(gc_device, increment_source, head):
+    text = head + increment_source.strip().partition("\n")[2]
+    kernel = gcrun.Kernel(text, defines={"VERSION": "310 es"}, device=gc_device)
+    x = np.zeros(1, kernel.dtype("x"))
+    kernel[1](x=x)
+    assert x[0] == 1
