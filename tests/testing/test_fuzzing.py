@@ -22,8 +22,9 @@ from gcrun import GCError
 from gcrun.glsl.text import decode
 from gcrun.testing import load_dataset
 from gcrun.testing.scripts import verifier
-from gcrun.testing.scripts.model import MAX_BUFFER_BYTES, ScriptProbe, WriteValues
-from gcrun.testing.scripts.vkrunner.parser import parse
+from gcrun.testing.scripts.amber import parser as amber
+from gcrun.testing.scripts.model import MAX_BUFFER_BYTES, Expectation, ScriptProbe, WriteValues
+from gcrun.testing.scripts.vkrunner import parser as vkrunner
 
 MEMORY_CAP = 2**30  # bytes, beyond what the imports take
 TIME_CAP = 5  # seconds of processor time for one input
@@ -35,6 +36,27 @@ SCRIPTS = [
     "tolerance 1 2% 3 4\nprobe ssbo dvec2 0 8 ~= 1.5 -inf # remark\n",
     "[comment]\nany\n[compute shader binary]\n07230203 00010000\n[test]\ncompute entrypoint f\n"
     "ssbo 2 subdata f16vec3 2 1 2 3\nprobe ssbo int8_t 2 1 <= -1 2\nuniform ubo 0 int64_t 0 7\n",
+]
+AMBER_SCRIPTS = [
+    "#!amber\nDEVICE_FEATURE A.b\nSET ENGINE_DATA fence_timeout_ms 9\n"
+    'VIRTUAL_FILE "a/b"\n03 02\nEND\n'
+    "SHADER compute s SPIRV-HEX TARGET_ENV spv1.3 VIRTUAL_FILE a/b\n"
+    "BUFFER a DATA_TYPE int8[] STD140 SIZE 4 SERIES_FROM -1 INC_BY 0x2\nBUFFER b FORMAT R8_SINT\n"
+    "PIPELINE compute p\nATTACH s ENTRY_POINT f SPECIALIZE 1 AS float 2.5\n"
+    "BIND BUFFER_ARRAY a a AS storage_dynamic DESCRIPTOR_SET 0 BINDING 1 OFFSET 0 16 \\\n"
+    "DESCRIPTOR_RANGE 4 -1\nSUBGROUP s\nREQUIRED_SIZE MAX\nEND\n"
+    "SHADER_OPTIMIZATION s\n-O\nEND\nEND\n"
+    "DERIVE_PIPELINE q FROM p\nEND\nREPEAT 3\nRUN q 1 2 3\nEXPECT a IDX 16 NE 1 2 # remark\nEND\n",
+    "#!amber\nSTRUCT in STRIDE 32\nfloat16 h\nmat2x2<float> m OFFSET 8 MATRIX_STRIDE 8\nEND\n"
+    "STRUCT out\nuint64 n\nin i\nEND\nBUFFER a DATA_TYPE out STD140 DATA\n1 2 3\n4 5 nan\nEND\n"
+    "BUFFER b DATA_TYPE out STD140 SIZE 1 FILL 0.0\nCOPY a TO b\nEXPECT a EQ_BUFFER b\n"
+    "EXPECT a RMSE_BUFFER b TOLERANCE 1\nEXPECT b IDX 0 TOLERANCE 1% 2 EQ 1 2 3\n",
+    "#!amber\nSHADER compute s GLSL\nvoid main() {}\nEND\nSAMPLER n MAG_FILTER linear MAX_LOD 2\n"
+    "IMAGE a FORMAT B8G8R8A8_UNORM MIP_LEVELS 2 DIM_2D WIDTH 3 HEIGHT 2 FILL 7\n"
+    "BUFFER b FORMAT B8G8R8A8_UNORM\nPIPELINE compute p\nATTACH s\nBIND BUFFER a AS "
+    "combined_image_sampler SAMPLER n DESCRIPTOR_SET 0 BINDING 0 BASE_MIP_LEVEL 1\nEND\n"
+    "COPY a TO b\nEXPECT b IDX 1 0 SIZE 2 2 EQ_RGB 1 2 3 TOLERANCE 1%\n"
+    "EXPECT a EQ_HISTOGRAM_EMD_BUFFER b TOLERANCE 0.1\n",
 ]
 DATASETS = [
     "sep=;\nLayers\n# a remark\n#;M;Shape;Note;Mode\n"
@@ -62,16 +84,27 @@ def damaged(rng, samples):
     return data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data
 
 
-def script(rng, path):
-    path.write_bytes(damaged(rng, SCRIPTS))
-    parsed = parse(decode(path.read_bytes(), "x"), rng.choice(["x.shader_test", "x.vkscript"]))
+def _judge(parsed):
     assert sum(parsed.sizes.values()) <= MAX_BUFFER_BYTES
-    for command in parsed.commands:
+    for command in parsed.steps(repeating=False):
         if isinstance(command, WriteValues | ScriptProbe):
             assert command.values.end <= parsed.sizes[command.buffer]
-        if isinstance(command, ScriptProbe) and command.values.end < 2**20:
-            assert command.values.numbers.size
-            verifier.failure(command, np.zeros(command.values.end, np.uint8))
+            assert all(len(column) for column in command.values.columns)
+        if isinstance(command, Expectation) and sum(parsed.sizes.values()) < 2**20:
+            verifier.failure(
+                command, lambda name: np.full(parsed.sizes[name], len(name) % 9, np.uint8)
+            )
+
+
+def script(rng, path):
+    path.write_bytes(damaged(rng, SCRIPTS))
+    name = rng.choice(["x.shader_test", "x.vkscript"])
+    _judge(vkrunner.parse(decode(path.read_bytes(), "x"), name))
+
+
+def amber_script(rng, path):
+    path.write_bytes(damaged(rng, AMBER_SCRIPTS))
+    _judge(amber.parse(decode(path.read_bytes(), "x"), str(path)))
 
 
 def dataset(rng, path):
@@ -108,7 +141,7 @@ if __name__ == "__main__":
     taken = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (taken + MEMORY_CAP,) * 2)
     warnings.simplefilter("ignore")
-    for fuzzer in (script, dataset, round_trip):
+    for fuzzer in (script, amber_script, dataset, round_trip):
         accepted = 0
         for number in range(inputs):
             signal.setitimer(signal.ITIMER_PROF, TIME_CAP)  # its signal ends the process

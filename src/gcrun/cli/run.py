@@ -51,7 +51,7 @@ def command(
     device: DeviceOption = None,
     json: JsonOption = None,
 ) -> None:
-    """Run a shader once, or VkRunner scripts (.shader_test, .vk_shader_test, .vkscript, .amber).
+    """Run a shader once, or test scripts (.shader_test, .vk_shader_test, .vkscript, .amber).
 
     In a script, -D replaces a token, as VkRunner's does.
 
@@ -64,8 +64,7 @@ def command(
     from gcrun.testing import checks
     from gcrun.testing.scripts import SUFFIXES
 
-    suffixes = (*SUFFIXES, ".amber")  # which Amber reads in VkRunner's format too
-    is_script = [word.lower().endswith(suffixes) for word in words]
+    is_script = [word.lower().endswith(SUFFIXES) for word in words]
     if is_script[0]:
         if (
             groups
@@ -81,7 +80,7 @@ def command(
             raise GCError("a script says itself what to launch and expect; drop those options")
         if not all(is_script):
             raise GCError(
-                f"{words[is_script.index(False)]!r} is not a script ({', '.join(suffixes)})"
+                f"{words[is_script.index(False)]!r} is not a script ({', '.join(SUFFIXES)})"
             )
     if (rtol or atol or ulp) and not expect:
         warnings.warn("nothing is compared without --expect", GCWarning, stacklevel=1)

@@ -18,7 +18,7 @@ from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl.cache import cached, digest
 from gcrun.glsl.source import Source
 from gcrun.spirv.limits import check_structs
-from gcrun.spirv.module import damaged
+from gcrun.spirv.module import damaged, is_spirv
 
 DEFAULT_TIMEOUT = 120.0
 MAX_TOOL_MEMORY = 4 * 2**30
@@ -208,3 +208,20 @@ def assemble(text: str, name: str, target: str = "vulkan1.1") -> bytes:
         return result.stdout
 
     return cached(digest("spirv-as", *flags, text), build)
+
+
+def optimize(data: bytes, name: str, passes: Sequence[str]) -> bytes:
+    """SPIR-V after some passes of spirv-opt. It has been validated already."""
+    flags = (*passes, "--skip-validation", "--preserve-bindings", "-o", "-", "-")
+
+    def build() -> bytes:
+        tool = toolchain.spirv_tool("spirv-opt")
+        if tool is None or not tool.exists():
+            raise UnsupportedError(f"{name} asks for spirv-opt; install the package spirv-tools")
+        result = _run((tool, *flags), data, name)
+        if result.returncode or not is_spirv(result.stdout):
+            log = result.stderr.decode(errors="replace").strip().removeprefix("error: ")
+            raise CompileError(f"{name}: spirv-opt says: {log[:400] or 'those are no passes'}")
+        return result.stdout
+
+    return cached(digest("spirv-opt", *flags, data), build)

@@ -1,19 +1,13 @@
 """VkRunner scripts."""
 
 import codecs
-import re
-from pathlib import Path
+import functools
 
 import numpy as np
 import pytest
 
 from gcrun import CompileError, DataType, GCError, UnsupportedError
 from gcrun.shader.compiler import compile_shader
-from gcrun.testing.scripts import SUFFIXES, run_script
-
-CORPUS = sorted(
-    p for p in (Path(__file__).parents[4] / "shared" / "corpus").glob("*/*") if p.suffix in SUFFIXES
-)
 
 SHADER = """#version 310 es
 layout(local_size_x = 1) in;
@@ -38,14 +32,8 @@ probe ssbo vec2 2 0 ~= 2.005 -60
 
 
 @pytest.fixture
-def run(tmp_path):
-    def run(text, device="vulkan", name="case.shader_test", **options):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return run_script(path, device, **options)
-
-    return run
+def run(run_text):
+    return functools.partial(run_text, name="case.shader_test")
 
 
 def test_commands_run_in_order(run, gc_device):
@@ -191,7 +179,6 @@ def test_assembly_with_two_entry_points(run):
         ("# Scales", "[require]\nvulkan 9.1.0\n#", UnsupportedError, "requires vulkan 9.1.0"),
         ("# Scales", "/* */\n[require]\nGLSL >= 4.30\n[x]\n#", UnsupportedError, ":3: .*OpenGL"),
         ("# Scales", "[require]\nGL ES >= 3.1\n#", UnsupportedError, ":2: .*OpenGL"),
-        ("# Scales", "#!amber\nSHADER compute s GLSL\n#", UnsupportedError, "AmberScript"),
         ("[compute shader]", "[compute shader spirv]\nOpCapability Kernel", UnsupportedError, "CL"),
         ("# Scales", "[require]\ncooperative_matrix m=3\n#", UnsupportedError, "matrix m=3, which"),
         ("# Scales", "[require]\ncooperative_matrix q=3\n#", GCError, ":2: .*not 'q=3'"),
@@ -208,7 +195,7 @@ def test_assembly_with_two_entry_points(run):
         ("vec2 0 1.5 -2", "uint8_t 0 256", GCError, "from 0 to 255"),
         ("float 2 0 ==", "float 2 4 ==", GCError, ":14: the probe ends at byte 12, past the 8"),
         ("float 2 0 ==", "float 3 0 ==", GCError, ":14: no command gives ssbo 0:3"),
-        ("ubo 0 ", "ubo 1 ", GCError, ":13: the shader uses ubo 0:0"),
+        ("ubo 0 ", "ubo 1 ", GCError, ":13: the shader uses uniform 0:0"),
         ("compute 2 1 1", "ssbo 2 99999999999999", GCError, ":13: .*1073741824 bytes in all"),
         ("2.005 -60\n", "2 \\", GCError, ":18: .*continued line"),
         (SCRIPT[SCRIPT.index("[test]") :], "", GCError, r"no \[test\] section"),
@@ -228,18 +215,6 @@ def test_a_script_may_require_a_matrix_shape(run, gc_device):
     assert run(f"{line}\n{SCRIPT}", gc_device) == 2
     with pytest.raises(UnsupportedError, match="c=int8_t, which"):
         run(f"{line} c=int8_t\n{SCRIPT}", gc_device)
-
-
-@pytest.mark.skipif(not CORPUS, reason="the public scripts are not beside the checkout")
-@pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem[:40])
-def test_public_scripts(run, path):
-    text = path.read_text(encoding="utf-8")
-    probes = list(re.finditer(r"^probe ssbo .*?[=~]=\s+(\S+)", text, re.M))
-    assert run(text, name=path.name) == len(probes)
-    for probe in probes:
-        changed = text[: probe.start(1)] + str(int(float(probe[1])) + 5) + text[probe.end(1) :]
-        with pytest.raises(AssertionError, match="which is not"):
-            run(changed, name=path.name)
 
 
 @pytest.mark.parametrize("header", ["[tests]", "[checks]", "[test", "[test] again"])

@@ -1,4 +1,4 @@
-"""Test scripts. A parser makes a `Script`, the executor runs it, and the verifier judges probes."""
+"""Test scripts. A parser makes a `Script`, the executor runs it, and the verifier judges it."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from pathlib import Path
 from gcrun.glsl.text import decode, read_limited
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.testing.scripts import verifier
+from gcrun.testing.scripts.amber import parser as amber
 from gcrun.testing.scripts.executor import ScriptExecutor
-from gcrun.testing.scripts.vkrunner.parser import parse
+from gcrun.testing.scripts.vkrunner import parser as vkrunner
 
-SUFFIXES = (".shader_test", ".vk_shader_test", ".vkscript")
+SUFFIXES = (".shader_test", ".vk_shader_test", ".vkscript", ".amber")
 _SHOWN_PROBES = 20
 
 
@@ -32,11 +33,16 @@ def run_script(
     text = decode(read_limited(Path(path)), name)
     for token, replacement in (replace or {}).items():
         text = text.replace(token, str(replacement))
-    probed = ScriptExecutor(parse(text, name), as_device(device)).run()
-    verdicts = [(probe.line, verifier.failure(probe, data)) for probe, data in probed]
-    failures = [f"{name}:{line}: {failure}" for line, failure in verdicts if failure]
-    if len(failures) > _SHOWN_PROBES:
-        failures[_SHOWN_PROBES:] = [f"and {len(failures) - _SHOWN_PROBES} more probes"]
+    parse = amber.parse if amber.is_amber_script(text) else vkrunner.parse
+    executor = ScriptExecutor(parse(text, name), as_device(device))
+    failures, probes, failed = [], 0, 0
+    for expectation in executor.run():
+        probes += 1
+        if failure := verifier.failure(expectation, executor.read):
+            failed += 1
+            failures += [f"{name}:{expectation.line}: {failure}"] * (failed <= _SHOWN_PROBES)
+    if failed > _SHOWN_PROBES:
+        failures.append(f"and {failed - _SHOWN_PROBES} more probes")
     if failures:
         raise AssertionError("\n".join(failures))
-    return len(verdicts)
+    return probes

@@ -2,113 +2,127 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from gcrun.backends.info import DeviceInfo, MatrixTile
+from gcrun.backends.info import DeviceInfo
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
-from gcrun.runtime.kernel_state import KernelState
-from gcrun.runtime.requirements import check_binding
-from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.spirv.slots import Slot, SlotKind
-from gcrun.spirv.types import Scalar
+from gcrun.runtime.kernel_state import KernelState, Specialization
+from gcrun.runtime.requirements import check_features
+from gcrun.shader.compiler import Shader
+from gcrun.testing.scripts.buffers import ScriptBuffers
 from gcrun.testing.scripts.model import (
-    PUSH,
-    BufferName,
     Compute,
-    Requirement,
+    Copy,
+    Expectation,
+    Pipeline,
     Script,
-    ScriptProbe,
+    WriteSeries,
     WriteValues,
 )
-from gcrun.testing.scripts.shaders import build_shader, with_entry_point
+from gcrun.testing.scripts.shaders import build_shader
 
-
-def _meets(info: DeviceInfo, wanted: Requirement) -> bool:
-    if wanted.vulkan is not None:
-        return info.backend == "vulkan" and info.api_version >= wanted.vulkan
-    if wanted.matrix is not None:
-        return any(wanted.matrix.items() <= _in_words(tile).items() for tile in info.matrix_tiles)
-    return wanted.feature in info.features
-
-
-def _in_words(tile: MatrixTile) -> dict[str, str]:
-    sizes = {"m": str(tile.m), "n": str(tile.n), "k": str(tile.k)}
-    types = {"a": tile.a, "b": tile.b, "c": tile.result, "result": tile.result}
-    names = {key: str(Scalar(kind.dtype)) for key, kind in types.items()}
-    return sizes | names | {"scope": "subgroup", "saturating_accumulation": "false"}
+_CHUNK = 2**20  # elements of a series
 
 
 class ScriptExecutor:
-    """Each buffer is either on the host, as an array, or on the device."""
-
     def __init__(self, script: Script, device: Device) -> None:
         self._script = script
         self._device = device
         info = device.info
         for wanted in script.requirements:
-            if not _meets(info, wanted):
+            if not wanted.is_met(info):
                 raise UnsupportedError(
                     f"{script.name}:{wanted.line}: it requires {wanted.text}, "
                     f"which {info.id} ({info.name}) lacks"
                 )
-        self._shader = build_shader(script, info.spirv_target) if script.shader else None
-        self._kernels: dict[str | None, KernelState] = {}
-        self._buffers: dict[BufferName, Array | GCTensor] = {
-            buffer: np.zeros(size, np.uint8) for buffer, size in ({PUSH: 0} | script.sizes).items()
-        }
+        self._shaders = {each: build_shader(script, each, info) for each in script.pipelines}
+        for shader in self._shaders.values():
+            check_features(shader, info)
+        self._kernels: dict[Pipeline, tuple[KernelState, Specialization]] = {}
+        self._buffers = ScriptBuffers(script, device)
+        self.read = self._buffers.read
 
-    def run(self) -> Iterator[tuple[ScriptProbe, Array]]:
-        """Carry out the commands, stopping at each probe with the bytes of its buffer."""
-        for command in self._script.commands:
+    def run(self) -> Iterator[Expectation]:
+        """Carry out the commands, stopping at each expectation. `read` gives a buffer's bytes."""
+        buffers = self._buffers
+        for command in self._script.steps():
             with self._script.at_line(command.line):
-                if isinstance(command, WriteValues):
-                    grid, numbers, _ = command.values
-                    grid.view(self._on_host(command.buffer), numbers.dtype)[...] = numbers
-                elif isinstance(command, Compute):
-                    self._compute(command)
-                else:
-                    yield command, self._on_host(command.buffer)
-
-    def _on_host(self, buffer: BufferName) -> Array:
-        held = self._buffers[buffer]
-        array = self._buffers[buffer] = held.numpy() if isinstance(held, GCTensor) else held
-        return array
+                match command:
+                    case WriteValues(_, buffer, values):
+                        for _, numbers, held in values.within(buffers.change(buffer)):
+                            held[...] = numbers
+                    case WriteSeries():
+                        _write_series(command, buffers.change(command.buffer))
+                    case Copy(_, source, target, size):
+                        buffers.change(target)[:size] = buffers.read(source)[:size]
+                    case Compute():
+                        self._compute(command)
+                    case _:
+                        yield command
 
     def _compute(self, command: Compute) -> None:
-        assert self._shader is not None
-        if command.entry_point not in self._kernels:
-            shader = with_entry_point(self._shader, command.entry_point)
-            kernel = KernelState(shader, self._device, self._script.subgroup_size)
-            self._kernels[command.entry_point] = kernel
-        kernel = self._kernels[command.entry_point]
-        variant = kernel.variant({})
-        contents = [self._contents(kernel, slot) for slot in variant.interface.slots]
-        kernel.run(command.groups, variant, contents, self._on_host(PUSH).tobytes())
+        pipeline = command.pipeline
+        if pipeline not in self._kernels:
+            self._kernels[pipeline] = self._kernel(pipeline)
+        kernel, variant = self._kernels[pipeline]
+        push, block = b"", variant.interface.push
+        if block and pipeline.push is not None:
+            push = self.read(pipeline.push)[: block.size].tobytes()
+        elif block and block.used:
+            raise GCError("the shader uses push constants, but the pipeline binds none")
+        contents = self._buffers.bind(kernel, variant.interface.slots, pipeline.bindings)
+        kernel.run(command.groups, variant, contents, push)
 
-    def _contents(self, kernel: KernelState, slot: Slot) -> Contents:
-        if not slot.used:
-            return kernel.stand_in(slot)
-        if slot.loose:
-            raise UnsupportedError("a script cannot set OpenGL's uniforms; put them in a block")
-        buffer = BufferName(
-            "ssbo" if slot.kind is SlotKind.STORAGE else "ubo", slot.set, slot.binding
-        )
-        if buffer not in self._buffers:
+    def _kernel(self, pipeline: Pipeline) -> tuple[KernelState, Specialization]:
+        shader = self._shaders[pipeline]
+        constants = _constants(pipeline, shader)
+        local_size = shader.interface.local_size(constants)
+        size = _subgroup_size(pipeline, local_size, self._device.info)
+        kernel = KernelState(shader, self._device, size)
+        return kernel, kernel.variant(constants)
+
+
+def _write_series(series: WriteSeries, data: Array) -> None:
+    held = series.element.column(data, series.element.fields[0], series.length)
+    start = series.start
+    with np.errstate(all="ignore"):
+        for at in range(0, len(held), _CHUNK):
+            sums = np.full(min(_CHUNK, len(held) - at), series.step)
+            sums[0] = start
+            held[at : at + _CHUNK] = np.cumsum(sums, out=sums)
+            start = sums[-1] + series.step
+
+
+def _constants(pipeline: Pipeline, shader: Shader) -> dict[str, int | float]:
+    """By name. As in Vulkan, a constant gets the bits, and an unknown id is ignored."""
+    values = {}
+    for name, constant in shader.interface.constants.items():
+        if (given := pipeline.constants.get(constant.id)) is None:
+            continue
+        is_bool = constant.dtype.kind == "b"
+        dtype = np.dtype(np.uint32) if is_bool else constant.dtype
+        if given.itemsize != dtype.itemsize:
             raise GCError(
-                f"the shader uses {buffer} ({slot.name}), but no command gives it a size or data"
+                f"constant {constant.id} ({name}) has {dtype.itemsize} bytes, not {given.itemsize}"
             )
-        held = self._buffers[buffer]
-        if isinstance(held, GCTensor):
-            return held
-        check_binding(slot, held.size, self._device.info)
-        lacking = max(block.size for block in slot.blocks) - held.size
-        padded = np.pad(held, (0, lacking)) if lacking > 0 else held
-        if slot.kind is SlotKind.UNIFORM:
-            return padded.tobytes()
-        uploaded = self._buffers[buffer] = tensor(padded, device=self._device)
-        return uploaded
+        values[name] = given.view(dtype).astype(constant.dtype).item()
+    return values
+
+
+def _subgroup_size(pipeline: Pipeline, local_size: tuple[int, ...], info: DeviceInfo) -> int | None:
+    """A kernel that names a size gets full subgroups, if that size divides its width."""
+    wanted, sizes = pipeline.subgroup_size, info.subgroup_sizes
+    if isinstance(wanted, int) or not (wanted or pipeline.full_subgroups):
+        return wanted
+    if not sizes:
+        raise UnsupportedError(f"it needs subgroupSizeControl, which {info.id} ({info.name}) lacks")
+    if wanted:
+        return min(sizes) if wanted == "MIN" else max(sizes)
+    # Only a kernel that names a size is held to a number of subgroups.
+    fits = math.prod(local_size) <= info.subgroup_size * info.limits.max_workgroup_subgroups
+    return info.subgroup_size if fits else None

@@ -3,85 +3,159 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from gcrun.core.errors import GCError
-from gcrun.testing.scripts.values import Values
+from gcrun.core.formats import Format
+from gcrun.core.images import ImageSpec, Sampler
+from gcrun.spirv.slots import SlotKind
+from gcrun.testing.scripts.requirements import Requirement
+from gcrun.testing.scripts.values import Element, Values
 
 MAX_BUFFER_BYTES = 2**30  # of all buffers together
 
 
-class Requirement(NamedTuple):
-    """What the device must have. `text` is how the script put it."""
-
-    line: int
-    text: str
-    feature: str | None = None
-    vulkan: tuple[int, int] | None = None
-    matrix: Mapping[str, str] | None = None  # sizes and GLSL types of a cooperative matrix product
-
-
 class ScriptShader(NamedTuple):
-    """Text keeps the line numbers that it has in the script."""
+    """`line` lines of the script come before the text."""
 
-    language: Literal["glsl", "assembly", "binary"]
+    language: Literal["glsl", "hlsl", "assembly", "binary"]
     body: str | bytes
+    line: int = 0
+    version: tuple[int, int] | None = None  # of SPIR-V, where the script says
+    file: str = ""  # the one of the script's `files` that holds it
 
 
-class BufferName(NamedTuple):
-    kind: str  # ssbo, ubo or push
-    set: int = 0
-    binding: int = 0
+class Place(NamedTuple):
+    """GLES numbers each kind of descriptor apart, and so do scripts."""
 
-    def __str__(self) -> str:
-        return f"{self.kind} {self.set}:{self.binding}"
+    kind: SlotKind
+    set: int
+    binding: int
+
+
+class Descriptor(NamedTuple):
+    """A buffer from a byte or a mip level on, a sampler, or both."""
+
+    buffer: str = ""
+    offset: int = 0
+    size: int | None = None
+    level: int = 0
+    sampler: Sampler | None = None
+
+
+@dataclass(eq=False)
+class Pipeline:
+    line: int
+    shader: ScriptShader | None = None
+    entry_point: str | None = None
+    constants: dict[int, np.generic] = field(default_factory=dict)  # by id
+    passes: Sequence[str] = ()  # of spirv-opt
+    subgroup_size: int | Literal["MIN", "MAX"] | None = None
+    full_subgroups: bool = False
+    bindings: dict[Place, Sequence[Descriptor]] = field(default_factory=dict)
+    push: str | None = None  # a buffer
 
 
 class ProbeTolerance(NamedTuple):
-    """What `~=` lets pass, for each component of a vector."""
+    """How far apart equal numbers may be, for each component of a vector."""
 
-    amounts: tuple[float, ...] = (0.01,) * 4
+    amounts: tuple[float, ...] = (0.0,) * 4
     percent: tuple[bool, ...] = (False,) * 4
+    for_integers: bool = False
+    nan_is_equal: bool = False
 
 
 class WriteValues(NamedTuple):
     line: int
-    buffer: BufferName
+    buffer: str
     values: Values
+
+
+class WriteSeries(NamedTuple):
+    """The sums are made in the type of `start`."""
+
+    line: int
+    buffer: str
+    element: Element
+    length: int
+    start: np.number[Any]
+    step: np.number[Any]
+
+
+class Copy(NamedTuple):
+    line: int
+    source: str
+    target: str
+    size: int
 
 
 class Compute(NamedTuple):
     line: int
+    pipeline: Pipeline
     groups: tuple[int, int, int]
-    entry_point: str | None
 
 
 class ScriptProbe(NamedTuple):
     line: int
-    buffer: BufferName
+    buffer: str
     values: Values
     comparison: str
     tolerance: ProbeTolerance
 
 
-PUSH = BufferName("push")
+class ColourProbe(NamedTuple):
+    """A rectangle of an image has one colour, of three or four channels from 0 to 1."""
+
+    line: int
+    buffer: str
+    image: ImageSpec
+    rows: slice
+    columns: slice
+    colour: tuple[float, ...]
+    tolerance: ProbeTolerance
+
+
+class BufferComparison(NamedTuple):
+    line: int
+    buffer: str
+    other: str
+    element: Element
+    length: int
+    measure: Literal["bytes", "rmse", "histograms"]
+    tolerance: float = 0.0
+
+
+Expectation: TypeAlias = ScriptProbe | ColourProbe | BufferComparison
+Command: TypeAlias = WriteValues | WriteSeries | Copy | Compute | Expectation
+
+
+class Repeat(NamedTuple):
+    times: int
+    commands: Sequence[Command]
 
 
 @dataclass
 class Script:
-    """A parser fills it in, and then calls `check`. `name` is its path."""
+    """A parser fills it in, and then calls `check`. `name` is its path.
+
+    A buffer is bytes with a name. An image is a buffer that also has an entry in `images`.
+    """
 
     name: str
     requirements: list[Requirement] = field(default_factory=list)
-    subgroup_size: int | None = None
-    shader: ScriptShader | None = None
-    commands: list[WriteValues | Compute | ScriptProbe] = field(default_factory=list)
-    sizes: dict[BufferName, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # that shaders may include
+    pipelines: list[Pipeline] = field(default_factory=list)
+    commands: list[Command | Repeat] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+    formats: dict[str, Format] = field(default_factory=dict)
+    images: dict[str, ImageSpec] = field(default_factory=dict)
     _total: int = 0
 
-    def grow(self, buffer: BufferName, size: int) -> None:
+    def grow(self, buffer: str, size: int) -> None:
         """Give a buffer at least `size` bytes."""
         before = self.sizes.get(buffer, 0)
         self.sizes[buffer] = max(size, before)
@@ -91,20 +165,26 @@ class Script:
                 f"a script's buffers may hold {MAX_BUFFER_BYTES} bytes in all, not {self._total}"
             )
 
-    def check(self) -> None:
-        """Refuse a command that no device could carry out."""
+    def steps(self, *, repeating: bool = True) -> Iterator[Command]:
         for command in self.commands:
-            with self.at_line(command.line):
-                if isinstance(command, Compute) and self.shader is None:
-                    raise GCError("there is no [compute shader] section to run")
-                if not isinstance(command, ScriptProbe):
-                    continue
-                if command.buffer not in self.sizes:
-                    raise GCError(f"no command gives {command.buffer} a size or data")
-                if command.values.end > self.sizes[command.buffer]:
+            if not isinstance(command, Repeat):
+                yield command
+                continue
+            for _ in range(command.times if repeating else 1):
+                yield from command.commands
+
+    def check(self) -> None:
+        """Refuse a probe of bytes that are not there."""
+        for probe in self.steps(repeating=False):
+            if not isinstance(probe, ScriptProbe):
+                continue
+            with self.at_line(probe.line):
+                if probe.buffer not in self.sizes:
+                    raise GCError(f"no command gives {probe.buffer} a size or data")
+                if probe.values.end > self.sizes[probe.buffer]:
                     raise GCError(
-                        f"the probe ends at byte {command.values.end}, past the "
-                        f"{self.sizes[command.buffer]} bytes of {command.buffer}"
+                        f"the probe ends at byte {probe.values.end}, past the "
+                        f"{self.sizes[probe.buffer]} bytes of {probe.buffer}"
                     )
 
     @contextlib.contextmanager
@@ -113,4 +193,8 @@ class Script:
         try:
             yield
         except GCError as error:
-            raise type(error)(f"{self.name}:{line}: {error}") from error
+            raise placed(error, self.name, line) from error
+
+
+def placed(error: GCError, name: str, line: int) -> GCError:
+    return type(error)(f"{name}:{line}: {error}")

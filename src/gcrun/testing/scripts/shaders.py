@@ -1,75 +1,117 @@
-"""Building the shader of a script from GLSL, SPIR-V assembly or hexadecimal."""
+"""Building the shader of a pipeline from GLSL, HLSL, SPIR-V assembly or hexadecimal."""
 
 from __future__ import annotations
 
+import posixpath
 import re
 from pathlib import Path
 
+from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl import tools
 from gcrun.glsl.source import join
-from gcrun.shader.compiler import DEFAULT_TARGET, Shader, compile_for_device, load_spirv
+from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, Shader, compile_for_device, load_spirv
+from gcrun.spirv.entries import choose, with_one_entry
+from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Op
-from gcrun.testing.scripts.model import Script
+from gcrun.spirv.workgroup_layouts import without_workgroup_layouts
+from gcrun.testing.scripts.model import Pipeline, Script, ScriptShader
 
-_OF_AN_ENTRY = (Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
 _COUNTER = re.compile(r"\batomic_uint\b")
 _FOR_OPENGL = re.compile(  # in glslang's words
     r"not allowed when (using )?(generating SPIR-V|GLSL for Vulkan)|compatibility profile"
     r"|extension not supported: GL_(ARB|NV|AMD|INTEL|MESA|OES)_|non-es profile with version 420"
 )
+_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*")([^"\n]+)', re.M)
 _NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout")
+_CHANGES_RESULTS = "--graphics-robust-access"
 
 
-def build_shader(script: Script, newest_target: str) -> Shader:
+def build_shader(script: Script, pipeline: Pipeline, info: DeviceInfo) -> Shader:
     """Errors name the script's own lines."""
-    assert script.shader is not None
-    language, body = script.shader
-    if isinstance(body, bytes):
-        return load_spirv(body, script.name)
-    if language == "glsl":
-        return _compile(body, script.name, newest_target)
-    if re.search(r"^[ \t]*OpCapability[ \t]+Kernel\b", body, re.M):
-        raise UnsupportedError(f"{script.name} holds an OpenCL kernel, which is not supported")
-    target = _assembly_target(script) or min(DEFAULT_TARGET, newest_target)
-    return load_spirv(tools.assemble(body, script.name, target), script.name)
+    written, name, entry = pipeline.shader, script.name, pipeline.entry_point
+    assert written is not None
+    if isinstance(written.body, bytes):
+        shader = _load(written.body, name, entry)
+    elif written.language == "assembly":
+        text = "\n" * written.line + written.body
+        shader = _assemble(text, name, entry, _versions(script, written, info))
+    else:
+        shader = _compile(script, written, entry, info)
+    # A GLES driver takes source, which no pass can be applied to.
+    if pipeline.passes and (info.backend != "gles" or _CHANGES_RESULTS in pipeline.passes):
+        return load_spirv(tools.optimize(shader.spirv, name, pipeline.passes), name)
+    return shader
 
 
-def _compile(text: str, name: str, newest_target: str) -> Shader:
-    source = join(text, name, path=Path(name))
+def _compile(script: Script, written: ScriptShader, entry: str | None, info: DeviceInfo) -> Shader:
+    assert isinstance(written.body, str)
+    name, target = script.name, info.spirv_target
+    if written.version:
+        target = min(target, *(each for each, most in TARGETS.items() if most >= written.version))
+    choose(["main"], entry, name)
+    source = join(
+        "\n" * written.line + _with_whole_paths(script, written.file, written.body),
+        name,
+        path=Path(name),
+        includes={path: _with_whole_paths(script, path, t) for path, t in script.files.items()},
+    )
     # glslang would move a counter into a block of its own, at a binding that the script may use.
     if _COUNTER.search(source.text) and _COUNTER.search(tools.preprocess(source, vulkan=True)):
         raise UnsupportedError(f"{name} uses OpenGL's atomic_uint; use atomicAdd on a buffer")
     try:
-        return compile_for_device(source, name, newest_target)
+        return compile_for_device(source, name, target)
     except CompileError as error:
         if _FOR_OPENGL.search(str(error)):
             raise UnsupportedError(f"the shader is written for OpenGL: {error}") from None
         raise
 
 
-def _assembly_target(script: Script) -> str | None:
-    """Assembly does not say which SPIR-V it is, so that follows from what the script requires."""
-    version = max((each.vulkan for each in script.requirements if each.vulkan), default=None)
-    extended = any(each.feature in _NEED_SPIRV_1_4 for each in script.requirements)
-    if extended and (version is None or version < (1, 2)):
-        return "vulkan1.1spv1.4"
-    if version is None:
-        return None
-    return f"vulkan1.{min(version[1], 3)}"  # Vulkan 1.4 takes no newer SPIR-V than 1.3
+def _with_whole_paths(script: Script, path: str, text: str) -> str:
+    """One of a script's files includes another by the path from its own folder."""
+
+    def whole(include: re.Match[str]) -> str:
+        wanted = posixpath.normpath(posixpath.join(posixpath.dirname(path), include[2]))
+        return include[1] + wanted if wanted in script.files else include[0]
+
+    return _INCLUDE.sub(whole, text)
 
 
-def with_entry_point(shader: Shader, name: str | None) -> Shader:
-    """The shader with `name` as its only entry point."""
-    if name in (None, shader.interface.entry_point):
-        return shader
-    module = shader.module
-    entries = {each.name: each.entry_point for each in module.all(Op.EntryPoint)}
-    if name not in entries:
-        raise GCError(f"the shader has no entry point {name!r}, only {', '.join(entries)}")
-    kept = [
-        each
-        for each in module.instructions
-        if each.op not in _OF_AN_ENTRY or each.entry_point == entries[name]
-    ]
-    return load_spirv(module.assemble(kept), shader.name)
+def _versions(script: Script, written: ScriptShader, info: DeviceInfo) -> list[tuple[int, int]]:
+    """Those of SPIR-V that assembly may be in. It does not say, and its script often does not."""
+    if written.version:
+        return [written.version]
+    vulkan = max((each.vulkan for each in script.requirements if each.vulkan), default=None)
+    target = f"vulkan1.{min(vulkan[1], 3)}" if vulkan else min(DEFAULT_TARGET, info.spirv_target)
+    oldest = TARGETS[target][1]
+    if any(each.feature in _NEED_SPIRV_1_4 for each in script.requirements):
+        oldest = max(oldest, 4)
+    return [(1, minor) for minor in range(oldest, (oldest if vulkan else 6) + 1)]
+
+
+def _assemble(text: str, name: str, entry: str | None, versions: list[tuple[int, int]]) -> Shader:
+    """In the first of the versions that it is valid in."""
+    if re.search(r"^[ \t]*OpCapability[ \t]+Kernel\b", text, re.M):
+        raise UnsupportedError(f"{name} holds an OpenCL kernel, which is not supported")
+    errors = []
+    for major, minor in versions:
+        try:
+            return _load(tools.assemble(text, name, f"spv{major}.{minor}"), name, entry)
+        except UnsupportedError:
+            raise
+        except GCError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: bool(re.search(r"SPIR-V( version)? 1\.", str(error))))
+
+
+def _load(data: bytes, name: str, entry: str | None) -> Shader:
+    module = Module(data, name)
+    if entry is None and any(each.name == "main" for each in module.all(Op.EntryPoint)):
+        entry = "main"
+    data = with_one_entry(data, name, entry)
+    try:
+        return load_spirv(data, name)
+    except GCError as error:
+        if "None-10684" not in str(error):
+            raise
+    return load_spirv(without_workgroup_layouts(Module(data, name)), name)

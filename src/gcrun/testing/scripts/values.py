@@ -2,68 +2,76 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcrun.core.dtypes import Array
-from gcrun.core.errors import GCError, did_you_mean
-from gcrun.core.sizes import round_up
-from gcrun.shader.packing import Grid, descend
-from gcrun.spirv.types import GLSL_NAMES, ArrayOf, Matrix, Scalar, Vector, alignment
+from gcrun.core.errors import GCError
+from gcrun.spirv.types import Scalar
 
 _INTEGER = re.compile(r"[+-]?(?:(0[xX][0-9a-fA-F]{1,32})|[0-9]{1,40})")
 _REAL = re.compile(
     r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan)", re.I | re.A
 )
-_BITS = re.compile(r"0[xX][0-9a-fA-F]+")
-
-Element = Scalar | Vector | Matrix
+HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]+")
 
 
-def _all_types() -> dict[str, Element]:
-    types: dict[str, Element] = {}
-    for dtype in map(np.dtype, GLSL_NAMES.keys() - {"bool"}):
-        scalar = Scalar(dtype)
-        types[str(scalar)] = scalar
-        for rows in (2, 3, 4):
-            types[str(Vector(scalar, rows))] = Vector(scalar, rows)
-            for columns in (2, 3, 4) if dtype.kind == "f" else ():
-                matrix = Matrix(scalar, columns, rows, 0)
-                types[str(matrix)] = types[f"{GLSL_NAMES[dtype.name][1]}mat{columns}x{rows}"] = (
-                    matrix
-                )
-    return types
+class Field(NamedTuple):
+    """One number of an element. `component` is its place in its vector."""
+
+    offset: int
+    dtype: np.dtype[Any]
+    component: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.dtype.itemsize
 
 
-TYPES = _all_types()
+class Element(NamedTuple):
+    """A scalar, vector, matrix or struct, with its numbers in the order that a script has them."""
 
+    fields: tuple[Field, ...]
+    stride: int
 
-class BlockLayout(NamedTuple):
-    """With `tight`, std140 pads only matrices: Amber takes a list for so many members."""
-
-    std140: bool = False
-    row_major: bool = False
-    tight: bool = False
-
-    def array_of(self, kind: Element, count: int) -> ArrayOf:
-        least = 16 if self.std140 else 1
-        if not isinstance(kind, Matrix):
-            return ArrayOf(kind, count, round_up(alignment(kind), 1 if self.tight else least))
-        major, minor = (kind.rows, kind.columns) if self.row_major else (kind.columns, kind.rows)
-        stride = round_up(alignment(Vector(kind.scalar, minor)), least)
-        matrix = Matrix(kind.scalar, kind.columns, kind.rows, stride, self.row_major)
-        return ArrayOf(matrix, count, major * stride)
+    def column(self, data: Array, field: Field, length: int, offset: int = 0) -> Array:
+        """One field of each of so many elements."""
+        return np.ndarray((length,), field.dtype, data, offset + field.offset, (self.stride,))
 
 
 class Values(NamedTuple):
-    """`numbers` has the grid's shape, and `end` is the byte after the last."""
+    """`columns` has the numbers of each field. The last element may lack some."""
 
-    grid: Grid
-    numbers: Array
-    end: int
+    element: Element
+    offset: int
+    columns: Sequence[Array]
+
+    @property
+    def end(self) -> int:
+        """The byte after the last."""
+        pairs = zip(self.element.fields, self.columns, strict=False)
+        stride = self.element.stride
+        return self.offset + max(field.end + (len(each) - 1) * stride for field, each in pairs)
+
+    def within(self, data: Array) -> Iterator[tuple[Field, Array, Array]]:
+        """Each field with its numbers, and with the part of a buffer's bytes that they are for."""
+        for field, numbers in zip(self.element.fields, self.columns, strict=False):
+            yield field, numbers, self.element.column(data, field, len(numbers), self.offset)
+
+
+def read_values(
+    element: Element,
+    offset: int,
+    words: Sequence[str],
+    read_numbers: Callable[[Sequence[str], np.dtype[Any]], Array],
+) -> Values:
+    fields, each = element.fields[: len(words)], len(element.fields)
+    columns = [read_numbers(words[at::each], field.dtype) for at, field in enumerate(fields)]
+    return Values(element, offset, columns)
 
 
 def integer(word: str, what: str, low: int, high: int) -> int:
@@ -83,32 +91,21 @@ def real(word: str, what: str) -> float:
     return float(word)
 
 
-def _number(word: str, scalar: Scalar, what: str) -> Any:
-    """In hexadecimal, a number gives the bits of any type."""
-    dtype = scalar.dtype
-    if _BITS.fullmatch(word):
-        bits = integer(word, what, 0, 256**dtype.itemsize - 1)
-        return np.array(bits, f"u{dtype.itemsize}").view(dtype)[()]
-    if dtype.kind != "f":
-        return integer(word, what, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    value = real(word, what)
+def reals(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
+    """Rounded to a type of floats."""
+    what = f"a value of type {Scalar(dtype)}"
     with np.errstate(over="ignore"):
-        rounded = dtype.type(value)
-    if np.isinf(rounded) and "inf" not in word.lower():
-        raise GCError(f"{word[:40]} is too large for {scalar}")
-    return rounded
+        numbers = np.array([real(word, what) for word in words], dtype)
+    for at in np.flatnonzero(np.isinf(numbers)).tolist():
+        if "inf" not in words[at].lower():
+            raise GCError(f"{words[at][:40]} is too large for {Scalar(dtype)}")
+    return numbers
 
 
-def parse_values(type_name: str, offset: int, words: Sequence[str], layout: BlockLayout) -> Values:
-    if type_name not in TYPES:
-        raise GCError(f"{type_name[:40]!r} is not a type." + did_you_mean(type_name[:40], TYPES))
-    kind = TYPES[type_name]
-    scalar = kind if isinstance(kind, Scalar) else kind.scalar
-    each = int(np.prod(descend(kind, Grid())[1].shape))
-    if not words or len(words) % each:
-        raise GCError(f"{type_name} takes {each} values or a multiple of that, not {len(words)}")
-    array = layout.array_of(kind, len(words) // each)
-    grid = descend(array, Grid(offset))[1]
-    what = f"a value of type {scalar}"
-    numbers = np.array([_number(word, scalar, what) for word in words], scalar.dtype)
-    return Values(grid, numbers.reshape(grid.shape), offset + array.size)
+def tolerances(words: Sequence[str]) -> tuple[tuple[float, ...], tuple[bool, ...]]:
+    """The amounts, and which of them are percentages."""
+    words = " ".join(words).replace(" %", "%").split()
+    amounts = tuple(real(word.removesuffix("%"), "a tolerance") for word in words)
+    if not all(0 <= amount < math.inf for amount in amounts):
+        raise GCError("a tolerance must be zero or more, and finite")
+    return amounts, tuple(word.endswith("%") for word in words)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
-from gcrun.testing.scripts.model import Script, ScriptShader
+from gcrun.testing.scripts.model import Pipeline, Script, ScriptShader
 from gcrun.testing.scripts.vkrunner.commands import CommandReader
 from gcrun.testing.scripts.vkrunner.requirements import read_requirement
 
@@ -74,8 +73,6 @@ def _refuse_unsupported(sections: list[Section], name: str) -> None:
                     f"{name}:{number}: {row.strip()[:80]!r} marks a Piglit script for OpenGL; "
                     "gcrun runs scripts in VkRunner's format"
                 )
-            if number == 1 and row.startswith("#!amber"):
-                raise UnsupportedError(f"{name} is AmberScript, which is not supported")
 
 
 def _check_comment(section: Section, name: str) -> None:
@@ -109,17 +106,17 @@ def _shader(sections: list[Section], name: str) -> ScriptShader:
     return ScriptShader("binary", bytes(data))
 
 
+def _statements(sections: list[Section], title: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    for section in sections:
+        yield from section.statements(name) if section.title == title else ()
+
+
 def parse(text: str, name: str) -> Script:
     above, *sections = _sections(text)
     _refuse_unsupported([above, *sections], name)
     for number, row in enumerate(above.rows, 1):
         if row.partition("#")[0].strip():
             raise GCError(f"{name}:{number}: a section such as [compute shader] must come first")
-    script = Script(name)
-    readers: dict[str, Callable[[int, list[str]], None]] = {
-        "require": functools.partial(read_requirement, script),
-        "test": CommandReader(script).read,
-    }
     for section in sections:
         if section.title not in _SECTIONS:
             title = section.title[:40]
@@ -127,12 +124,19 @@ def parse(text: str, name: str) -> Script:
             raise GCError(f"{name}:{section.line}: [{title}] is not a known section.{hint}")
         if section.title == "comment":
             _check_comment(section, name)
-        for line, words in section.statements(name) if section.title in readers else ():
-            with script.at_line(line):
-                readers[section.title](line, words)
+    script, pipeline = Script(name), Pipeline(0)
     if shaders := [section for section in sections if section.title in _SHADERS]:
-        script.shader = _shader(shaders, name)
+        pipeline = Pipeline(shaders[0].line, _shader(shaders, name))
+    for line, words in _statements(sections, "require", name):
+        with script.at_line(line):
+            read_requirement(script, pipeline, line, words)
+    reader = CommandReader(script, pipeline)
+    for line, words in _statements(sections, "test", name):
+        with script.at_line(line):
+            reader.read(line, words)
     if not script.commands:
         raise GCError(f"{name} has no [test] section with commands; is the file complete?")
+    if pipeline.shader and not script.pipelines:
+        script.pipelines.append(pipeline)  # so that it is compiled all the same
     script.check()
     return script

@@ -5,26 +5,27 @@ from __future__ import annotations
 import re
 
 from gcrun.core.errors import GCError
-from gcrun.testing.scripts.model import Requirement, Script
+from gcrun.testing.scripts.model import Pipeline, Script
+from gcrun.testing.scripts.requirements import Requirement, feature_requirement
 from gcrun.testing.scripts.values import integer
 
 _MATRIX_KEYS = ("m", "n", "k", "a", "b", "c", "result", "scope", "saturating_accumulation")
 
 
-def read_requirement(script: Script, line: int, words: list[str]) -> None:
+def read_requirement(script: Script, pipeline: Pipeline, line: int, words: list[str]) -> None:
     text = " ".join(words)[:200]
     match words:
         case ["framebuffer" | "depthstencil" | "fbsize" | "fence_timeout", _, *_]:
             pass
         case ["subgroup_size", size]:
-            script.subgroup_size = integer(size, "a subgroup size", 1, 1024)
+            pipeline.subgroup_size = integer(size, "a subgroup size", 1, 1024)
         case ["vulkan", version] if re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){0,2}", version):
             major, minor, *_ = map(int, f"{version}.0".split("."))
             script.requirements.append(Requirement(line, text, vulkan=(major, minor)))
         case ["cooperative_matrix", *settings]:
             script.requirements.append(Requirement(line, text, matrix=dict(map(_pair, settings))))
         case [feature] if re.fullmatch(r"(\w+\.)?\w+", feature):
-            script.requirements.append(Requirement(line, text, feature.rpartition(".")[2]))
+            script.requirements.append(feature_requirement(line, feature))
         case _:
             raise GCError(f"{text[:80]!r} is not a feature, an extension or a version")
 

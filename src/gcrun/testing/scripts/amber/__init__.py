@@ -1,0 +1,1 @@
+"""AmberScript, as far as it describes compute pipelines."""
