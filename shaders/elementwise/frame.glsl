@@ -50,18 +50,18 @@ bool is_whole(Run run) { return run.start == 0u && run.stop == RUN; }
 uint quotient(uint index, uvec4 axis) {
     uint high, low;
     umulExtended(index, axis.y, high, low);
-    return (high + ((index - high) >> 1)) >> (axis.z & 31u);
+    return (high + ((index - high) >> 1)) >> axis.z;
 }
 
-// Where element `index` is in the tensor's window. The axes come innermost first. Bit 5 of a shift
-// marks a reshape: the position so far is then the index for the axes that follow.
+// Where element `index` is in the tensor's window. The axes come innermost first. An extent of 0
+// marks a reshape: the position so far, plus its stride, is then the index for the axes that follow.
 uint locate(uvec4 access, uint index) {
     uint position = 0u;
     for (uint i = access.z; i < access.w; i++) {
         uvec4 axis = axes[i];
         uint outer = quotient(index, axis);
-        position += (index - outer * axis.x) * axis.w;
-        bool reshaped = axis.z >= 32u;
+        bool reshaped = axis.x == 0u;
+        position += (reshaped ? 1u : index - outer * axis.x) * axis.w;
         index = reshaped ? position : outer;
         position = reshaped ? 0u : position;
     }

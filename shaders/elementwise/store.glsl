@@ -15,8 +15,11 @@ void NAME(Run run, uvec4 words) {
     uint at = locate(access, run.first + run.start);
     uint left = left_in_row(access, run.first + run.start);
     if (left >= RUN && is_whole(run) && access.y == 1u && (at * BYTES & 3u) == 0u) {
-        UNROLLED for (uint w = 0u; w < RUN * BYTES / 4u; w++) {
-            DATA[at / (4u / BYTES) + w] = words[w];
+        const uint WORDS = RUN * BYTES / 4u;
+        if (at % RUN == 0u) {  // spelled so that a compiler sees the alignment, and stores a vector
+            UNROLLED for (uint w = 0u; w < WORDS; w++) DATA[at / RUN * WORDS + w] = words[w];
+        } else {
+            UNROLLED for (uint w = 0u; w < WORDS; w++) DATA[at / (4u / BYTES) + w] = words[w];
         }
         return;
     }

@@ -5,9 +5,6 @@ import pytest
 
 import gcrun
 from gcrun import ops, reference
-from gcrun.core.layout import NO_PADDING
-from gcrun.core.tensor_info import info_with
-from gcrun.core.tensor_spec import TensorSpec
 from gcrun.glsl import tools
 from gcrun.ops.codegen.indexing import IndexMap
 
@@ -141,20 +138,12 @@ def test_index_maps_follow_numpy_through_broadcasts_and_reshapes(gc_rng):
 
 
 def test_operators_follow_any_strides(rig):
-    """Nothing public makes such tensors yet."""
-
-    def seen_as(tensor, layout):
-        spec = TensorSpec(tensor.shape, tensor.data_type, tensor.dtype, None, NO_PADDING, layout)
-        view = gcrun.GCTensor(info_with(spec), device=rig.device)
-        view.internal.attach(tensor.internal.ready())
-        return view
-
     x, target = rig.random((9, 20)), gcrun.tensor(np.zeros((9, 20), "f4"), device=rig.device)
-    part, whole = np.s_[1::2, 17:2:-3], x.info.internal.layout
-    source = seen_as(x, whole.sliced(part).permuted([1, 0]))
+    part = np.s_[1::2, 17:2:-3]
+    source = x[part].T
     expected = np.zeros((9, 20), "f4")
     expected[:5, 3:11:2] = x.numpy()[part].T * 2
-    ops.add(source, source, out=seen_as(target, whole.sliced(np.s_[:5, 3:11:2])))
+    ops.add(source, source, out=target[:5, 3:11:2])
     rig.assert_same(target, expected)
     # The shader that stores by strides must not serve the next call, whose output is dense.
     rig.assert_same(ops.add(x, rig.tensor(x.numpy()[0]), out=target), x.numpy() + x.numpy()[0])

@@ -33,7 +33,6 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch
 
 _DENSE, _ALIGNED, _SCATTERED = range(3)
-_RESHAPED = 32  # in an axis's shift
 _MAX_CHUNK = 2**31
 _TABLE_SLOT = 2  # slots go by binding, and at one binding a buffer comes before a uniform block
 _WORD = 0xFFFFFFFF
@@ -139,7 +138,7 @@ class ProgramLauncher:
                 continue
             (extent, stride), (_, strides, offset) = index_map.row, index_map[-1]
             begin = len(axes) // 4 + 1
-            axes += _axis(extent, stride, 0) + _axes(index_map)
+            axes += _axis(extent, stride) + _axes(index_map)
             accesses += (offset - skipped & _WORD, stride & _WORD, begin, len(axes) // 4)
             is_aligned = stride == 1 and math.gcd(extent, offset, *strides[:-1]) % self._run == 0
             kinds += (_ALIGNED if is_aligned else _SCATTERED,)
@@ -160,20 +159,20 @@ class ProgramLauncher:
 
 
 def _axes(index_map: IndexMap) -> tuple[int, ...]:
-    """The dimensions of each layout, innermost first."""
+    """The dimensions of each layout, innermost first, and the offset of each but the last."""
     words: tuple[int, ...] = ()
-    for number, (shape, strides, _) in enumerate(index_map, 1):
+    for number, (shape, strides, offset) in enumerate(index_map, 1):
         for axis in range(len(shape) - 1, -1, -1):
-            if axis == 0 and number < len(index_map):
-                words += _axis(shape[0], strides[0], _RESHAPED)
-            elif axis or strides[0]:  # a last one that repeats the tensor adds nothing
-                words += _axis(shape[axis], strides[axis], 0)
+            if axis or strides[0]:  # a last one that repeats the tensor adds nothing
+                words += _axis(shape[axis], strides[axis])
+        if number < len(index_map):
+            words += (0, 0, 0, offset & _WORD)
     return words
 
 
 @functools.lru_cache(maxsize=4096)
-def _axis(extent: int, stride: int, flags: int) -> tuple[int, ...]:
+def _axis(extent: int, stride: int) -> tuple[int, ...]:
     """An axis with the multiplier and shift that divide any 32-bit index by its extent."""
     bits = (extent - 1).bit_length()
     multiplier = (2**32 * (2**bits - extent)) // extent + 1
-    return extent, multiplier & _WORD, max(bits - 1, 0) | flags, stride & _WORD
+    return extent, multiplier & _WORD, max(bits - 1, 0), stride & _WORD

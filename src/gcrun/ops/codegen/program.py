@@ -66,10 +66,11 @@ class NoFitError(Exception):
 
 class _WritesGlsl(Protocol):
     glsl: Callable[[scalars.Scope, Sequence[str], Sequence[TensorInfo], TensorInfo], str]
+    operand_map: Callable[[IndexMap, TensorInfo, TensorInfo], IndexMap]
 
 
 class ElementwiseProgram:
-    """What computes `outputs` from the nodes that are `stored`. The rest must be Pointwise.
+    """What computes `outputs` from the nodes that are `stored`. The rest are Pointwise or views.
 
     With `may_broadcast` its shader also serves later calls in which an input is stretched.
     """
@@ -145,12 +146,13 @@ class ElementwiseProgram:
         self._operations += 1
         if self._operations > MAX_OPERATIONS:
             raise NoFitError
+        operation = cast("_WritesGlsl", node.operation)
         arguments = [
-            self._value(part, operand, index_map.broadcast_from(operand.info, node.info.shape))
+            self._value(part, operand, operation.operand_map(index_map, operand.info, node.info))
             for operand in node.operands
         ]
         infos = [operand.info for operand in node.operands]
-        return cast("_WritesGlsl", node.operation).glsl(part.scope, arguments, infos, node.info)
+        return operation.glsl(part.scope, arguments, infos, node.info)
 
     def _access(
         self, part: Part, tensor: Stored, index_map: IndexMap, *, is_store: bool
@@ -167,7 +169,7 @@ class ElementwiseProgram:
             number, tensor, index_map.stored_as(tensor.info), binding, is_store, part.size
         )
         self.accesses.append(access)
-        self.axes += 1 + sum(len(layout.shape) for layout in access.index_map)
+        self.axes += max(1, sum(len(layout.shape) + 1 for layout in access.index_map))
         if self.axes > MAX_AXES:
             raise NoFitError
         return access

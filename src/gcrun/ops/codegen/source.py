@@ -68,7 +68,7 @@ def shader_source(program: ElementwiseProgram) -> str:
 
 
 def _vector(access: TensorAccess, run: int) -> str | None:
-    """The type that holds a run. A padded output has none, because it is written word by word."""
+    """The type that holds a run. A padded output or a view has none: it is written by words."""
     info = access.tensor.info
     return None if access.is_store and not info.is_dense else _VECTORS[run * info.element_size]
 

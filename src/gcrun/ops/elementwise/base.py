@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from gcrun.core.dtypes import QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.ops.codegen.indexing import IndexMap
 from gcrun.ops.codegen.planning import ElementwisePlanner
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation
@@ -26,6 +27,10 @@ class Pointwise(Operation):
         self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
     ) -> str:
         """An expression for the result, rounded to its type, from the variables `values`."""
+
+    def operand_map(self, index_map: IndexMap, operand: TensorInfo, output: TensorInfo) -> IndexMap:
+        """A map into the output, carried on to the elements of an operand that it is made from."""
+        return index_map.broadcast_from(operand, output.shape)
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         planner = ElementwisePlanner(self, device)

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gcrun.core import views
+from gcrun.core.layout import Layout
 from gcrun.core.tensor_info import TensorInfo, dense_info, info_with
+from gcrun.ops.codegen.indexing import IndexMap
 from gcrun.ops.codegen.planning import plan_copy
+from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.operator import Operation, Output, TensorLike, Traced, call, info_of
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
@@ -26,7 +29,7 @@ class Movement(Operation):
 
 @dataclass(frozen=True)
 class Select(Movement):
-    """A view as a node of a graph. Its plan is for where the view must be copied after all."""
+    """A view as a node of a graph. A generated shader reads through it, and its plan is a copy."""
 
     name = "a view"
     takes_any_type = True
@@ -39,6 +42,14 @@ class Select(Movement):
     def view(self, source: TensorInfo) -> TensorInfo:
         """The selected elements, where they lie in the memory of `source`."""
         return info_with(source.internal.with_layout(self.selection.of(source.internal.layout)))
+
+    def operand_map(self, index_map: IndexMap, operand: TensorInfo, output: TensorInfo) -> IndexMap:
+        return index_map.then(self.selection.of(Layout.dense(operand.shape)))
+
+    def glsl(
+        self, scope: Scope, values: Sequence[str], inputs: Sequence[TensorInfo], output: TensorInfo
+    ) -> str:
+        return values[0]
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         return plan_copy(device, self.view(inputs[0]), output)
