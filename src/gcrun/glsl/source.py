@@ -31,7 +31,8 @@ MAX_LINES = 500_000
 LANGUAGES = ("glsl", "hlsl")
 DEFAULT_VERSION = "460"
 
-_COMMENT = re.compile(r'//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\[^\n])*"', re.S)
+STRING = re.compile(r'"(?:[^"\\\n]|\\[^\n])*"')
+_COMMENT = re.compile(rf"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|{STRING.pattern}", re.S)
 _DIRECTIVE = re.compile(r"[ \t]*(?:\*/)?[ \t]*#[ \t]*(include|version|line|pragma|extension)\b(.*)")
 _NUMTHREADS = re.compile(r"\[\s*numthreads\s*\(", re.I)
 _OURS = re.compile(r"\s*(once|GL_GOOGLE_include_directive|GL_ARB_shading_language_include)\b")

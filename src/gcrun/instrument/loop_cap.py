@@ -22,7 +22,6 @@ from gcrun.spirv.opcodes import Op
 _LENGTH, _VERDICT, WORDS = 1, 2, 4
 _ROUNDS = 2
 _ES_MAIN = """
-layout(std430, binding = {binding}) buffer gc_Records {{ highp uint {words}[]; }};
 void main() {{
     gc_main();
     highp uint gc_rounds = 0u, gc_asked = {words}[{length}];
@@ -51,13 +50,9 @@ class LoopCap(Pass):
         verdict = editor.word(records.buffer, editor.constant(_VERDICT))
         editor.when(short, lambda: editor.do(Op.Store, verdict, editor.constant(1)))
 
-    def es_text(self) -> str:
-        editor = self._records.editor
-        return re.sub(r"\bmain(?=\s*\()", "gc_main", editor.shader.es_text()) + _ES_MAIN.format(
-            binding=editor.free_binding,
-            words=BUFFER_NAME,
-            length=_LENGTH,
-            verdict=_VERDICT,
+    def edit_es(self, text: str) -> str:
+        return re.sub(r"\bmain(?=\s*\()", "gc_main", text) + _ES_MAIN.format(
+            words=BUFFER_NAME, length=_LENGTH, verdict=_VERDICT
         )
 
 
@@ -76,5 +71,4 @@ def was_reached(words: Array) -> bool:
 def with_loop_check(shader: Shader) -> Shader:
     """The shader with this pass alone, which also runs on GLES."""
     records = Records(shader)
-    check = LoopCap(records)
-    return apply(records, [check], check.es_text)
+    return apply(records, [LoopCap(records)])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
-from gcrun.instrument.records import Records
+from gcrun.core.errors import UnsupportedError
+from gcrun.instrument.records import BUFFER_NAME, Records
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Op
+
+_ES_BUFFER = "\nlayout(std430, binding = {}) buffer gc_Records {{ highp uint {}[]; }};\n"
 
 
 class Pass:
@@ -32,10 +35,12 @@ class Pass:
     def leave(self) -> None:
         """When an invocation ends."""
 
+    def edit_es(self, text: str) -> str:
+        """The same change in the text for a GLES driver, which ends with the record buffer."""
+        raise UnsupportedError(f"the {self.name} pass does not work on GLES")
 
-def apply(
-    records: Records, passes: Sequence[Pass], es_text: Callable[[], str] | None = None
-) -> Shader:
+
+def apply(records: Records, passes: Sequence[Pass]) -> Shader:
     """The shader of `records` with the passes' code and one more slot, the last, for the buffer."""
     editor = records.editor
     for position, instruction in enumerate(editor.module.code):
@@ -55,4 +60,11 @@ def apply(
         for each in passes:
             each.leave()
         records.flush()
+
+    def es_text() -> str:
+        text = editor.shader.es_text() + _ES_BUFFER.format(editor.free_binding, BUFFER_NAME)
+        for each in passes:
+            text = each.edit_es(text)
+        return text
+
     return editor.finish(es_text)

@@ -24,6 +24,7 @@ from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
 from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
+from gcrun.runtime.printing import PrintBuffer
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tracing import refuse_in_trace
@@ -145,12 +146,18 @@ class KernelState:
     ) -> Work | None:
         """Launch with the contents of each slot, watching the loops where the driver caps them."""
         shader = self.shader
+        size = variant.interface.push.size if variant.interface.push else 0
+        grid, push = as_groups(groups), push[:size].ljust(size, b"\0")
+        if shader.module.prints:
+            buffer = PrintBuffer(shader, self.device)
+            dispatch = self._build(buffer.internal.shader, variant, grid, push)
+            dispatch.silent = self._build(shader, variant, grid, push)
+            binding.run(self.device, dispatch, [*contents, buffer])
+            return None  # so that the next launch gets a buffer of its own
         # The hook of the shader checks watches the loops itself.
         if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
             shader, contents = with_loop_check(shader), [*contents, self._loop_check]
-        size = variant.interface.push.size if variant.interface.push else 0
-        dispatch = self._build(shader, variant, as_groups(groups), push[:size].ljust(size, b"\0"))
-        return binding.run(self.device, dispatch, contents)
+        return binding.run(self.device, self._build(shader, variant, grid, push), contents)
 
     @functools.cached_property
     def _loop_check(self) -> LoopCheckBuffer | None:

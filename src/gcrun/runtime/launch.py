@@ -35,6 +35,7 @@ class Dispatch:
     groups: GridSize
     push: bytes
     is_auxiliary: bool = False  # gcrun's own preparation for the launch that follows
+    silent: Dispatch | None = None  # if it prints: the user's own shader, with no record buffer
 
     def changed(self, groups: tuple[int, int, int], push: bytes) -> Dispatch:
         grid = groups if type(groups) is GridSize else GridSize(*groups)
@@ -52,6 +53,11 @@ class Launch(NamedTuple):
     def accesses(self) -> list[BufferAccess]:
         """What it reads and writes. Most launches are never asked, so it is not made ahead."""
         return buffer_accesses(self.dispatch.shader.interface.slots, self.bindings)
+
+    def without_printing(self, device: Device) -> Launch:
+        """The launch as the checks examine it, and as it is timed."""
+        silent = self.dispatch.silent
+        return make_work(device, [(silent, self.bindings[:-1])]).launches[0] if silent else self
 
 
 class Work(NamedTuple):

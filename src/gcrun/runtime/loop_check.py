@@ -37,6 +37,12 @@ def cap_notice(device: Device) -> str:
     )
 
 
+def loops_cut_short(shader_name: str, device: Device) -> UnsupportedError:
+    return UnsupportedError(
+        f"the loops of {shader_name} were cut short, so its results are wrong: {cap_notice(device)}"
+    )
+
+
 class LoopCheckBuffer(GCTensor):
     """The record buffer of `with_loop_check`. It waits for each run and reads the verdict."""
 
@@ -56,7 +62,4 @@ class _LoopCheckState(TensorState):
     def ran(self) -> None:
         if loop_cap.was_reached(self.read_storage().view(np.uint32)):
             self._reset()
-            raise UnsupportedError(
-                f"the loops of {self._shader_name} were cut short, so its results are wrong: "
-                + cap_notice(self.device)
-            )
+            raise loops_cut_short(self._shader_name, self.device)

@@ -16,6 +16,7 @@ from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.glsl import hlsl, tools
 from gcrun.glsl.cache import digest
 from gcrun.glsl.es import pin_layouts
+from gcrun.glsl.prints import preprocess_silently
 from gcrun.glsl.source import Source, join
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
 from gcrun.spirv.entries import with_one_entry
@@ -25,6 +26,7 @@ from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.limits import check_module
 from gcrun.spirv.module import Module, is_spirv
+from gcrun.spirv.notes import without_notes
 from gcrun.spirv.opcodes import Decoration, Op
 
 # Each target environment, and the newest SPIR-V that it takes.
@@ -125,7 +127,7 @@ class Shader:
                 f"{self.name} is {'HLSL' if self.source else 'SPIR-V'}, and a GLES driver takes "
                 "only source in GLSL ES; pass that, or use a Vulkan device"
             )
-        return pin_layouts(tools.preprocess(self.source), self.interface, self.name)
+        return pin_layouts(preprocess_silently(self.source), self.interface, self.name)
 
     def _renumbered(self) -> list[Instruction]:
         """A set or binding may also come from a decoration group, so all old ones are dropped."""
@@ -138,7 +140,7 @@ class Shader:
             for decoration in ((Decoration.DescriptorSet, 0), (Decoration.Binding, number))
         ]
         kept = []
-        for each in self.module.without_source():
+        for each in without_notes(self.module):
             if each.op == Op.Decorate and each.decoration in _PLACES and each.target not in others:
                 kept += added
                 added = []

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.module import Module
+from gcrun.spirv.notes import NOTE_EXTENSIONS
 from gcrun.spirv.opcodes import PROVIDERS, Capability, ExecutionMode, Op, Scope, StorageClass
 from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
@@ -53,7 +54,7 @@ def required_features(interface: Interface) -> list[tuple[str, ...]]:
 
 def required_extensions(module: Module) -> list[tuple[str, ...]]:
     """The same for the extensions of SPIR-V that the module declares."""
-    names = (each.name for each in module.all(Op.Extension))
+    names = (each.name for each in module.all(Op.Extension) if each.name not in NOTE_EXTENSIONS)
     return [tuple(PROVIDERS[name].split()) for name in names if name in PROVIDERS]
 
 

@@ -142,6 +142,17 @@ class Module:
         return {each.result: each.result_type for same in typed for each in same}
 
     @cached_property
+    def prints(self) -> list[Instruction]:
+        """The calls of debugPrintfEXT."""
+        imports = self.all(Op.ExtInstImport)
+        sets = {each.result for each in imports if each.name == "NonSemantic.DebugPrintf"}
+        return (
+            [each for each in self.code if each.op == Op.ExtInst and each.set in sets]
+            if sets
+            else []
+        )
+
+    @cached_property
     def private_types(self) -> Counter[int]:
         """How many variables of each type an invocation has; 0 for the type of a mere value."""
         own = (StorageClass.Private, StorageClass.Function)

@@ -26,7 +26,7 @@ from gcrun.runtime import tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import CompiledKernel, Kernel
-from gcrun.runtime.launch import Work, hook
+from gcrun.runtime.launch import Work, as_work, hook
 from gcrun.runtime.requirements import check_features
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
@@ -191,7 +191,8 @@ def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any
         hook.reset(token)
     with kernel.device.record() as commands:
         for work, tensors in caught:
-            commands.internal.add(kernel.device, work, tensors)
+            silent = [launch.without_printing(kernel.device) for launch in work.launches]
+            commands.internal.add(kernel.device, as_work(kernel.device, silent), tensors)
     return commands
 
 

@@ -102,7 +102,8 @@ class _Session:
         try:
             for launch in work.launches:
                 self.report.launches += not launch.dispatch.is_auxiliary
-                self._examine(Sandbox(device, launch, self._writes.undefined()))
+                silent = launch.without_printing(device)
+                self._examine(Sandbox(device, silent, self._writes.undefined()))
                 device.internal.submit(as_work(device, [launch]))
                 self.fail_on(_layer_messages(device, launch.dispatch))
         finally:

@@ -1,0 +1,37 @@
+"""What a module says only to debuggers and other tools. A driver need not know those extensions."""
+
+from __future__ import annotations
+
+from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.module import Module
+from gcrun.spirv.opcodes import Decoration, Op
+
+NOTE_EXTENSIONS = frozenset(
+    {
+        "SPV_KHR_non_semantic_info",
+        "SPV_KHR_relaxed_extended_instruction",
+        "SPV_GOOGLE_decorate_string",
+        "SPV_GOOGLE_hlsl_functionality1",
+        "SPV_GOOGLE_user_type",
+    }
+)
+_TEXTS = (Op.DecorateString, Op.MemberDecorateString)
+
+
+def without_notes(module: Module) -> list[Instruction]:
+    """The instructions that a driver needs, and the names."""
+    sets = {e.result for e in module.all(Op.ExtInstImport) if e.name.startswith("NonSemantic.")}
+    if not sets and NOTE_EXTENSIONS.isdisjoint(each.name for each in module.all(Op.Extension)):
+        return module.without_source()
+    calls = module.all(Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
+    ids = sets | {each.result for each in calls if each.set in sets}
+
+    def is_note(each: Instruction) -> bool:
+        if each.op == Op.Extension:
+            return each.name in NOTE_EXTENSIONS
+        if each.op in (Op.Name, Op.Decorate, Op.DecorateId):
+            is_counter = each.op != Op.Name and each.decoration == Decoration.CounterBuffer
+            return is_counter or each.target in ids
+        return each.op in _TEXTS or each.result in ids
+
+    return [each for each in module.without_source() if not is_note(each)]
