@@ -27,7 +27,8 @@ from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup, Work
 from gcrun.runtime.recent import remember
-from gcrun.runtime.tensor import GCTensor, TensorBase, as_array, empty, tensor
+from gcrun.runtime.temporaries import result_tensor
+from gcrun.runtime.tensor import GCTensor, TensorBase, as_array, tensor
 from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 TensorLike: TypeAlias = GCTensor | npt.ArrayLike
@@ -85,7 +86,7 @@ def call_by_signature(
         inputs = [v if isinstance(v, GCTensor) else tensor(v, device=device) for v in inputs]
     operation, info, plan = _planned(device, build, options, numbers, inputs, out)
     if out is None:
-        out = empty(info, device)
+        out = result_tensor(info, device)
     elif out.internal.info.internal.is_blank:
         fill_blank(out.info, info)
         out.allocate()
@@ -277,7 +278,7 @@ class Operator:
         plan = _planned(device, _itself, (operation,), NO_NUMBERS, inputs, output).plan
         plan = unspoiled(operation, plan, inputs, output)
         if plan is not self._plan:
-            scratch = plan.allocate_scratch(device)
+            scratch = plan.allocate_scratch(device, is_kept=True)
             buffers = operand_buffers(operation, [*self._tensors, *scratch], count)
             if plan.once:
                 work = bind_steps(device, plan.once, buffers, self._numbers)

@@ -19,7 +19,7 @@ from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import CompiledKernel
 from gcrun.runtime.launch import Dispatch, Work, make_work, with_push
 from gcrun.runtime.recent import remember
-from gcrun.runtime.temporaries import Scratch
+from gcrun.runtime.temporaries import Scratch, recorded_memory
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import compile_shader
 
@@ -107,8 +107,12 @@ class Plan:
             self._varying[0] is self.steps[0].dispatch.push
         )
 
-    def allocate_scratch(self, device: Device) -> list[GCTensor]:
-        return [Scratch(size, device) for size in self.scratch]
+    def allocate_scratch(self, device: Device, *, is_kept: bool = False) -> list[GCTensor]:
+        """For one run, unless it `is_kept` for later ones."""
+        return [
+            Scratch(size, device, None if is_kept else recorded_memory(size, device))
+            for size in self.scratch
+        ]
 
     def bind(
         self, device: Device, buffers: tuple[Buffer, ...], numbers: Numbers = NO_NUMBERS

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.launch import Launch, Setup, Work, as_work
+from gcrun.runtime.list_buffers import ListBuffers
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.tracing import refuse_in_trace
 
@@ -21,7 +23,7 @@ recording: ContextVar[Recording | None] = ContextVar("gcrun recording", default=
 
 
 class CommandList:
-    """The launches of a `with device.record()` block. It keeps their tensors alive.
+    """The launches of a `with device.record()` block. It keeps the memory that they use.
 
     Numbers and arrays are fixed when they are recorded; tensors are read afresh by every run.
     """
@@ -84,7 +86,7 @@ def record(device: Device) -> Iterator[CommandList]:
     finally:
         recording.reset(token)
         recorded.outer = None
-    recorded.work = as_work(device, recorded.launches)
+    recorded.finish()
 
 
 class Recording:
@@ -98,6 +100,18 @@ class Recording:
         self.setups: dict[Setup, int] = {}  # with the number of launches before each
         self.work: Work | None = None
         self.outer = recording.get()  # the list in whose block this one is being recorded
+        # While it is being recorded, the list does not keep its own results alive.
+        self.buffers = ListBuffers(device.internal.allocate)
+        self._results: weakref.WeakValueDictionary[int, GCTensor] = weakref.WeakValueDictionary()
+
+    def finish(self) -> None:
+        from gcrun.runtime.temporaries import Scratch
+
+        self.tensors[:0] = [Scratch(m.capacity, self.device, m) for m in self.buffers.memories()]
+        self.tensors += [each for each in self._results.values() if each.internal.memory]
+        first = {id(each): each.internal.memory for each in self.tensors}
+        self.memories = cast("dict[int, Memory]", first | self.memories)
+        self.work = as_work(self.device, self.launches)
 
     def parts(self) -> Iterator[Work | Setup]:
         """The launches, with each setup in its place between them."""
@@ -121,13 +135,18 @@ class Recording:
         self._check_device(device)
         self.launches += work.launches
         for tensor in tensors:
-            if id(tensor) not in self.memories:
-                self.memories[id(tensor)] = tensor.internal.ready("a recorded tensor")
+            if id(tensor) in self.memories:
+                continue
+            if (memory := tensor.internal.ready("a recorded tensor")) in self.buffers:
+                self._results[id(tensor)] = tensor
+            else:
+                self.memories[id(tensor)] = memory
                 self.tensors.append(tensor)
 
     def uses(self, memory: Memory) -> bool:
         return (
-            memory in self.memories.values()
+            memory in self.buffers
+            or memory in self.memories.values()
             or any(
                 tensor.internal.memory is memory
                 for setup in self.setups

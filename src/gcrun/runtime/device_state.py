@@ -108,7 +108,7 @@ class DeviceState:
     def run(self, work: Work, tensors: Sequence[GCTensor]) -> None:
         """Run work that uses `tensors`, or record it."""
         if tracing.get() is not None:
-            refuse_in_trace("a launch, a configured operator or a command list")
+            refuse_in_trace("a configured operator or a command list")
         if self.mapped:  # work that was bound earlier has not looked at its tensors again
             for tensor in tensors:
                 if tensor.internal.mapped:

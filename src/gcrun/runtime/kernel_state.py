@@ -27,7 +27,7 @@ from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
 from gcrun.runtime.printing import PrintBuffer
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.runtime.tracing import refuse_in_trace
+from gcrun.runtime.tracing import tracing
 from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
@@ -100,6 +100,9 @@ class KernelState:
     def launch(self, groups: GridSize, /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:
             raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
+        if (trace := tracing.get()) is not None:
+            trace.launch(self, groups, arguments)
+            return
         device = self.device
         variant = self.variant(arguments) if self.shader.interface.constants else None
         # Buffers and layouts decide the bindings, whichever tensors they belong to now.
@@ -119,7 +122,6 @@ class KernelState:
             repeat.run(groups, arguments, tensors)
 
     def _launch_afresh(self, groups: GridSize, arguments: Mapping[str, Any], key: Hashable) -> None:
-        refuse_in_trace(f"a launch of {self.shader.name}")
         variant = self.variant(arguments)
         marshallers, slots = variant.marshallers(tuple(arguments)), variant.interface.slots
         contents = [

@@ -22,7 +22,7 @@ _MAX_IDLE_BUFFERS = 1024  # each is an object of the driver's, however small
 class Memory:
     """A buffer from a pool. It goes back when the last tensor or list lets go of it."""
 
-    __slots__ = ("_returned", "buffer", "capacity", "fresh")
+    __slots__ = ("__weakref__", "_returned", "buffer", "capacity", "fresh")
 
     def __init__(self, buffer: Buffer, capacity: int, returned: deque[tuple[Buffer, int]]) -> None:
         self.buffer = buffer

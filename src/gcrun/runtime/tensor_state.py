@@ -79,6 +79,11 @@ class TensorState:
 
     def check_readable(self) -> Memory:
         memory = self.ready()
+        if (trace := tracing.get()) is not None and memory in trace.written:
+            raise GCError(
+                "the tensor is written by a kernel of the graph that is being built, which has not "
+                "run yet; make it an output to read it"
+            )
         if (commands := recording.get()) is not None and commands.writes(memory):
             raise GCError(
                 "the tensor is written by the command list that is being recorded, which has not "

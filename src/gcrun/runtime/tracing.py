@@ -14,7 +14,9 @@ from gcrun.runtime.memory import Memory
 @dataclass
 class Trace:
     add: Callable[[Any, Sequence[Any], Any], Any]  # takes each operation, its inputs and its out=
+    launch: Callable[[Any, Any, dict[str, Any]], None]  # takes a kernel, a grid and arguments
     depends_on: Callable[[Callable[[], bytes]], object]  # takes a reader of what the host has read
+    written: set[Memory]  # by the kernels that were launched in it
     allocated: set[Memory] = field(default_factory=set)  # by the traced function itself
 
 

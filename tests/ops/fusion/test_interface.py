@@ -167,8 +167,6 @@ def test_work_that_cannot_join_a_graph_is_refused(rig, increment_source):
         kernel[1](x=counts)
         add.run()
     for work in (
-        lambda: kernel[1](x=counts),
-        lambda: kernel[1](x=np.uint32([0])),
         add.run,
         commands.run,
         counts.free,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from gcrun.ops.codegen.program import Node
@@ -27,12 +27,15 @@ class Chain(NamedTuple):
         return list(dict.fromkeys(operand for operand in operands if operand not in inside))
 
 
-def in_order(outputs: Iterable[Node]) -> list[Node]:
-    """All that the outputs depend on, each after its operands."""
+def in_order(
+    outputs: Iterable[Node], is_computed: Callable[[Node], bool] = lambda _: True
+) -> list[Node]:
+    """All that the outputs depend on, each after its operands. It looks behind computed ones."""
     done: dict[Node, None] = {}
     pending = list(outputs)[::-1]
     while pending:
-        missing = [operand for operand in pending[-1].operands if operand not in done]
+        operands = pending[-1].operands if is_computed(pending[-1]) else ()
+        missing = [operand for operand in operands if operand not in done]
         if missing:
             pending += reversed(missing)
         else:

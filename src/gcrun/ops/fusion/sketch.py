@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -11,7 +13,9 @@ import numpy as np
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.tensor_info import TensorInfo, fill_blank
 from gcrun.ops.codegen.program import Node
-from gcrun.ops.fusion.workload import Captured, ScheduledGraph, Workload
+from gcrun.ops.fusion.launches import KernelCall, StagedGraph, replaced, viewed
+from gcrun.ops.fusion.runnable import Captured, RunnableGraph, ScheduledGraph
+from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import (
     Operation,
     Traced,
@@ -21,6 +25,9 @@ from gcrun.ops.operator import (
     result_info,
 )
 from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.runtime.device import Device
+from gcrun.runtime.kernel_state import KernelState
+from gcrun.runtime.memory import Memory
 from gcrun.runtime.tensor import GCTensor, compares_by_value
 from gcrun.runtime.tracing import Trace, tracing
 
@@ -84,7 +91,10 @@ class Sketch:
 
     def validate_op(self, op: Callable[..., Any], /, *args: Any, **options: Any) -> Status:
         """Whether `create_op` would accept the same arguments. Changes nothing."""
-        return status_of(lambda: self.create_op(op, *args, **options))
+        count = len(self.internal.calls)
+        status = status_of(lambda: self.create_op(op, *args, **options))
+        del self.internal.calls[count:]
+        return status
 
     def create_op(self, op: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """The virtual result of `op`: a function of `gcrun.ops`, or one that calls them.
@@ -112,16 +122,30 @@ class Sketch:
         """Generate and compile the shaders. Later changes to the sketch do not affect them."""
         if not self._outputs:
             raise GCError("the Sketch has no output; declare one with output()")
-        return Workload(ScheduledGraph(self._device, self._inputs, self._outputs))
+        return Workload(self.internal.graph(self._device, self._inputs, self._outputs))
 
 
 class GraphBuilder:
-    """Turns the operations on one Sketch's tensors into nodes."""
+    """Turns the operations on one Sketch's tensors into nodes, and notes its launches."""
+
+    def __init__(self) -> None:
+        self.calls: list[KernelCall] = []
+        self._stage_of: dict[Node, int] = {}
+        self._made: set[Memory] = set()  # by the traced function itself, and given to a kernel
+        self._written: set[Memory] = set()
+
+    def graph(
+        self, device: Device, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
+    ) -> RunnableGraph:
+        if not self.calls:
+            return ScheduledGraph(device, inputs, outputs)
+        local = self._made & self._written
+        return StagedGraph(device, inputs, outputs, self.calls, self._stage_of, local)
 
     def apply(
         self, function: Callable[[], Any], depends_on: Callable[[Callable[[], bytes]], object]
     ) -> Any:
-        token = tracing.set(Trace(self.add, depends_on))
+        token = tracing.set(Trace(self.add, self.launch, depends_on, self._written))
         try:
             return function()
         finally:
@@ -135,7 +159,46 @@ class GraphBuilder:
             )
         operands = tuple(map(self.node, inputs))
         info = result_info(operation, [operand.info for operand in operands])
-        return VirtualTensor(self, Node(info, operation, operands))
+        node = Node(info, operation, operands)
+        self._stage_of[node] = len(self.calls)
+        return VirtualTensor(self, node)
+
+    def launch(self, kernel: KernelState, groups: Any, arguments: dict[str, Any]) -> None:
+        nodes: list[Node] = []
+        written: list[Node] = []
+
+        def traced(name: str | None, value: Any) -> Any:
+            parameter = kernel.signature.parameters.get(name or "")
+            is_written = parameter is not None and parameter.is_written
+            if isinstance(value, np.ndarray | bytearray | memoryview | array.array):
+                if is_written:
+                    raise GCError(
+                        f"a launch in a graph cannot update the array {name!r}; pass a GCTensor, "
+                        "from gcrun.tensor(array) or gcrun.empty"
+                    )
+                return np.array(value)
+            if not isinstance(value, VirtualTensor | GCTensor):
+                return value
+            nodes.append(self.node(value))
+            if isinstance(base := viewed(nodes[-1]), Captured) and isinstance(base.value, GCTensor):
+                self._note(base.value.internal.ready(repr(name)), is_written)
+            written.extend(nodes[-1:] * is_written)
+            return nodes[-1]
+
+        kernel.signature.resolve(arguments)
+        named = {
+            name: replaced(v, functools.partial(traced, name)) for name, v in arguments.items()
+        }
+        self.calls.append(KernelCall(kernel, traced(None, groups), named, nodes, written))
+
+    def _note(self, memory: Memory, is_written: bool) -> None:
+        """From now on the traced function may not change the memory: the launch has not run."""
+        trace = tracing.get()
+        if trace is not None and memory in trace.allocated:
+            trace.allocated.remove(memory)
+            self._made.add(memory)
+        if is_written:
+            self._written.add(memory)
 
     def node(self, value: Any) -> Node:
         if isinstance(value, VirtualTensor):

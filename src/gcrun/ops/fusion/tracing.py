@@ -15,6 +15,7 @@ from cachetools import LRUCache
 
 from gcrun.core.errors import GCError
 from gcrun.core.variables import Numbers, exact
+from gcrun.ops.fusion.launches import replaced
 from gcrun.ops.fusion.sketch import Sketch, check_arguments
 from gcrun.ops.fusion.traced_numbers import NUMBER_TYPES, Tape, TracedNumber
 from gcrun.ops.fusion.watching import watched
@@ -135,7 +136,9 @@ class FusedFunction:
         given = (
             tape.stand_ins if stand_ins else [tape.observe(lambda n: n, n) for n in tape.stand_ins]
         )
-        positional, named = _virtual(sketch, iter(given), (args, kwargs))
+        positional, named = replaced(
+            (args, kwargs), functools.partial(_virtual, sketch, iter(given))
+        )
         call = functools.partial(self._function, *positional, **named)
         try:
             returned = sketch.internal.apply(
@@ -172,14 +175,7 @@ def _is_tensor(value: object) -> bool:
 
 
 def _virtual(sketch: Sketch, numbers: Iterator[Any], value: Any) -> Any:
-    """`value` with a new input of the sketch for each tensor and array, and with `numbers`."""
+    """A new input of the sketch for a tensor or an array, and the next of `numbers` for one."""
     if type(value) in NUMBER_TYPES or type(value) is TracedNumber:
         return next(numbers)
-    if _is_tensor(value):
-        return sketch.input(info_of(value))
-    if isinstance(value, dict):
-        return {key: _virtual(sketch, numbers, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [_virtual(sketch, numbers, item) for item in value]
-        return getattr(value, "_make", type(value))(items)
-    return value
+    return sketch.input(info_of(value)) if _is_tensor(value) else value

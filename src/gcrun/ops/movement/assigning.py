@@ -14,7 +14,7 @@ from gcrun.ops.elementwise.casting import cast
 from gcrun.ops.movement.views import broadcast_to
 from gcrun.runtime.choice import DeviceLike
 from gcrun.runtime.tensor import GCTensor, as_array, tensor
-from gcrun.runtime.tensor_base import TensorBase
+from gcrun.runtime.tensor_base import TensorBase, copy
 from gcrun.runtime.tracing import refuse_in_trace, tracing
 
 _WORD_BYTES = 4
@@ -42,9 +42,9 @@ def full(
     device: DeviceLike = None,
 ) -> GCTensor:
     """A tensor that the device fills with a number, or with anything else that broadcasts."""
-    if tracing.get() is not None:  # in a graph nothing writes to it, so it needs no memory
+    if tracing.get() is not None:  # in a graph it needs memory only if a kernel gets it
         info = TensorInfo(shape, data_type, qinfo=qinfo)
-        return broadcast_to(converted(value, info, device), info.shape)
+        return copy(broadcast_to(converted(value, info, device), info.shape))
     result = empty(shape, data_type, qinfo=qinfo, device=device)
     assign(result, value)
     return result

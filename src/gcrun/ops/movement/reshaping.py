@@ -36,6 +36,7 @@ class Reshape(Pointwise):
     takes_any_type = True
 
     shape: tuple[int, ...] | None  # None: the output's
+    is_view: bool = False  # in a graph: whether a kernel's writes to one show in the other
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         (source,) = inputs
@@ -70,6 +71,7 @@ def reshape(
     operation = Reshape(shape)
     if trace_of([x]) is not None:
         check_data_type("a graph", source.data_type)
+        operation = Reshape(shape, is_view=not copy)
     elif not copy and out is None and source.padding == NO_PADDING:
         result_info(operation, [source])
         layout = (

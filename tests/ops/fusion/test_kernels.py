@@ -1,0 +1,145 @@
+"""Users' kernels in fused functions do what they do outside."""
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import GCError, ops
+from gcrun.testing import check
+
+SOURCE = """#version 310 es
+layout(local_size_x = 8) in;
+layout(std430, binding = 0) readonly buffer X { float x[]; };
+layout(std430, binding = 1) buffer Y { float y[]; };
+layout(std140, binding = 2) uniform Numbers { float scale; float keep; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i < uint(y.length())) y[i] = scale * x[i] + (keep != 0.0 ? y[i] : 0.0);
+}"""
+VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.fixture
+def axpy(gc_device):
+    launch = gcrun.Kernel(SOURCE, device=gc_device).over(12)
+    return lambda x, y, scale=2.0, keep=1.0: launch(x=x, y=y, scale=scale, keep=keep)
+
+
+def into_new(axpy, x, state):
+    y = gcrun.empty(x.shape)
+    axpy(x + 1, y, keep=0.0)
+    return y * 3 + x, y, y.reshape(-1)[2:]
+
+
+def into_zeros(axpy, x, state):
+    y = gcrun.zeros(x.shape)
+    axpy(x, y)
+    axpy(x, y)
+    return (y,)
+
+
+def into_uploaded(axpy, x, state):
+    y = gcrun.tensor(VALUES)
+    earlier, row = y + 0, y[1]
+    axpy(x, y.reshape(-1))
+    return earlier, row * 1, y
+
+
+def into_intermediate(axpy, x, state):
+    y = x * x
+    earlier, turned, copied = y + 1, y.T, ops.reshape(y, -1, copy=True)
+    axpy(x, y.reshape(2, 6))
+    return earlier, turned + 0, copied, y
+
+
+def into_input(axpy, x, state):
+    earlier = x * 2
+    axpy(state, x)
+    return earlier, x + earlier, x
+
+
+def into_state(axpy, x, state):
+    earlier = state + x
+    axpy(x, state)
+    return (earlier,)
+
+
+@pytest.mark.parametrize(
+    "function", [into_new, into_zeros, into_uploaded, into_intermediate, into_input, into_state]
+)
+@pytest.mark.parametrize("recorded", [False, True])
+def test_calls_do_what_the_function_does(gc_device, axpy, function, recorded):
+    def outcome(wrap):
+        x, state = gcrun.tensor(VALUES), gcrun.tensor(VALUES + 100)
+        step = wrap(lambda x: function(axpy, x, state))
+        if recorded:
+            with gc_device.record() as commands:
+                results = step(x)
+            commands.run()
+            commands.run()
+        else:
+            results = [*step(x), *step(x * 5)]
+        return [each.numpy().tolist() for each in (*results, x, state)]
+
+    assert outcome(gcrun.fuse) == outcome(lambda plain: plain)
+
+
+def test_numbers_change_without_a_trace_and_out_is_filled(axpy):
+    traces = []
+
+    @gcrun.fuse
+    def step(x, scale):
+        traces.append(scale)
+        y = x + 1
+        axpy(x, y, scale / 2)
+        return y, y - x
+
+    out = (gcrun.empty((3, 4)), gcrun.empty((4, 3)).T)
+    with check():
+        for scale in (2.0, 6.0):
+            step(VALUES, scale, out=out)
+    assert np.array_equal(out[0], 4 * VALUES + 1) and np.array_equal(out[1], 3 * VALUES + 1)
+    workload = step.workload(VALUES, 1.0)
+    assert len(traces) == 1 and workload.dispatch_count == 3 and "keep" in workload.glsl[1]
+
+
+def test_an_array_argument_is_updated(axpy):
+    y = VALUES.copy()
+    gcrun.fuse(lambda x, y: (axpy(x, y), x)[1])(VALUES, y)
+    assert np.array_equal(y, 3 * VALUES)
+
+
+def test_a_sketch_takes_a_launch_and_validating_adds_none(axpy):
+    def doubled(x):
+        y = x + 0
+        axpy(x, y, 1.0)
+        return y
+
+    sketch = gcrun.Sketch()
+    x = sketch.input(gcrun.TensorInfo((3, 4), "f32"))
+    assert sketch.validate_op(doubled, x)
+    out = gcrun.GCTensor(sketch.output(sketch.create_op(doubled, x) + 1))
+    out.allocate()
+    workload = sketch.configure()
+    workload.run(VALUES, out)
+    assert workload.dispatch_count == 3 and np.array_equal(out, 2 * VALUES + 1)
+
+
+@pytest.mark.parametrize(
+    ("after", "message"),
+    [(lambda y: y.numpy(), "has not run yet"), (lambda y: y.write(VALUES), "write from the host")],
+)
+def test_the_host_cannot_reach_what_a_launch_has_yet_to_write(axpy, after, message):
+    def step(x):
+        y = gcrun.empty(x.shape)
+        axpy(x, y)
+        after(y)
+        return y
+
+    with pytest.raises(GCError, match=message):
+        gcrun.fuse(step)(VALUES)
+
+
+def test_an_array_from_outside_cannot_be_written(axpy):
+    with pytest.raises(GCError, match="cannot update the array 'y'"):
+        gcrun.fuse(lambda x: (axpy(x, VALUES.copy()), x)[1])(VALUES)
