@@ -69,19 +69,21 @@ def into_state(axpy, x, state):
 )
 @pytest.mark.parametrize("recorded", [False, True])
 def test_calls_do_what_the_function_does(gc_device, axpy, function, recorded):
-    def outcome(wrap):
+    def outcome(fused):
         x, state = gcrun.tensor(VALUES), gcrun.tensor(VALUES + 100)
-        step = wrap(lambda x: function(axpy, x, state))
-        if recorded:
+        step = (gcrun.fuse if fused else lambda plain: plain)(lambda x: function(axpy, x, state))
+        if not recorded:
+            results = [*step(x), *step(x * 5)]
+        elif fused:
             with gc_device.record() as commands:
                 results = step(x)
             commands.run()
             commands.run()
         else:
-            results = [*step(x), *step(x * 5)]
+            _, results = step(x), step(x)
         return [each.numpy().tolist() for each in (*results, x, state)]
 
-    assert outcome(gcrun.fuse) == outcome(lambda plain: plain)
+    assert outcome(fused=True) == outcome(fused=False)
 
 
 def test_numbers_change_without_a_trace_and_out_is_filled(axpy):
