@@ -62,6 +62,17 @@ def test_damage_is_mended_by_the_next_use(online):
         assert toolchain.lavapipe(fetch=False) is None
 
 
+def test_a_copy_from_an_earlier_release_serves_until_a_tool_that_it_lacks_is_needed(online):
+    folder = toolchain.glslang().path.parents[1]
+    receipt = json.loads((folder / "receipt.json").read_text())
+    del receipt["files"]["bin/spirv-opt"]
+    (folder / "receipt.json").write_text(json.dumps(receipt))
+    (folder / "bin/spirv-opt").unlink()
+    assert toolchain.spirv_tool("spirv-val").exists()
+    assert toolchain.spirv_tool("spirv-opt", required=False) is None
+    assert toolchain.spirv_tool("spirv-opt").exists()
+
+
 def test_a_version_outside_the_pinned_range_is_not_used(online):
     receipt = toolchain.lavapipe(fetch=True).parents[1] / "receipt.json"
     receipt.write_text(receipt.read_text().replace("26.9.0", "99.0.0"))

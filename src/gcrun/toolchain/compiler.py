@@ -30,7 +30,7 @@ def glslang() -> Tool:
 
 
 def spirv_tool(name: str, *, required: bool = True) -> Path | None:
-    """spirv-val or spirv-as: the one beside glslang, else on PATH, else the fetched one.
+    """spirv-val, -as or -opt: the one beside glslang, else on PATH, else the fetched one.
 
     Unless it is `required`, nothing is fetched, and PATH's is left alone: it may be too old for
     what glslang writes.
@@ -39,7 +39,7 @@ def spirv_tool(name: str, *, required: bool = True) -> Path | None:
     if found:
         return Path(found)
     with suppress(UnsupportedError):
-        cached = store.ensure(GLSLANG) if required else store.find(GLSLANG)
+        cached = (store.ensure if required else store.find)(GLSLANG, f"bin/{name}")
         return cached.path.with_name(name) if cached else None
     return None
 

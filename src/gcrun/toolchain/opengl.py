@@ -17,4 +17,4 @@ class EglDriver(NamedTuple):
 def llvmpipe(*, fetch: bool) -> EglDriver | None:
     """The cached llvmpipe. With `fetch`, never None."""
     cached = store.ensure(LLVMPIPE) if fetch else store.find(LLVMPIPE)
-    return cached and EglDriver(cached.path.parents[1] / LLVMPIPE.binaries[1], cached.path)
+    return EglDriver(cached.path.parents[1] / LLVMPIPE.binaries[1], cached.path) if cached else None

@@ -41,13 +41,17 @@ def root() -> Path:
     return cache_dir() / "toolchain" / f"v{FORMAT}-{platform.machine()}"
 
 
-def find(component: Component) -> Tool | None:
-    """The cached copy, if its version is in range and every file is there at its full size."""
+def find(component: Component, binary: str | None = None) -> Tool | None:
+    """The cached copy, if its version is in range and every file is there at its full size.
+
+    A copy that an earlier release fetched may lack a `binary`, and serves until that is asked for.
+    """
     folder = root() / component.package
     try:
         receipt = json.loads((folder / RECEIPT).read_bytes())
         sizes = receipt["files"]
         whole = all((folder / name).stat().st_size == size for name, size in sizes.items())
+        whole &= binary is None or binary in sizes
         main = MANIFEST if component.manifest else (component.binaries + component.data)[0]
         tool = Tool(folder / main, str(receipt["version"]))
         lowest, too_new = map(release, component.versions)
@@ -56,15 +60,15 @@ def find(component: Component) -> Tool | None:
         return None
 
 
-def ensure(component: Component) -> Tool:
+def ensure(component: Component, binary: str | None = None) -> Tool:
     """The cached copy, fetched first if there is none."""
-    found = find(component)
+    found = find(component, binary)
     if found:
         return found
     if offline():
         raise _missing(component, "GCRUN_OFFLINE forbids fetching it", "unset GCRUN_OFFLINE")
     try:
-        return _fetch_once(component)
+        return _fetch_once(component, binary)
     except OSError as error:
         raise _missing(
             component,
@@ -108,7 +112,7 @@ def _say(message: str) -> None:
     print(f"gcrun: {message}", file=sys.stderr, flush=True)
 
 
-def _fetch_once(component: Component) -> Tool:
+def _fetch_once(component: Component, binary: str | None) -> Tool:
     from filelock import FileLock, Timeout
 
     folder = root() / component.package
@@ -120,7 +124,7 @@ def _fetch_once(component: Component) -> Tool:
         _say(f"waiting for another process that is fetching {component.title}")
         lock.acquire()
     try:
-        return find(component) or _fetch(component, folder)
+        return find(component, binary) or _fetch(component, folder)
     finally:
         lock.release()
 
