@@ -204,6 +204,6 @@ def test_the_es_text_is_preprocessed_and_pinned():
     text = shader.es_text()
     assert "#pragma optionNV(unroll all)" in text
     assert "first = second + 2.0" in text
-    assert "layout(binding = 1) buffer Second" in text
+    assert "layout(std430) buffer;" in text
     with pytest.raises(UnsupportedError, match="takes only source"):
         compile_shader(shader.spirv).es_text()

@@ -1,30 +1,74 @@
-"""Making a GLES driver lay a shader's blocks out as its SPIR-V says."""
+"""What GLSL ES needs in order to mean the same to glslang and to a GLES driver."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from gcrun.core.errors import UnsupportedError
-from gcrun.spirv.interface import Interface
+from gcrun.spirv.slots import Slot
 
 # On GLES the default layout is the driver's own choice; Vulkan's defaults are these.
 _DEFAULT_LAYOUTS = "layout(std430) buffer; layout(std140) uniform; "
-_BLOCK = re.compile(r"\b(?:buffer|uniform)\s+(?:\w+\s+)*?(\w+)\s*\{")
+# glslang makes atomic counters members of a buffer, but its own calls on those are not valid.
+COUNTER_MACROS = (
+    "-DatomicCounterIncrement(c)=atomicAdd(c, 1u)",
+    "-DatomicCounterDecrement(c)=(atomicAdd(c, 0xFFFFFFFFu) - 1u)",
+)
+_COUNTER_BLOCK = re.compile(r"gl_AtomicCounterBlock_(\d+)")
+
+_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.M)
+_STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
+_BLOCK = re.compile(r"(.*\b(?:buffer|uniform)\b[\w\s]*?\s)(\w+)\s*", re.S)
+_IMAGES = re.compile(
+    r"(.*\buniform\b.*?\b[iu]?image(?:2D|3D|Cube|Buffer)(?:Array)?\b\s*(?:\[[^\]]*\])?)(.+)", re.S
+)
+_DECLARATOR = re.compile(r"\s*(\w+)\s*(?:\[[^\]]*\]\s*)*")
+_BINDING = re.compile(r"\bbinding\s*=\s*\w+")
 
 
-def pin_layouts(text: str, interface: Interface, name: str) -> str:
-    """Preprocessed text with default layouts, and a binding for each block that lacks one."""
-    if re.search(r"\batomic_uint\b", text):
-        raise UnsupportedError(
-            f"{name}: atomic counters are not supported on GLES; use atomicAdd on a buffer member"
-        )
-    bindings = {block.name: slot.binding for slot in interface.slots for block in slot.blocks}
+def with_default_layouts(text: str) -> str:
+    """Preprocessed text whose blocks lie as its SPIR-V says."""
+    return re.sub(r"^[ \t]*(?=[^#\s])", _DEFAULT_LAYOUTS, text, count=1, flags=re.M)
 
-    def bind(match: re.Match[str]) -> str:
-        start = max(text.rfind(mark, 0, match.start()) for mark in ";}")
-        if match[1] not in bindings or re.search(r"\bbinding\s*=", text[start + 1 : match.end()]):
-            return match[0]
-        return f"layout(binding = {bindings[match[1]]}) {match[0]}"
 
-    bound = _BLOCK.sub(bind, text)
-    return re.sub(r"^[ \t]*(?=[^#\s])", _DEFAULT_LAYOUTS, bound, count=1, flags=re.M)
+def counter_binding(slot: Slot) -> int | None:
+    """The binding that the author gave, if the slot is glslang's block of atomic counters."""
+    match = _COUNTER_BLOCK.fullmatch(slot.blocks[0].name)
+    return int(match[1]) if match else None
+
+
+class Declaration(NamedTuple):
+    """Of a block up to its brace, or of images up to the semicolon."""
+
+    span: slice
+    head: str  # the qualifiers, with the type of an image
+    names: dict[str, str]  # each with its text, which for an image includes any length
+
+    @property
+    def has_binding(self) -> bool:
+        return bool(_BINDING.search(self.head))
+
+    def rewritten(self, bindings: dict[str, int]) -> str:
+        """Each image gets a statement of its own. There are as many lines as before."""
+        parts, head = [], self.head if self.has_binding else f"layout(binding = 0) {self.head}"
+        for name, text in self.names.items():
+            bound = _BINDING.sub(f"binding = {bindings[name]}", head)
+            parts.append(f"{bound} {text}")
+            head = head.replace("\n", " ")
+        return "; ".join(parts)
+
+
+def declarations(text: str) -> Iterator[Declaration]:
+    """The blocks and the storage images of preprocessed text."""
+    code = _DIRECTIVE.sub(lambda line: ";".rjust(len(line[0])), text)
+    for statement in _STATEMENT.finditer(code):
+        body, end = statement[1].lstrip(), statement.end(1)
+        if "uniform" not in body and "buffer" not in body:
+            continue
+        span = slice(end - len(body), end)
+        if statement[2] == "{" and (block := _BLOCK.fullmatch(body)):
+            yield Declaration(span, block[1], {block[2]: body[block.start(2) :]})
+        elif statement[2] == ";" and (images := _IMAGES.fullmatch(body)):
+            names = {each[1]: each[0] for each in _DECLARATOR.finditer(images[2])}
+            yield Declaration(span, images[1], names)

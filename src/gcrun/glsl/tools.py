@@ -16,6 +16,7 @@ from typing import IO
 from gcrun import toolchain
 from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl.cache import cached, digest
+from gcrun.glsl.es import COUNTER_MACROS
 from gcrun.glsl.source import Source
 from gcrun.spirv.limits import check_structs
 from gcrun.spirv.module import damaged, is_spirv
@@ -143,7 +144,7 @@ def hlsl_to_spirv(source: Source, target: str, options: Sequence[str]) -> bytes:
 
 def to_spirv(source: Source, target: str) -> bytes:
     """SPIR-V whose line numbers are those of `source.text`."""
-    flags = (*_COMPILE, "--target-env", target)
+    flags = (*_COMPILE, "--target-env", target, *COUNTER_MACROS * ("atomic_uint" in source.text))
 
     def build() -> bytes:
         has_macros = _STRUCT_IN_MACRO.search(source.text)

@@ -15,7 +15,7 @@ import cachetools
 from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.glsl import hlsl, tools
 from gcrun.glsl.cache import digest
-from gcrun.glsl.es import pin_layouts
+from gcrun.glsl.es import with_default_layouts
 from gcrun.glsl.prints import preprocess_silently
 from gcrun.glsl.source import Source, join
 from gcrun.glsl.text import MAX_SOURCE_BYTES, decode, read_limited, too_large
@@ -116,7 +116,7 @@ class Shader:
             raise values.refusal(f"its SPIR-V is not valid for Vulkan; {why}")
 
     def es_text(self) -> str:
-        """The source for a GLES driver: preprocessed without VULKAN, every block with a binding."""
+        """The source for a GLES driver: preprocessed without VULKAN, with default layouts."""
         if self._es_text is None:
             self._es_text = self._make_es_text()
         return self._es_text
@@ -127,7 +127,7 @@ class Shader:
                 f"{self.name} is {'HLSL' if self.source else 'SPIR-V'}, and a GLES driver takes "
                 "only source in GLSL ES; pass that, or use a Vulkan device"
             )
-        return pin_layouts(preprocess_silently(self.source), self.interface, self.name)
+        return with_default_layouts(preprocess_silently(self.source))
 
     def _renumbered(self) -> list[Instruction]:
         """A set or binding may also come from a decoration group, so all old ones are dropped."""

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
-import ctypes
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gcrun.backends.gles import api, buffers, egl
+from gcrun.backends.gles import api, buffers, egl, extensions, formats, samplers, timing
 from gcrun.backends.gles.buffers import Buffer
-from gcrun.backends.gles.encoder import Call, Command, Encoder, GlesDispatch, Release, Write
+from gcrun.backends.gles.encoder import Command, Encoder, GlesDispatch, Release, Write
 from gcrun.backends.gles.fences import Fences
-from gcrun.backends.gles.gl import new_name
-from gcrun.backends.gles.program import KINDS, GlesProgram
+from gcrun.backends.gles.gl import Call, new_name
+from gcrun.backends.gles.images import Image, Images, needs_own_texture
+from gcrun.backends.gles.program import GlesProgram
+from gcrun.backends.gles.readback import ImageReader
 from gcrun.backends.gles.shared_bounds import with_bounded_indices
 from gcrun.backends.gles.source import driver_source
 from gcrun.backends.gles.thread import Abandoned, DriverThread
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, GridSize, buffer_accesses
+from gcrun.backends.protocol import (
+    Binding,
+    Descriptor,
+    Grid,
+    ImageView,
+    buffer_accesses,
+    descriptors,
+)
 from gcrun.backends.statistics import Statistics
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import DeviceLostError, GCError, UnsupportedError
+from gcrun.core.formats import Format, FormatUse
+from gcrun.core.images import ImageSpec
+from gcrun.spirv.slots import Slot, SlotKind
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -56,23 +66,37 @@ class GlesBackend:
     def allocate(self, size: int) -> Buffer:
         return self._run(lambda: self._memory.allocate(max(size, 1)))
 
-    def release(self, buffer: Buffer) -> None:
+    def allocate_image(self, spec: ImageSpec) -> Image:
+        return self._run(lambda: self._images.allocate(spec))
+
+    def format_uses(self, format: Format) -> FormatUse:
+        return formats.format_uses(self.info, format)
+
+    def address(self, buffer: Buffer) -> int:
+        raise UnsupportedError("GLES has no buffer references; use a Vulkan device")
+
+    def release(self, buffer: Buffer | Image) -> None:
         self._pending.append(Release(buffer))
         if buffer.size > _SMALL_WRITE or len(self._pending) >= _BATCH:
             self._run(self._gl.Flush)
 
-    def write(self, buffer: Buffer, offset: int, data: Array) -> None:
-        if data.size <= _SMALL_WRITE:
+    def write(self, buffer: Buffer | Image, offset: int, data: Array) -> None:
+        if isinstance(buffer, Image):
+            self._run(lambda: self._images.write(buffer, offset, np.ascontiguousarray(data)))
+        elif data.size <= _SMALL_WRITE:
             self.submit((Write(buffer, offset, data.tobytes()),))
         else:
             dense = np.ascontiguousarray(data)
             self._run(lambda: self._memory.write(buffer, offset, dense))
 
-    def read(self, buffer: Buffer, offset: int, out: Array) -> None:
+    def read(self, buffer: Buffer | Image, offset: int, out: Array) -> None:
         if not out.size:
             return
         dense = out if out.flags.c_contiguous else np.empty(out.size, np.uint8)
-        self._run(lambda: self._memory.read(buffer, offset, dense))
+        if isinstance(buffer, Image):
+            self._run(lambda: self._reader.read(buffer, offset, dense))
+        else:
+            self._run(lambda: self._memory.read(buffer, offset, dense))
         if dense is not out:
             out[:] = dense
 
@@ -91,12 +115,19 @@ class GlesBackend:
         return {}
 
     def dispatch(
-        self, program: GlesProgram, bindings: Sequence[Binding], push: bytes, groups: GridSize
+        self, program: GlesProgram, bindings: Sequence[Binding], push: bytes, groups: Grid
     ) -> Command:
-        readers = api.SHADER_STORAGE_BARRIER_BIT
+        readers = program.readers
         for each in buffer_accesses(program.slots, bindings) if program.has_uniform_blocks else ():
-            readers |= KINDS[each.slot.kind].barrier
-        given = (*bindings, push) if program.has_push else tuple(bindings)
+            if each.slot.kind is SlotKind.UNIFORM:
+                readers |= api.UNIFORM_BARRIER_BIT
+        if not program.has_only_plain_blocks:
+            bindings = [
+                self._checked(slot, each)
+                for slot, binding in zip(program.slots, bindings, strict=True)
+                for each in descriptors(binding)
+            ]
+        given: tuple[Any, ...] = (*bindings, push) if program.has_push else tuple(bindings)
         return GlesDispatch(program, given, groups, readers)
 
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
@@ -124,6 +155,17 @@ class GlesBackend:
         if not self._closed:
             self._closed = True
             self._thread.close(self._destroy)
+
+    def _checked(self, slot: Slot, view: Descriptor) -> Descriptor:
+        if isinstance(view, ImageView):
+            lacks = [*samplers.lacking(view.sampling.sampler, self.info)] if view.sampling else []
+            if needs_own_texture(view, is_storage=view.sampling is None) and not any(
+                extensions.has(self.info, each) for each in ("texture_view", "copy_image")
+            ):
+                lacks.append(f"GL_OES_copy_image, to take a {view.spec} in part or as another kind")
+            if lacks:
+                raise UnsupportedError(f"{slot.name!r} needs {lacks[0]}; {self.info.id} lacks that")
+        return view
 
     def _run(self, action: Callable[[], T]) -> T:
         """Issue the pending commands and then run `action`, on the driver's thread."""
@@ -155,7 +197,11 @@ class GlesBackend:
         staged = self.info.is_gpu and "GL_EXT_buffer_storage" in self.info.features
         self._memory = (buffers.Staged if staged else buffers.Mapped)(gl, self._fences)
         self._stream = new_name(gl.GenBuffers)
-        self._query = 0
+        extensions.load_functions(gl, self.info)
+        self._images, self._reader = Images(gl, self.info), ImageReader(gl, self._memory)
+        self._samplers = samplers.Samplers(gl, self.info)
+        if display.egl.is_desktop:
+            gl.Enable(api.TEXTURE_CUBE_MAP_SEAMLESS)  # as GLES always is
         gl.check()
 
     def _destroy(self) -> None:
@@ -164,7 +210,8 @@ class GlesBackend:
             self._context.close()
 
     def _encoder(self) -> Encoder:
-        return Encoder(self._gl, self._stream, self.info.limits.binding_alignment)
+        alignment = self.info.limits.binding_alignment
+        return Encoder(self._gl, self._stream, alignment, self._images, self._samplers)
 
     def _make(self, calls: Sequence[Call]) -> None:
         for function, arguments in calls:
@@ -198,26 +245,6 @@ class GlesBackend:
             finally:
                 self._make(last)
 
-        return self._by_query(repeat) if self.info.is_gpu else self._by_host_clock(repeat)
-
-    def _by_query(self, work: Callable[[], None]) -> float | None:
-        gl = self._gl
-        self._query = self._query or new_name(gl.GenQueriesEXT)
-        gl.integer(api.GPU_DISJOINT_EXT)  # reading it clears it
-        gl.BeginQueryEXT(api.TIME_ELAPSED, self._query)
-        try:
-            work()
-        finally:
-            gl.EndQueryEXT(api.TIME_ELAPSED)
-        self._fences.finish()
-        nanoseconds = ctypes.c_uint64()
-        gl.GetQueryObjectui64vEXT(self._query, api.QUERY_RESULT, ctypes.byref(nanoseconds))
-        return None if gl.integer(api.GPU_DISJOINT_EXT) else nanoseconds.value * 1e-9
-
-    def _by_host_clock(self, work: Callable[[], None]) -> float:
-        """A software device's clock is the host's, and llvmpipe's queries miss compute work."""
-        self._fences.finish()
-        start = time.perf_counter()
-        work()
-        self._fences.finish()
-        return time.perf_counter() - start
+        if self.info.is_gpu:
+            return timing.by_query(self._gl, self._fences, repeat)
+        return timing.by_host_clock(self._fences, repeat)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
 from gcrun.backends.gles import api
 from gcrun.backends.gles.fences import Fences
-from gcrun.backends.gles.gl import GL, lost, new_name
+from gcrun.backends.gles.gl import GL, delete_name, lost, new_name
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import OutOfMemoryError
 
@@ -18,10 +19,12 @@ CHUNK = 4 << 20
 class Buffer:
     name: int
     size: int
+    textures: dict[Hashable, int] = field(default_factory=dict)  # that read it as texels
 
-
-def delete(gl: GL, buffer: Buffer) -> None:
-    gl.DeleteBuffers(1, ctypes.byref(ctypes.c_uint(buffer.name)))
+    def delete(self, gl: GL) -> None:
+        for name in self.textures.values():
+            delete_name(gl.DeleteTextures, name)
+        delete_name(gl.DeleteBuffers, self.name)
 
 
 def _create(gl: GL, size: int, storage_flags: int | None) -> Buffer:
@@ -31,16 +34,20 @@ def _create(gl: GL, size: int, storage_flags: int | None) -> Buffer:
         gl.BufferData(api.COPY_WRITE_BUFFER, size, None, api.STATIC_COPY)
     else:
         gl.BufferStorageEXT(api.COPY_WRITE_BUFFER, size, None, storage_flags)
+    check_allocation(gl, size, lambda: buffer.delete(gl))
+    return buffer
+
+
+def check_allocation(gl: GL, size: int, undo: Callable[[], None]) -> None:
     code = gl.GetError()
     if code == api.CONTEXT_LOST:
         raise lost()
     if code:
-        delete(gl, buffer)
+        undo()
         raise OutOfMemoryError(
             f"the device is out of memory: it cannot hold another {size:,} bytes. "
             "Free some tensors or use smaller ones"
         )
-    return buffer
 
 
 class Mapped:

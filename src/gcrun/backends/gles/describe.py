@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from gcrun.backends.gles import api
+from gcrun.backends.gles.extensions import CORE_IN_DESKTOP_GL, has, vulkan_names
 from gcrun.backends.gles.gl import GL, query
 from gcrun.backends.info import DeviceInfo, DeviceKind, Limits
 from gcrun.core.errors import UnsupportedError
@@ -64,7 +66,9 @@ def describe(gl: GL) -> DeviceInfo:
         "GL_EXT_disjoint_timer_query" in extensions
         and query(gl.GetQueryivEXT, api.TIME_ELAPSED, api.QUERY_COUNTER_BITS) > 0
     )
-    return DeviceInfo(
+    if not gl.string(api.VERSION).startswith("OpenGL ES"):
+        extensions |= CORE_IN_DESKTOP_GL
+    info = DeviceInfo(
         backend="gles",
         index=0,
         name=renderer,
@@ -77,6 +81,9 @@ def describe(gl: GL) -> DeviceInfo:
         spirv_target="vulkan1.1",  # SPIR-V serves only for reflection here
         has_timer=has_timer,
     )
+    texels = gl.integer(api.MAX_TEXTURE_BUFFER_SIZE) if has(info, "texture_buffer") else 0
+    limits = dataclasses.replace(info.limits, max_buffer_texels=texels)
+    return dataclasses.replace(info, limits=limits, features=info.features | vulkan_names(info))
 
 
 def _version(text: str, extensions: frozenset[str]) -> tuple[tuple[int, int], str]:
@@ -126,4 +133,7 @@ def _limits(gl: GL) -> Limits:
             size(api.SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT),
             size(api.UNIFORM_BUFFER_OFFSET_ALIGNMENT),
         ),
+        max_sampled_images=size(api.MAX_COMPUTE_TEXTURE_IMAGE_UNITS),
+        max_samplers=size(api.MAX_COMPUTE_TEXTURE_IMAGE_UNITS),
+        max_storage_images=min(size(api.MAX_COMPUTE_IMAGE_UNIFORMS), size(api.MAX_IMAGE_UNITS)),
     )

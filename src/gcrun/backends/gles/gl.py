@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from gcrun.backends.gles import api
 from gcrun.core.errors import DeviceLostError
+
+Call: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]  # one to make later
 
 
 class GL(api.GLFunctions):
@@ -51,6 +54,10 @@ def new_name(generate: Callable[..., None]) -> int:
     name = ctypes.c_uint()
     generate(1, ctypes.byref(name))
     return name.value
+
+
+def delete_name(delete: Callable[..., None], name: int) -> None:
+    delete(1, ctypes.byref(ctypes.c_uint(name)))
 
 
 def query(function: Callable[..., None], *arguments: int) -> int:

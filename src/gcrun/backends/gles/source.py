@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gcrun.backends.gles.numbering import with_bindings
 from gcrun.core.errors import UnsupportedError
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.slots import SlotKind
@@ -21,12 +21,12 @@ _VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+(\d+)[ \t]*(\w*).*", re.M)
 _LAYOUT = re.compile(r"\blayout\s*\(([^;{]*)")
 _VULKAN_ONLY = re.compile(r"\b(push_constant\b|(?:constant_id|local_size_[xyz]_id|set)(?=\s*=))")
 _CONSTANT = re.compile(r"\bgc_constant_(\w+)")
-_PARAMS = re.compile(r"binding\s*=\s*0\s*(\)\s*uniform\s+gc_Params\b)")
 
 
 class DriverSource(NamedTuple):
     text: str
     interface: Interface
+    bindings: dict[int, int]  # the first of each block and storage image, by its slot's position
     params_binding: int | None  # of the uniform block that stands in for push constants
 
 
@@ -48,12 +48,11 @@ def driver_source(shader: Shader, constants: Constants) -> DriverSource:
                 f"{shader.name}: GLES can set the constant {name!r} only if it is declared with "
                 "CONSTANT from prelude.glsl"
             )
-    if not _PARAMS.search(filled):
-        return DriverSource(filled, interface, None)
-    _check_params(interface, shader.name)
-    taken = {s.binding for s in interface.slots if s.kind is SlotKind.UNIFORM and not s.loose}
-    binding = next(number for number in itertools.count() if number not in taken)
-    return DriverSource(_PARAMS.sub(rf"binding = {binding}\1", filled), interface, binding)
+    _refuse_vulkan_descriptors(interface, shader.name)
+    bound, bindings, params_binding = with_bindings(filled, interface)
+    if params_binding is not None:
+        _check_params(interface, shader.name)
+    return DriverSource(bound, interface, bindings, params_binding)
 
 
 def literal(value: bool | int | float, dtype: np.dtype[Any]) -> str:
@@ -83,6 +82,20 @@ def _refuse_other_dialects(text: str, name: str) -> None:
             f"{name} has {found}, and GLES takes only #version 310 es or 320 es. "
             "Change it, or use a Vulkan device"
         )
+
+
+def _refuse_vulkan_descriptors(interface: Interface, name: str) -> None:
+    for slot in interface.slots:
+        if slot.kind in (SlotKind.SAMPLER, SlotKind.SAMPLED_IMAGE):
+            raise UnsupportedError(
+                f"{name}: {slot.name!r} is a {slot.handle}, and GLES has no separate images and "
+                "samplers. Declare the two as one, as in sampler2D, or use a Vulkan device"
+            )
+        if not slot.count:
+            raise UnsupportedError(
+                f"{name}: {slot.name!r} is an array of descriptors with no length, which GLES "
+                "lacks. Give it one, or use a Vulkan device"
+            )
 
 
 def _check_params(interface: Interface, name: str) -> None:

@@ -23,7 +23,7 @@ from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector
 _TARGET = "vulkan1.1"
 _API_VERSIONS = {"vulkan": (1, 1), "gles": (3, 1)}
 _VULKAN_SETS = 4
-_GLES_BINDINGS = {SlotKind.STORAGE: 4, SlotKind.UNIFORM: 36}
+_GLES_BINDINGS = {SlotKind.UNIFORM: 36}  # and 4 for storage blocks, and for storage images
 _GLES_UNIFORM_COMPONENTS = 1024
 _GLES_UNIFORM_LOCATIONS = 1024
 _VERSION = re.compile(r"^\s*#\s*version\s+(\d+)", re.M)
@@ -49,7 +49,7 @@ def _beyond_vulkan(shader: Shader, constants: Constants) -> Iterator[str]:
 
 
 def _beyond_gles(shader: Shader, constants: Constants) -> Iterator[str]:
-    text, interface, params_binding = driver_source(shader, constants)
+    text, interface, bindings, params_binding = driver_source(shader, constants)
     if (version := _VERSION.findall(text)[0]) != "310":
         yield f"has #version {version} es, not 310 es"
     for name in _EXTENSION.findall(text):
@@ -57,13 +57,16 @@ def _beyond_gles(shader: Shader, constants: Constants) -> Iterator[str]:
         if not (shader.source and re.search(asks_first, shader.source.text)):
             yield f"uses the extension {name} with no #ifdef around it"
     blocks = [slot for slot in interface.slots if not slot.loose]
-    for slot in blocks:
-        if slot.binding >= (count := _GLES_BINDINGS[slot.kind]):
+    for position, first in bindings.items():
+        slot = interface.slots[position]
+        if (last := first + slot.count - 1) >= (count := _GLES_BINDINGS.get(slot.kind, 4)):
             yield (
-                f"has {slot.name!r} at binding {slot.binding}, where {slot.kind} bindings end at "
+                f"has {slot.name!r} at binding {last}, where {slot.kind} bindings end at "
                 f"{count - 1}"
             )
-    uniform_blocks = sum(s.kind is SlotKind.UNIFORM for s in blocks) + (params_binding is not None)
+    uniform_blocks = sum(s.count for s in blocks if s.kind is SlotKind.UNIFORM) + (
+        params_binding is not None
+    )
     if uniform_blocks > (most := _MINIMUMS.max_uniform_bindings):
         yield f"has {uniform_blocks} uniform blocks with its PARAMS, more than {most}"
     loose = sum(_components(slot.blocks[0].type) for slot in interface.slots if slot.loose)
