@@ -7,6 +7,8 @@ import pytest
 
 PUBLIC = {
     "gcrun": """
+        GCAbsLayer GCAbsoluteDifference GCExpLayer GCFloor GCLogLayer GCNegLayer GCRsqrtLayer
+        GCSinLayer GCComparison GCSelect GCConcatenateLayer GCPadLayer GCGather GCPermute
         empty full zeros
         Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
         DeviceLostError FixedPointStage GCAccessor GCActivationLayer GCArithmeticAddition
@@ -19,6 +21,8 @@ PUBLIC = {
         testing
     """,
     "gcrun.ops": """
+        abs cos erf exp floor log neg rsqrt sigmoid silu sin sqrt equal greater greater_equal
+        less less_equal not_equal where absolute_diff concat pad take
         broadcast_to permute
         activation add cast div gemm gemmlowp interleave4x4 interleave_blocked maximum minimum
         mul pow prelu reshape squared_diff sub transpose transpose1xw
@@ -33,6 +37,8 @@ PUBLIC = {
         sum_tolerance
     """,
     "gcrun.reference": """
+        abs cos erf exp floor log neg rsqrt sigmoid silu sin sqrt equal greater greater_equal
+        less less_equal not_equal where absolute_diff concat pad take
         broadcast_to permute
         activation add cast dequantize div gemm gemmlowp interleave4x4 interleave_blocked
         maximum minimum mul pow prelu quantize reshape squared_diff sub transpose transpose1xw

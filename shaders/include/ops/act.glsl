@@ -66,9 +66,7 @@ float act_rough_gelu(float x) {
 
 // The normal distribution's tail past z is e^(-z^2 / 2) t P(t - 1/2) with t = 1 / (1 + z / 4).
 // P is a least-squares fit for z up to 15, with a relative error below 3e-8.
-float act_gelu(float x, bool rough) {
-    if (rough) return act_rough_gelu(x);
-    float z = min(abs(x), 15.0);
+float act_normal_tail(float z) {
     float t = real_rounded(1.0 / (1.0 + 0.25 * z));
     float u = 0.5 - 0.25 * z * t;  // t - 1/2, in a form that cancels the error of t
     float p = -0.0561147779 + u * (-0.0501915403 + u * (0.0109073026 + u * 0.0174867567));
@@ -76,7 +74,12 @@ float act_gelu(float x, bool rough) {
     p = 0.188821286 + u * (0.303948283 + u * (0.387136966 + u * p));
     float head = real_head(z);
     float bell = power_moderate_exp(-0.5 * head * head, -0.5 * (z - head) * (z + head));
-    float tail = bell * (t * p);
+    return bell * (t * p);
+}
+
+float act_gelu(float x, bool rough) {
+    if (rough) return act_rough_gelu(x);
+    float tail = act_normal_tail(min(abs(x), 15.0));
     return act_of(x, real_mul(max(x, -15.0), x > 0.0 ? 1.0 - tail : tail));
 }
 

@@ -2,6 +2,7 @@
 #ifndef GC_OPS_INT
 #define GC_OPS_INT
 
+uint int_size(uint x) { return x; }
 uint int_size(int x) { return x < 0 ? 0u - uint(x) : uint(x); }
 int int_signed(uint size, bool negative) { return int(negative ? 0u - size : size); }
 int int_limit(bool negative) { return int(negative ? 0x80000000u : 0x7fffffffu); }
@@ -18,6 +19,10 @@ int int_sub_saturated(int a, int b) {
 
 uint int_add_saturated(uint a, uint b) { return a + min(b, ~a); }
 uint int_sub_saturated(uint a, uint b) { return a - min(a, b); }
+
+// |a - b|, saturating.
+uint int_distance(uint a, uint b) { return max(a, b) - min(a, b); }
+int int_distance(int a, int b) { return int_sub_saturated(max(a, b), min(a, b)); }
 
 // Rounds down. A divisor of zero gives zero.
 uint int_div(uint a, uint b) { return b == 0u ? 0u : a / max(b, 1u); }

@@ -29,6 +29,12 @@ bool real_is_normal(float x) { return real_size_bits(x) - 0x00800000u < 0x7f0000
 int real_biased_exponent(float x) { return int(real_size_bits(x) >> 23); }
 int real_significand(float x) { return (floatBitsToInt(x) & 0x7fffff) | 0x800000; }
 
+// An integer that is in the order of x, unless that is NaN. No device flushes a subnormal here.
+int real_rank(float x) {
+    int size = int(real_size_bits(x));
+    return floatBitsToInt(x) < 0 ? -size : size;
+}
+
 // `size`, which is not negative, with the sign of `like`.
 float real_signed(float size, float like) {
     return uintBitsToFloat(floatBitsToUint(size) | (floatBitsToUint(like) & 0x80000000u));

@@ -50,6 +50,8 @@ class ActivationFunction(enum.Enum):
     HARD_SWISH = "hard_swish"
     SWISH = "swish"
     GELU = "gelu"
+    SIGMOID = LOGISTIC  # other names for the same members
+    SILU = SWISH
 
 
 # The textbook form of each function that has parameters. ACL defaults a and b to 0 throughout,

@@ -6,6 +6,7 @@ Each takes GCTensors or arrays and returns a GCTensor: `out`, if that is one. An
 
 from gcrun.ops.elementwise.activations import activation
 from gcrun.ops.elementwise.arithmetic import (
+    absolute_diff,
     add,
     div,
     maximum,
@@ -17,30 +18,78 @@ from gcrun.ops.elementwise.arithmetic import (
     sub,
 )
 from gcrun.ops.elementwise.casting import cast
+from gcrun.ops.elementwise.choosing import where
+from gcrun.ops.elementwise.comparing import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    not_equal,
+)
+from gcrun.ops.elementwise.unary import (
+    abs,
+    cos,
+    erf,
+    exp,
+    floor,
+    log,
+    neg,
+    rsqrt,
+    sigmoid,
+    silu,
+    sin,
+    sqrt,
+)
 from gcrun.ops.matmul import gemm, gemmlowp
+from gcrun.ops.movement.joining import concat, pad
 from gcrun.ops.movement.layout import interleave4x4, interleave_blocked, transpose, transpose1xw
 from gcrun.ops.movement.reshaping import reshape
+from gcrun.ops.movement.taking import take
 from gcrun.ops.movement.views import broadcast_to, permute
 
 __all__ = [
+    "abs",
+    "absolute_diff",
     "activation",
     "add",
     "broadcast_to",
     "cast",
+    "concat",
+    "cos",
     "div",
+    "equal",
+    "erf",
+    "exp",
+    "floor",
     "gemm",
     "gemmlowp",
+    "greater",
+    "greater_equal",
     "interleave4x4",
     "interleave_blocked",
+    "less",
+    "less_equal",
+    "log",
     "maximum",
     "minimum",
     "mul",
+    "neg",
+    "not_equal",
+    "pad",
     "permute",
     "pow",
     "prelu",
     "reshape",
+    "rsqrt",
+    "sigmoid",
+    "silu",
+    "sin",
+    "sqrt",
     "squared_diff",
     "sub",
+    "take",
     "transpose",
     "transpose1xw",
+    "where",
 ]

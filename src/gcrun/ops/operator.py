@@ -211,8 +211,11 @@ def _reshaped(
     like: _Planned, inputs: Sequence[TensorInfo], output: TensorInfo | None
 ) -> _Planned | None:
     """From the plan of a call that differed only in its shapes, unless these are amiss."""
-    first, last, result = inputs[0].internal, inputs[-1].internal, like.result.internal
-    shape = None if first.is_blank or last.is_blank else broadcast_shape(first.shape, last.shape)
+    first, result = (inputs[0] if inputs else output or like.result).internal, like.result.internal
+    shape: tuple[int, ...] | None = None if first.is_blank else first.shape
+    for info in inputs[1:]:
+        spec = info.internal
+        shape = None if shape is None or spec.is_blank else broadcast_shape(shape, spec.shape)
     if shape is None or 0 in shape or like.plan.for_shapes is None:
         return None
     if output is not None and not output.is_blank:

@@ -130,6 +130,22 @@ def squared_diff(
     return _binary(a, b, (a_qinfo, b_qinfo, out_qinfo), formula, formula)
 
 
+def absolute_diff(
+    a: npt.ArrayLike,
+    b: npt.ArrayLike,
+    *,
+    a_qinfo: QInfo = None,
+    b_qinfo: QInfo = None,
+    out_qinfo: QInfo = None,
+) -> Array:
+    """|a - b|. Integers saturate."""
+
+    def formula(x: Array, y: Array) -> Array:
+        return np.asarray(np.abs(x - y))
+
+    return _binary(a, b, (a_qinfo, b_qinfo, out_qinfo), formula, formula, "saturate")
+
+
 def pow(
     a: npt.ArrayLike,
     b: npt.ArrayLike,

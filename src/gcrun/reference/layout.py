@@ -1,15 +1,17 @@
-"""Re-layouts of the last two dimensions, and reshape. A vector counts as one row."""
+"""Operators that move elements. In a re-layout, a vector counts as one row."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from gcrun.core.arguments import as_int
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, QuantizationInfo
 from gcrun.core.errors import GCError
+from gcrun.reference.values import as_element, qinfo_of, requantized
 
 
 def interleave_blocked(
@@ -67,6 +69,31 @@ def permute(x: npt.ArrayLike, axes: Sequence[int] | None = None) -> Array:
 def broadcast_to(x: npt.ArrayLike, shape: int | Sequence[int]) -> Array:
     """`x` repeated to fill `shape`."""
     return np.broadcast_to(np.asarray(x), shape).copy()
+
+
+def concat(xs: Sequence[npt.ArrayLike], axis: int | None = 0) -> Array:
+    """The arrays joined along `axis`. Quantized tensors take the quantization of the first."""
+    qinfo = qinfo_of(xs[0], None)
+    return np.concatenate([requantized(x, None, qinfo) for x in xs], axis)
+
+
+def take(x: npt.ArrayLike, indices: npt.ArrayLike, axis: int | None = 0) -> Array:
+    """The slices along `axis` that `indices` names; zeros for an index that is out of range."""
+    source, axis = (np.ravel(x), 0) if axis is None else (np.asarray(x), axis)
+    picks, extent = np.asarray(indices), source.shape[axis]
+    inside = (picks >= -extent) & (picks < extent)
+    zeros = np.zeros_like(source, shape=np.take(source, [0][:extent], axis).shape)
+    picks = np.where(inside, picks.astype(np.int64) % max(extent, 1), extent)
+    return np.asarray(np.take(np.concatenate([source, zeros], axis), picks, axis))
+
+
+def pad(
+    x: npt.ArrayLike, widths: Any, value: float = 0, *, qinfo: QuantizationInfo | None = None
+) -> Array:
+    """`x` with a border of `value`, which is a real value if `x` is quantized."""
+    source = np.asarray(x)
+    border = as_element(value, source.dtype, qinfo_of(x, qinfo))
+    return np.pad(source, widths, constant_values=border) if source.ndim else source.copy()
 
 
 def _resized(matrices: Array, rows: int, columns: int) -> Array:

@@ -40,3 +40,19 @@ def to_integer_type(
 def qinfo_of(operand: object, given: QuantizationInfo | None) -> QuantizationInfo | None:
     """The quantization that the caller named, else the one that a GCTensor carries."""
     return given or getattr(getattr(operand, "info", None), "qinfo", None)
+
+
+def requantized(
+    operand: npt.ArrayLike, given: QuantizationInfo | None, wanted: QuantizationInfo | None
+) -> Array:
+    """The elements of an operand, converted if it is quantized otherwise than `wanted`."""
+    values, qinfo = np.asarray(operand), qinfo_of(operand, given)
+    if qinfo is None or wanted is None or qinfo == wanted:
+        return values
+    return quantize(dequantize(values, qinfo), wanted, values.dtype)
+
+
+@np.errstate(all="ignore")
+def as_element(number: Any, dtype: np.dtype[Any], qinfo: QuantizationInfo | None) -> Array:
+    """A plain number as an element of that type. With `qinfo` it is a real value."""
+    return np.asarray(number, dtype) if qinfo is None else quantize(number, qinfo, dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import operator
 from collections.abc import Callable
@@ -14,13 +15,15 @@ from gcrun.core.dtypes import Array, QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.layout import Layout
 from gcrun.core.tensor_info import TensorInfo, info_with
-from gcrun.runtime import transfers
+from gcrun.runtime import dlpack, transfers
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor_base import TensorBase as TensorBase
 from gcrun.runtime.tensor_base import assign
 from gcrun.runtime.tensor_state import TensorState
 from gcrun.runtime.tracing import tracing
+
+_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
 
 class _NoSingleAnswerError(GCError, ValueError):
@@ -92,6 +95,15 @@ class GCTensor(TensorBase):
             raise ValueError("a GCTensor lives on its device, so reading it always copies")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy in host memory, for `np.from_dlpack` and its like."""
+        if copy is False:
+            raise BufferError("a GCTensor lives on its device, so exporting it always copies")
+        return dlpack.to_capsule(self.numpy(), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CPU
+
     def __repr__(self) -> str:
         state = "" if self.is_allocated else ", not allocated"
         return f"<GCTensor {self.info!r} on {self.device.info.id}{state}>"
@@ -139,8 +151,12 @@ def as_array(value: npt.ArrayLike) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise GCError("a tensor has no mask; pass the masked array's filled() values")
     try:
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | GCTensor):
+            # For a type or a layout that DLPack lacks, NumPy's own protocol may still do.
+            with contextlib.suppress(*_REFUSALS if hasattr(value, "__array__") else ()):
+                return dlpack.to_array(value)
         return np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except _REFUSALS as error:
         raise GCError(f"cannot make an array of this {type(value).__name__}: {error}") from error
 
 
@@ -164,7 +180,7 @@ def view_of(source: GCTensor, layout: Layout, what: str = "the tensor") -> GCTen
 def tensor(
     array: npt.ArrayLike, *, qinfo: QuantizationInfo | None = None, device: DeviceLike = None
 ) -> GCTensor:
-    """A tensor that holds a copy of `array`.
+    """A tensor that holds a copy of `array`, which may be anything that exports DLPack.
 
     With `qinfo` the array holds raw quantized values: uint8 is QASYMM8, int8 QASYMM8_SIGNED and
     int16 QSYMM16.

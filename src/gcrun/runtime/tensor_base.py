@@ -66,6 +66,12 @@ class TensorBase:
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
     __matmul__, __rmatmul__ = _operator("gemm"), _operator("gemm", reflected=True)
 
+    def __neg__(self) -> Self:
+        return cast("Self", _ops().neg(self))
+
+    def __abs__(self) -> Self:
+        return cast("Self", _ops().abs(self))
+
     @property
     def info(self) -> TensorInfo:
         raise NotImplementedError

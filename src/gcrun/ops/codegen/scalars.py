@@ -10,8 +10,10 @@ import math
 import re
 import struct
 from collections.abc import Callable
+from typing import Any
 
 from gcrun.core.dtypes import DataType, TypeRow, integer_range
+from gcrun.core.errors import GCError
 from gcrun.core.options import ConvertPolicy
 from gcrun.core.resources import SHADERS
 from gcrun.core.tensor_info import TensorInfo
@@ -66,6 +68,25 @@ def narrowed(value: str, info: TensorInfo, policy: ConvertPolicy) -> str:
     return f"clamp({value}, {low}, {high})"
 
 
+def whole_number(name: str, number: float | Variable, data_type: DataType) -> Any:
+    """An operand of the operator `name` as an integer of that type, which must hold it."""
+    low, high = integer_range(data_type)
+
+    def checked(value: Any) -> int:
+        try:
+            real = float(value)
+        except OverflowError:
+            real = math.inf if value > 0 else -math.inf
+        if not (low <= real <= high and real.is_integer()):
+            raise GCError(
+                f"the number in {name} takes the tensor's type, and {data_type} cannot "
+                f"hold {real:.10g}; convert the tensor with ops.cast first"
+            )
+        return int(real)
+
+    return derived(checked, number)
+
+
 class Scope:
     """The statements that compute one element.
 
@@ -99,6 +120,13 @@ class Scope:
             return f"uintBitsToFloat({self._variable(float_encoder(value, data_type))})"
         bits = float_encoder(Variable(lambda _: value), data_type)({})
         return f"uintBitsToFloat({self.word(*_WORD.unpack(bits))})"
+
+    def element(self, name: str, value: float | Variable, info: TensorInfo) -> str:
+        """A number that the operator `name` was given, as an element of such a tensor."""
+        if is_integer(info):
+            return self.integer(whole_number(name, value, info.data_type), info)
+        real = self.real(value, info)
+        return self.from_real(real, info) if info.qinfo else real
 
     def to_real(self, value: str, info: TensorInfo) -> str:
         """The `float` that an element stands for."""

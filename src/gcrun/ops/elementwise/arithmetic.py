@@ -94,6 +94,13 @@ def squared_diff(
     return _apply(binary.SquaredDiff, a, b, out_qinfo, out)
 
 
+def absolute_diff(
+    a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
+) -> GCTensor:
+    """|a - b|. Plain integers saturate."""
+    return _apply(binary.AbsoluteDiff, a, b, out_qinfo, out, ConvertPolicy.SATURATE)
+
+
 def pow(
     a: TensorLike, b: TensorLike, *, out_qinfo: QuantizationInfo | None = None, out: Output = None
 ) -> GCTensor:

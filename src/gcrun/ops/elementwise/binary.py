@@ -6,17 +6,16 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from gcrun.core.dtypes import DataType, QuantizationInfo, integer_range
+from gcrun.core.dtypes import DataType, QuantizationInfo
 from gcrun.core.errors import GCError
-from gcrun.core.layout import broadcast_shape
 from gcrun.core.options import Activation, ConvertPolicy, RoundingPolicy
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.scalars import Scope, is_integer, is_rough, narrowed, row_of
+from gcrun.ops.codegen.scalars import Scope, is_integer, is_rough, narrowed, row_of, whole_number
 from gcrun.ops.elementwise.activating import Activate
-from gcrun.ops.elementwise.base import Pointwise, result_qinfo
+from gcrun.ops.elementwise.base import Pointwise, common_shape, common_type, result_qinfo
 
 _SCALE_FRACTION_BITS = 64  # of int_mul's fixed-point scale
 
@@ -49,7 +48,7 @@ class Binary(Pointwise):
             self._check_integers(data_type)
         like = inputs[0] if output is None or data_type is inputs[0].data_type else output
         qinfo = result_qinfo(self.name, self.out_qinfo, like, output)
-        result = TensorInfo(self._broadcast(inputs), data_type, qinfo=qinfo)
+        result = TensorInfo(common_shape(self.name, inputs), data_type, qinfo=qinfo)
         return Activate(self.activation).infer([result], None) if self.activation else result
 
     def glsl(
@@ -64,8 +63,8 @@ class Binary(Pointwise):
         else:
             operands = list(values)
             if self.number:
-                number = self._whole(self.number, output.data_type)
-                operands.insert(self.number.position, scope.integer(number, output))
+                number = scope.element(self.name, self.number.value, output)
+                operands.insert(self.number.position, number)
             left, right = operands
             whole = self._integer(scope, left, right, output)
             result = narrowed(whole, output, self.policy)
@@ -83,43 +82,11 @@ class Binary(Pointwise):
         return self.formula.format(a=a, b=b)
 
     def _result_type(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> DataType:
-        first, last = inputs[0].data_type, inputs[-1].data_type
-        if first is not last:
-            raise GCError(
-                f"the inputs of {self.name} must have one type, not {first} and {last}; "
-                "convert one with ops.cast"
-            )
-        return first
+        return common_type(self.name, inputs)
 
     def _check_integers(self, data_type: DataType) -> None:
         if self.number:
-            self._whole(self.number, data_type)
-
-    def _whole(self, number: Number, data_type: DataType) -> Any:
-        low, high = integer_range(data_type)
-
-        def checked(value: Any) -> int:
-            try:
-                real = float(value)
-            except OverflowError:
-                real = math.inf if value > 0 else -math.inf
-            if not (low <= real <= high and real.is_integer()):
-                raise GCError(
-                    f"the number in {self.name} takes the tensor's type, and {data_type} cannot "
-                    f"hold {real:.10g}; convert the tensor with ops.cast first"
-                )
-            return int(real)
-
-        return derived(checked, number.value)
-
-    def _broadcast(self, inputs: Sequence[TensorInfo]) -> tuple[int, ...]:
-        first, last = inputs[0].shape, inputs[-1].shape
-        if (shape := broadcast_shape(first, last)) is None:
-            raise GCError(
-                f"the shapes {first} and {last} of {self.name} do not broadcast: counted from the "
-                "last, each pair of extents must be equal or have a 1"
-            )
-        return shape
+            whole_number(self.name, self.number.value, data_type)
 
 
 class Add(Binary):
@@ -196,6 +163,16 @@ class SquaredDiff(Binary):
     def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
         difference = scope.in_precision(f"real_sub({a}, {b})", output)
         return f"real_square({difference})"
+
+
+@dataclass(frozen=True)
+class AbsoluteDiff(Binary):
+    name, formula = "absolute_diff", "int_distance({a}, {b})"
+
+    policy: ConvertPolicy = ConvertPolicy.SATURATE
+
+    def _real(self, scope: Scope, a: str, b: str, output: TensorInfo) -> str:
+        return f"abs(real_sub({a}, {b}))"
 
 
 class Pow(Binary):

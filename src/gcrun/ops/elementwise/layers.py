@@ -1,4 +1,4 @@
-"""Arithmetic on two tensors, as configured operators. A quantized `dst` sets the result's scale."""
+"""Elementwise work as configured operators. A quantized `dst` sets the result's scale."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from gcrun.core.options import ActivationLike, ConvertPolicy, RoundingPolicy
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise import binary
 from gcrun.ops.elementwise.arithmetic import binary_operation
-from gcrun.ops.operator import Operator
+from gcrun.ops.elementwise.unary import Unary
+from gcrun.ops.operator import Operation, Operator
 from gcrun.runtime.tensor import GCTensor
 
 
@@ -136,3 +137,66 @@ class GCPReluLayer(_PlainBinary):
     """dst = a where it is positive, else a * b, as `ops.prelu`."""
 
     _kind = binary.PRelu
+
+
+class GCAbsoluteDifference(_PlainBinary):
+    """dst = |a - b|, as `ops.absolute_diff`."""
+
+    _kind = binary.AbsoluteDiff
+
+
+class OneInputOperator(Operator):
+    """An operator from one tensor to another, with no options."""
+
+    _kind: ClassVar[Operation]
+
+    @classmethod
+    def validate(cls, src: TensorInfo, dst: TensorInfo) -> Status:
+        """Whether `configure` would accept such tensors."""
+        return cls._validate(lambda: cls._kind, [src], dst)
+
+    def configure(self, src: GCTensor, dst: GCTensor) -> None:
+        """Choose the tensors. `dst` may be blank, except in a reshape."""
+        self._configure(self._kind, [src], dst)
+
+
+class GCAbsLayer(OneInputOperator):
+    """As `ops.abs`."""
+
+    _kind = Unary("abs")
+
+
+class GCExpLayer(OneInputOperator):
+    """As `ops.exp`."""
+
+    _kind = Unary("exp")
+
+
+class GCFloor(OneInputOperator):
+    """As `ops.floor`."""
+
+    _kind = Unary("floor")
+
+
+class GCLogLayer(OneInputOperator):
+    """As `ops.log`."""
+
+    _kind = Unary("log")
+
+
+class GCNegLayer(OneInputOperator):
+    """As `ops.neg`."""
+
+    _kind = Unary("neg")
+
+
+class GCRsqrtLayer(OneInputOperator):
+    """As `ops.rsqrt`."""
+
+    _kind = Unary("rsqrt")
+
+
+class GCSinLayer(OneInputOperator):
+    """As `ops.sin`."""
+
+    _kind = Unary("sin")

@@ -10,14 +10,17 @@ import numpy as np
 from gcrun.core.dtypes import Array, DataType, DataTypeLike, QuantizationInfo
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo, check_not_repeated
+from gcrun.core.variables import derived
+from gcrun.ops.codegen.scalars import is_integer
+from gcrun.ops.elementwise.base import as_number
 from gcrun.ops.elementwise.casting import cast
+from gcrun.ops.elementwise.filling import Fill
 from gcrun.ops.movement.views import broadcast_to
+from gcrun.ops.operator import call, call_by_signature
 from gcrun.runtime.choice import DeviceLike
 from gcrun.runtime.tensor import GCTensor, as_array, tensor
-from gcrun.runtime.tensor_base import TensorBase, copy
+from gcrun.runtime.tensor_base import TensorBase
 from gcrun.runtime.tracing import refuse_in_trace, tracing
-
-_WORD_BYTES = 4
 
 
 def empty(
@@ -42,9 +45,11 @@ def full(
     device: DeviceLike = None,
 ) -> GCTensor:
     """A tensor that the device fills with a number, or with anything else that broadcasts."""
-    if tracing.get() is not None:  # in a graph it needs memory only if a kernel gets it
+    if tracing.get() is not None:
         info = TensorInfo(shape, data_type, qinfo=qinfo)
-        return copy(broadcast_to(converted(value, info, device), info.shape))
+        if (number := _fill_number(value, info)) is not None:
+            return call(Fill("full", number, info.internal), [])
+        return broadcast_to(_converted(value, info, device), info.shape)
     result = empty(shape, data_type, qinfo=qinfo, device=device)
     assign(result, value)
     return result
@@ -65,25 +70,36 @@ def assign(target: Any, value: Any) -> None:
     """Queue a copy of `value` to every element of a tensor, converted and broadcast."""
     refuse_in_trace("an assignment to a tensor")
     check_not_repeated("the tensor", target.info)
-    source = converted(value, target.info, target.device)
+    if (number := _fill_number(value, target.info)) is not None:
+        call_by_signature(Fill, (), {"value": number}, (), target)
+        return
+    source = _converted(value, target.info, target.device)
     while source.ndim > target.ndim and source.shape[0] == 1:
         source = source[0]
     broadcast_to(source, target.shape, out=target)
 
 
-def converted(value: Any, like: TensorInfo, device: DeviceLike) -> Any:
+def _fill_number(value: Any, like: TensorInfo) -> Any:
+    """`value` if it is a number that a shader can store in such a tensor, else None."""
+    number = as_number(value) if like.data_type.internal.held_in else None
+    if number is None or not is_integer(like):
+        return number
+    return derived(lambda each: _elements(each, like.dtype).item(), number)
+
+
+def _converted(value: Any, like: TensorInfo, device: DeviceLike) -> Any:
     """A tensor of the type of `like`. For a quantized one, only arrays of its raw type are raw."""
     if not isinstance(value, TensorBase):
         is_raw = isinstance(value, np.ndarray) and value.dtype == like.dtype
         if like.qinfo is None or is_raw:
-            return _uploaded(as_elements(value, like.dtype), like.qinfo, device)
-        value = _uploaded(as_elements(value, np.dtype(np.float32)), None, device)
+            return tensor(_elements(value, like.dtype), qinfo=like.qinfo, device=device)
+        value = tensor(_elements(value, np.dtype(np.float32)), device=device)
     if (value.dtype, value.qinfo) == (like.dtype, like.qinfo):
         return value
     return cast(value, like.data_type, out_qinfo=like.qinfo)
 
 
-def as_elements(value: Any, dtype: np.dtype[Any]) -> Array:
+def _elements(value: Any, dtype: np.dtype[Any]) -> Array:
     """`value` as an array of that type. Reals are truncated to integers, which must fit."""
     if dtype.names and isinstance(value, tuple | list):
         try:
@@ -100,10 +116,3 @@ def as_elements(value: Any, dtype: np.dtype[Any]) -> Array:
             if lost.any():
                 raise GCError(f"a tensor of {dtype} cannot hold {given[lost][0]}")
     return values
-
-
-def _uploaded(values: Array, qinfo: QuantizationInfo | None, device: DeviceLike) -> GCTensor:
-    if values.ndim:
-        return tensor(values, qinfo=qinfo, device=device)
-    # Whole words are uploaded without waiting for the device.
-    return tensor(np.repeat(values, _WORD_BYTES), qinfo=qinfo, device=device)[0]

@@ -11,8 +11,8 @@ from gcrun.core.errors import GCError, Status
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo, info_with
 from gcrun.ops.codegen.planning import plan_copy
+from gcrun.ops.elementwise.layers import OneInputOperator
 from gcrun.ops.movement.rearranging import Pattern, has_whole_rows, matrix_shape, plan_rearrangement
-from gcrun.ops.movement.reshaping import PlainMovement
 from gcrun.ops.movement.views import Movement
 from gcrun.ops.operator import Operation, Operator, Output, TensorLike, call
 from gcrun.ops.plan import VECTOR_BYTES, Plan
@@ -160,19 +160,19 @@ class GCGEMMInterleaveBlocked(Operator):
         self._configure(_blocked(int_by, block, transposed, None), [src], dst)
 
 
-class GCGEMMInterleave4x4(PlainMovement):
+class GCGEMMInterleave4x4(OneInputOperator):
     """As `ops.interleave4x4`."""
 
     _kind = _INTERLEAVE_4X4
 
 
-class GCGEMMTranspose1xW(PlainMovement):
+class GCGEMMTranspose1xW(OneInputOperator):
     """As `ops.transpose1xw`."""
 
     _kind = Transpose1xW()
 
 
-class GCTranspose(PlainMovement):
+class GCTranspose(OneInputOperator):
     """As `ops.transpose`."""
 
     _kind = _TRANSPOSE

@@ -6,17 +6,15 @@ import math
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
-from gcrun.core.errors import GCError, Status
+from gcrun.core.errors import GCError
 from gcrun.core.layout import NO_PADDING, Layout
 from gcrun.core.tensor_info import TensorInfo, as_shape, dense_info
 from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import Scope
 from gcrun.ops.elementwise.base import Pointwise
+from gcrun.ops.elementwise.layers import OneInputOperator
 from gcrun.ops.operator import (
-    Operation,
-    Operator,
     Output,
     TensorLike,
     call,
@@ -27,7 +25,8 @@ from gcrun.ops.operator import (
 )
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
-from gcrun.runtime.tensor import GCTensor, tensor, view_of
+from gcrun.runtime.tensor import GCTensor, as_array, tensor, view_of
+from gcrun.runtime.tensor_base import TensorBase
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,11 @@ def reshape(
     return call(operation, [x], out)
 
 
+def flattened(x: TensorLike) -> TensorLike:
+    """In one dimension. An array stays one, so that it goes to the device of the other operands."""
+    return reshape(x, -1) if isinstance(x, TensorBase) else as_array(x).ravel()
+
+
 def _resolved(shape: int | Iterable[int], size: int) -> tuple[int, ...]:
     extents = list(shape) if isinstance(shape, Iterable) else [shape]
     free = [i for i, n in enumerate(extents) if isinstance(n, numbers.Integral) and n == -1]
@@ -97,22 +101,7 @@ def _resolved(shape: int | Iterable[int], size: int) -> tuple[int, ...]:
     return as_shape(extents)
 
 
-class PlainMovement(Operator):
-    """An operator from one tensor to another, with no options."""
-
-    _kind: ClassVar[Operation]
-
-    @classmethod
-    def validate(cls, src: TensorInfo, dst: TensorInfo) -> Status:
-        """Whether `configure` would accept such tensors."""
-        return cls._validate(lambda: cls._kind, [src], dst)
-
-    def configure(self, src: GCTensor, dst: GCTensor) -> None:
-        """Choose the tensors. `dst` may be blank, except in a reshape."""
-        self._configure(self._kind, [src], dst)
-
-
-class GCReshapeLayer(PlainMovement):
+class GCReshapeLayer(OneInputOperator):
     """Copies src into a dst of another shape or padding."""
 
     _kind = Reshape(None)

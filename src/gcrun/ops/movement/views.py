@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gcrun.core import views
+from gcrun.core.errors import GCError, Status
 from gcrun.core.layout import Layout
 from gcrun.core.tensor_info import TensorInfo, dense_info, info_with
 from gcrun.ops.codegen.indexing import IndexMap
 from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import Scope
-from gcrun.ops.operator import Operation, Output, TensorLike, Traced, call, info_of
+from gcrun.ops.operator import Operation, Operator, Output, TensorLike, Traced, call, info_of
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import GCTensor, tensor, view_of
@@ -71,3 +72,22 @@ def permute(x: TensorLike, axes: Iterable[int] | None = None, *, out: Output = N
 def broadcast_to(x: TensorLike, shape: int | Iterable[int], *, out: Output = None) -> GCTensor:
     """A read-only view that repeats `x` to fill `shape`, by NumPy's rule."""
     return select(x, views.broadcast(info_of(x).shape, shape), out)
+
+
+class GCPermute(Operator):
+    """Copies src into dst, with the dimensions in the order of `axes`."""
+
+    @classmethod
+    def validate(cls, src: TensorInfo, dst: TensorInfo, axes: Iterable[int]) -> Status:
+        """Whether `configure` would accept such tensors and axes."""
+        return cls._validate(lambda: _permutation(src, axes), [src], dst)
+
+    def configure(self, src: GCTensor, dst: GCTensor, axes: Iterable[int]) -> None:
+        """Choose the tensors and the order. `dst` may be blank."""
+        self._configure(_permutation(src, axes), [src], dst)
+
+
+def _permutation(src: object, axes: Iterable[int]) -> Select:
+    if not isinstance(src, TensorInfo | GCTensor):
+        raise GCError(f"permute needs a tensor or its info, not {type(src).__name__}")
+    return Select(views.permuted(src.shape, axes))

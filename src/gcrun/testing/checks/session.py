@@ -17,6 +17,7 @@ from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.opcodes import Op
 from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
+from gcrun.testing.checks.indices import stray_take_indices
 from gcrun.testing.checks.layer import stray_accesses
 from gcrun.testing.checks.places import source_line
 from gcrun.testing.checks.probing import Probing
@@ -103,6 +104,8 @@ class _Session:
             for launch in work.launches:
                 self.report.launches += not launch.dispatch.is_auxiliary
                 silent = launch.without_printing(device)
+                if "bounds" in self.chosen:
+                    self.fail_on(stray_take_indices(device, launch))
                 self._examine(Sandbox(device, silent, self._writes.undefined()))
                 device.internal.submit(as_work(device, [launch]))
                 self.fail_on(_layer_messages(device, launch.dispatch))
