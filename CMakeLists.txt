@@ -54,7 +54,7 @@ endif()
 
 nanobind_add_module(_native
   native/module.cpp native/instance.cpp native/context.cpp native/memory.cpp native/resources.cpp
-  native/commands.cpp native/stream.cpp
+  native/images.cpp native/commands.cpp native/stream.cpp
   "${kompute}/src/Algorithm.cpp" "${kompute}/src/Sequence.cpp" "${kompute}/src/Tensor.cpp")
 # One translation unit parses vulkan.hpp once instead of ten times.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -2,6 +2,12 @@
 
 namespace gcrun {
 
+using Stage = vk::PipelineStageFlagBits;
+using Flag = vk::AccessFlagBits;
+constexpr vk::PipelineStageFlags STAGES = Stage::eComputeShader | Stage::eTransfer;
+constexpr vk::AccessFlags WRITES = Flag::eShaderWrite | Flag::eTransferWrite;
+constexpr vk::AccessFlags READS = Flag::eShaderRead | Flag::eUniformRead | Flag::eTransferRead;
+
 void Command::touch(const Range& range, bool writes) {
     const auto& [buffer, offset, size] = range;
     buffer->requireAlive();
@@ -10,44 +16,91 @@ void Command::touch(const Range& range, bool writes) {
     accesses.push_back({buffer, writes});
 }
 
-Dispatch::Dispatch(std::shared_ptr<Program> owner, const std::vector<Range>& ranges, std::string bytes,
-                   const kp::Workgroup& groups)
-    : program(std::move(owner)), push(std::move(bytes)), groups(groups) {
+Dispatch::Dispatch(std::shared_ptr<Program> owner, const std::vector<Descriptor>& descriptors, std::string bytes,
+                   Grid groups)
+    : program(std::move(owner)), push(std::move(bytes)), grid(std::move(groups)) {
     push.resize(program->pushBytes);
-    accesses.reserve(ranges.size());
-    for (size_t i = 0; i < ranges.size(); ++i) touch(ranges[i], program->slots.at(i).writable);
-    bound = program->bind(ranges);
+    touchesAll = program->hasReferences;
+    accesses.reserve(descriptors.size());
+    size_t next = 0;
+    for (const Slot& slot : program->slots) {
+        for (uint32_t element = 0; element < slot.count; ++element) {
+            const Descriptor& each = descriptors.at(next++);
+            if (const Range* range = std::get_if<Range>(&each)) {
+                touch(*range, slot.writable);
+            } else if (const auto& memory = views.emplace_back(std::get<1>(each))->memory) {
+                memory->requireAlive();
+                accesses.push_back({memory, slot.writable});
+            }
+        }
+    }
+    if (const Range* range = std::get_if<Range>(&grid)) touch(*range, false);
+    bound = program->bind(descriptors);
 }
 
-void Dispatch::record(const vk::CommandBuffer& commands) { program->record(commands, bound->set, push, groups); }
-
-Copy::Copy(const Range& source, const Range& target)
-    : region(std::get<1>(source), std::get<1>(target), std::min(std::get<2>(source), std::get<2>(target))) {
-    touch(source, false);
-    touch(target, true);
+void Dispatch::record(const vk::CommandBuffer& commands) {
+    program->recordBindings(commands, bound->set, push);
+    if (const Range* range = std::get_if<Range>(&grid)) {
+        // The grid is read at an earlier stage than shaders run at, which other barriers leave free.
+        commands.pipelineBarrier(STAGES, Stage::eDrawIndirect, {},
+                                 vk::MemoryBarrier(WRITES, Flag::eIndirectCommandRead), nullptr, nullptr);
+        commands.dispatchIndirect(std::get<0>(*range)->handle(), std::get<1>(*range));
+    } else {
+        program->setWorkgroup(std::get<0>(grid));
+        program->recordDispatch(commands);
+    }
 }
 
-void Copy::record(const vk::CommandBuffer& commands) {
-    commands.copyBuffer(accesses[0].buffer->handle(), accesses[1].buffer->handle(), region);
+Copy::Copy(const Range& from, const Range& to)
+    : source(std::get<0>(from)->handle()),
+      target(std::get<0>(to)->handle()),
+      region(std::get<1>(from), std::get<1>(to), std::min(std::get<2>(from), std::get<2>(to))) {
+    touch(from, false);
+    touch(to, true);
 }
 
-Update::Update(std::shared_ptr<Buffer> buffer, uint64_t offset, std::string data)
-    : offset(offset), bytes(std::move(data)) {
-    touch({std::move(buffer), offset, bytes.size()}, true);
+void Copy::record(const vk::CommandBuffer& commands) { commands.copyBuffer(source, target, region); }
+
+ImageCopy::ImageCopy(std::shared_ptr<Buffer> bytes, std::shared_ptr<Image> texels, uint32_t level,
+                     const std::array<uint32_t, 3>& extent, bool toImage)
+    : buffer(bytes->handle()),
+      image(texels->handle()),
+      region(0, 0, 0, {texels->whole.aspectMask, level, 0, texels->whole.layerCount}, {},
+             {extent[0], extent[1], extent[2]}),
+      toImage(toImage) {
+    accesses = {{std::move(bytes), !toImage}, {std::move(texels), toImage}};
+}
+
+void ImageCopy::record(const vk::CommandBuffer& commands) {
+    if (toImage)
+        commands.copyBufferToImage(buffer, image, vk::ImageLayout::eGeneral, region);
+    else
+        commands.copyImageToBuffer(image, vk::ImageLayout::eGeneral, buffer, region);
+}
+
+Transition::Transition(std::shared_ptr<Image> image)
+    : barrier({}, WRITES | READS, vk::ImageLayout::eUndefined, vk::ImageLayout::eGeneral, VK_QUEUE_FAMILY_IGNORED,
+              VK_QUEUE_FAMILY_IGNORED, image->handle(), image->whole) {
+    accesses.push_back({std::move(image), false});
+}
+
+void Transition::record(const vk::CommandBuffer& commands) {
+    commands.pipelineBarrier(Stage::eTopOfPipe, STAGES, {}, nullptr, nullptr, barrier);
+}
+
+Update::Update(std::shared_ptr<Buffer> target, uint64_t offset, std::string data)
+    : buffer(target->handle()), offset(offset), bytes(std::move(data)) {
+    touch({std::move(target), offset, bytes.size()}, true);
 }
 
 void Update::record(const vk::CommandBuffer& commands) {
-    commands.updateBuffer(accesses[0].buffer->handle(), offset, bytes.size(), bytes.data());
+    commands.updateBuffer(buffer, offset, bytes.size(), bytes.data());
 }
 
 void Barrier::record(const vk::CommandBuffer& commands) {
-    using Stage = vk::PipelineStageFlagBits;
-    using Flag = vk::AccessFlagBits;
-    const vk::PipelineStageFlags stages = Stage::eComputeShader | Stage::eTransfer;
-    const vk::AccessFlags writes = Flag::eShaderWrite | Flag::eTransferWrite;
-    vk::MemoryBarrier barrier(writes, writes | Flag::eShaderRead | Flag::eUniformRead | Flag::eTransferRead);
+    vk::MemoryBarrier barrier(WRITES, WRITES | READS);
     if (toHost) barrier.dstAccessMask |= Flag::eHostRead;
-    commands.pipelineBarrier(stages, toHost ? stages | Stage::eHost : stages, {}, barrier, nullptr, nullptr);
+    commands.pipelineBarrier(STAGES, toHost ? STAGES | Stage::eHost : STAGES, {}, barrier, nullptr, nullptr);
 }
 
 void Timestamp::record(const vk::CommandBuffer& commands) {

@@ -7,7 +7,7 @@
 namespace gcrun {
 
 Context::Context(const Instance& instance, size_t index, uint32_t queueFamily,
-                 const std::vector<std::string>& extensions, const FeatureFlags& features)
+                 const std::vector<std::string>& extensions, const FeatureFlags& features, bool hasAddresses)
     : physical(std::make_shared<vk::PhysicalDevice>(instance.device(index))),
       queueFamily(queueFamily),
       owner(getpid()) {
@@ -20,7 +20,9 @@ Context::Context(const Instance& instance, size_t index, uint32_t queueFamily,
     info.setQueueCreateInfos(queueInfo).setPEnabledExtensionNames(names).setPNext(chain.head());
     device = std::make_shared<vk::Device>(physical->createDevice(info));
     queue = std::make_shared<vk::Queue>(device->getQueue(queueFamily, 0));
-    allocator = createAllocator(instance.handle(), *physical, *device);
+    for (const char* name : {"vkGetBufferDeviceAddressKHR", "vkGetBufferDeviceAddress"})
+        if (hasAddresses && !getAddress) getAddress = PFN_vkGetBufferDeviceAddress(device->getProcAddr(name));
+    allocator = createAllocator(instance.handle(), *physical, *device, hasAddresses);
 }
 
 bool Context::usable() const { return !closed && owner == getpid(); }
@@ -36,7 +38,9 @@ void Context::close(bool idle) {
     closed = true;
 }
 
-Resource::Resource(std::shared_ptr<Context> owner) : context(std::move(owner)) {
+static uint64_t resourcesMade = 0;
+
+Resource::Resource(std::shared_ptr<Context> owner) : serial(++resourcesMade), context(std::move(owner)) {
     if (!context->usable()) throw std::runtime_error("the device is closed");
     context->resources.insert(this);
 }
@@ -49,7 +53,7 @@ void Resource::release() {
 }
 
 void Resource::requireAlive() const {
-    if (!alive) throw std::runtime_error("a buffer or program was used after it was freed");
+    if (!alive) throw std::runtime_error("a buffer, an image or a program was used after it was freed");
 }
 
 }  // namespace gcrun

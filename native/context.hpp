@@ -16,7 +16,7 @@ class Resource;
 class Context {
 public:
     Context(const Instance& instance, size_t index, uint32_t queueFamily,
-            const std::vector<std::string>& extensions, const FeatureFlags& features);
+            const std::vector<std::string>& extensions, const FeatureFlags& features, bool hasAddresses);
     ~Context() { close(false); }
 
     // Ends every resource, then the device. Unless it is `idle`, they are left to the process's end.
@@ -29,6 +29,7 @@ public:
     std::shared_ptr<vk::Queue> queue;
     uint32_t queueFamily;
     VmaAllocator allocator = nullptr;
+    PFN_vkGetBufferDeviceAddress getAddress = nullptr;  // where buffers have addresses
 
 private:
     friend class Resource;
@@ -48,6 +49,8 @@ public:
     // The most derived class's destructor must call this.
     void release();
     void requireAlive() const;
+
+    const uint64_t serial;  // unlike a handle, never used again
 
 protected:
     virtual void destroyHandles() = 0;

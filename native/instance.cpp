@@ -121,7 +121,14 @@ nanobind::dict Instance::describe(size_t index) const {
     COPY(limits, maxPerStageDescriptorUniformBuffers);
     COPY(limits, maxDescriptorSetStorageBuffers);
     COPY(limits, maxDescriptorSetUniformBuffers);
+    COPY(limits, maxPerStageDescriptorSampledImages);
+    COPY(limits, maxPerStageDescriptorStorageImages);
+    COPY(limits, maxPerStageDescriptorSamplers);
+    COPY(limits, maxDescriptorSetSampledImages);
+    COPY(limits, maxDescriptorSetStorageImages);
+    COPY(limits, maxDescriptorSetSamplers);
     COPY(limits, maxPerStageResources);
+    COPY(limits, maxTexelBufferElements);
     COPY(limits, maxMemoryAllocationCount);
     COPY(limits, maxStorageBufferRange);
     COPY(limits, maxUniformBufferRange);
@@ -169,6 +176,20 @@ std::vector<uint32_t> Instance::properties(size_t index, uint32_t structureType,
     all.pNext = &answer;
     device(index).getProperties2(&all);
     return {answer.members, answer.members + count};
+}
+
+std::pair<uint32_t, uint32_t> Instance::formatFeatures(size_t index, uint32_t format) const {
+    const vk::FormatProperties found = device(index).getFormatProperties(vk::Format(format));
+    return {uint32_t(found.optimalTilingFeatures), uint32_t(found.bufferFeatures)};
+}
+
+std::array<uint32_t, 5> Instance::imageLimits(size_t index, const vk::ImageCreateInfo& info) const {
+    vk::ImageFormatProperties most;
+    if (device(index).getImageFormatProperties(info.format, info.imageType, info.tiling, info.usage, info.flags,
+                                               &most) != vk::Result::eSuccess)
+        return {};
+    const vk::Extent3D& extent = most.maxExtent;
+    return {extent.width, extent.height, extent.depth, most.maxArrayLayers, most.maxMipLevels};
 }
 
 std::vector<std::vector<uint32_t>> Instance::matrixTiles(size_t index) const {

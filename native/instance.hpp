@@ -43,6 +43,10 @@ public:
     // A properties structure whose `count` members have 32 bits each.
     std::vector<uint32_t> properties(size_t index, uint32_t structureType, size_t count) const;
     std::vector<std::vector<uint32_t>> matrixTiles(size_t index) const;
+    // The features of a format in images and in buffers.
+    std::pair<uint32_t, uint32_t> formatFeatures(size_t index, uint32_t format) const;
+    // The most width, height, depth, layers and levels of such an image; zeros if there is none.
+    std::array<uint32_t, 5> imageLimits(size_t index, const vk::ImageCreateInfo& info) const;
     // The layers' warnings and errors since the last call.
     std::vector<std::string> takeMessages();
 

@@ -22,12 +22,13 @@ static VkResult mapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize o
     return result == VK_ERROR_DEVICE_LOST ? result : VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 
-VmaAllocator createAllocator(vk::Instance instance, vk::PhysicalDevice physical, vk::Device device) {
+VmaAllocator createAllocator(vk::Instance instance, vk::PhysicalDevice physical, vk::Device device, bool hasAddresses) {
     VmaVulkanFunctions functions{};
     functions.vkGetInstanceProcAddr = VULKAN_HPP_DEFAULT_DISPATCHER.vkGetInstanceProcAddr;
     functions.vkGetDeviceProcAddr = VULKAN_HPP_DEFAULT_DISPATCHER.vkGetDeviceProcAddr;
     functions.vkMapMemory = mapMemory;
     VmaAllocatorCreateInfo info{};
+    if (hasAddresses) info.flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT;
     info.instance = instance;
     info.physicalDevice = physical;
     info.device = device;
@@ -39,14 +40,14 @@ VmaAllocator createAllocator(vk::Instance instance, vk::PhysicalDevice physical,
     return allocator;
 }
 
-static uint64_t buffersMade = 0;
-
 Buffer::Buffer(std::shared_ptr<Context> owner, uint64_t bytes, uint32_t memoryFlags, bool dedicated)
-    : Resource(std::move(owner)), size((bytes + GRANULE - 1) / GRANULE * GRANULE), serial(++buffersMade) {
+    : Memory(std::move(owner)), size((bytes + GRANULE - 1) / GRANULE * GRANULE) {
     if (!size) throw std::invalid_argument("a buffer cannot be empty");
     using Usage = vk::BufferUsageFlagBits;
-    const VkBufferCreateInfo info = vk::BufferCreateInfo(
-        {}, size, Usage::eStorageBuffer | Usage::eUniformBuffer | Usage::eTransferSrc | Usage::eTransferDst);
+    auto usage = Usage::eStorageBuffer | Usage::eUniformBuffer | Usage::eTransferSrc | Usage::eTransferDst |
+                 Usage::eStorageTexelBuffer | Usage::eUniformTexelBuffer | Usage::eIndirectBuffer;
+    if (context->getAddress) usage |= Usage::eShaderDeviceAddress;
+    const VkBufferCreateInfo info = vk::BufferCreateInfo({}, size, usage);
     VmaAllocationCreateInfo wanted{};
     wanted.requiredFlags = memoryFlags;
     if (dedicated) wanted.flags |= VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
@@ -60,6 +61,12 @@ Buffer::Buffer(std::shared_ptr<Context> owner, uint64_t bytes, uint32_t memoryFl
 vk::Buffer Buffer::handle() const {
     requireAlive();
     return vk::Buffer(buffer);
+}
+
+uint64_t Buffer::deviceAddress() const {
+    if (!context->getAddress) throw std::runtime_error("this device's buffers have no addresses");
+    const VkBufferDeviceAddressInfo info = vk::BufferDeviceAddressInfo(handle());
+    return context->getAddress(*context->device, &info);
 }
 
 char* Buffer::mapped() const {

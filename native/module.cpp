@@ -7,6 +7,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
@@ -71,35 +72,71 @@ NB_MODULE(_native, m) {
         .def("features", &Instance::features)
         .def("properties", &Instance::properties)
         .def("matrix_tiles", &Instance::matrixTiles)
+        .def("format_features", &Instance::formatFeatures)
+        .def("image_limits", &Instance::imageLimits)
         .def("take_messages", &Instance::takeMessages);
 
     nb::class_<Context>(m, "Context")
-        .def(nb::init<const Instance&, size_t, uint32_t, const std::vector<std::string>&, const FeatureFlags&>())
+        .def(nb::init<const Instance&, size_t, uint32_t, const std::vector<std::string>&, const FeatureFlags&, bool>())
         .def("close", &Context::close);
 
     nb::class_<Buffer>(m, "Buffer")
         .def(nb::init<shared_ptr<Context>, uint64_t, uint32_t, bool>())
         .def("release", [](Buffer& buffer) { buffer.release(); })
+        .def("address", &Buffer::deviceAddress)
         .def("flush", &Buffer::flush)
         .def("invalidate", &Buffer::invalidate)
         .def("mapped", [](Buffer& buffer) {
             return nb::steal(PyMemoryView_FromMemory(buffer.mapped(), buffer.size, PyBUF_WRITE));
         });
 
+    nb::class_<vk::ImageCreateInfo>(m, "ImageInfo")
+        .def("__init__", [](vk::ImageCreateInfo* self, uint32_t flags, uint32_t type, uint32_t format,
+                            std::array<uint32_t, 3> extent, uint32_t levels, uint32_t layers, uint32_t usage) {
+            new (self) vk::ImageCreateInfo(vk::ImageCreateFlags(flags), vk::ImageType(type), vk::Format(format),
+                                           {extent[0], extent[1], extent[2]}, levels, layers);
+            self->usage = vk::ImageUsageFlags(usage);
+        });
+
+    nb::class_<Image>(m, "Image")
+        .def(nb::init<shared_ptr<Context>, const vk::ImageCreateInfo&, bool>())
+        .def("release", [](Image& image) { image.release(); });
+
+    nb::class_<Sampler>(m, "Sampler")
+        .def("__init__", [](Sampler* self, shared_ptr<Context> context, std::array<uint32_t, 3> filters,
+                            std::array<uint32_t, 3> addresses, int compare, std::pair<float, float> lods,
+                            uint32_t border, bool normalized) {
+            using Address = vk::SamplerAddressMode;
+            new (self) Sampler(context, {{}, vk::Filter(filters[0]), vk::Filter(filters[1]),
+                                         vk::SamplerMipmapMode(filters[2]), Address(addresses[0]),
+                                         Address(addresses[1]), Address(addresses[2]), 0, false, 1, compare >= 0,
+                                         vk::CompareOp(std::max(compare, 0)), lods.first, lods.second,
+                                         vk::BorderColor(border), !normalized});
+        });
+
+    nb::class_<View>(m, "View")
+        .def(nb::init<shared_ptr<Context>, shared_ptr<Sampler>>())
+        .def("__init__", [](View* self, shared_ptr<Context> context, shared_ptr<Sampler> sampler,
+                            shared_ptr<Image> image, uint32_t type, uint32_t firstLevel, uint32_t levels) {
+            new (self) View(context, sampler, image, vk::ImageViewType(type), firstLevel, levels);
+        }, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+        .def("__init__", [](View* self, shared_ptr<Context> context, const Range& range, uint32_t format) {
+            new (self) View(context, range, vk::Format(format));
+        });
+
     nb::class_<Program>(m, "Program")
         .def("__init__", [](Program* self, shared_ptr<Context> context, nb::bytes spirv, std::string entryPoint,
-                            std::vector<std::pair<bool, bool>> uniformAndWritable, uint32_t pushBytes,
+                            std::vector<std::tuple<uint32_t, uint32_t, bool>> slotList, uint32_t pushBytes,
                             std::map<uint32_t, nb::bytes> values, uint32_t subgroupSize, bool fullSubgroups,
                             bool noBoundsChecks, nb::bytes cached, bool captureStatistics) {
-            using Type = vk::DescriptorType;
             std::vector<Slot> slots;
-            for (auto [uniform, writable] : uniformAndWritable)
-                slots.push_back({uniform ? Type::eUniformBuffer : Type::eStorageBuffer, writable});
+            for (auto [type, count, writable] : slotList) slots.push_back({vk::DescriptorType(type), count, writable});
             std::map<uint32_t, std::string> constants;
             for (const auto& [id, bytes] : values) constants[id] = text(bytes);
             new (self) Program(context, text(spirv), entryPoint, slots, pushBytes, constants, subgroupSize,
                                fullSubgroups, noBoundsChecks, text(cached), captureStatistics);
         })
+        .def_rw("has_references", &Program::hasReferences)
         .def("statistics", &Program::statistics)
         .def("cache_data", [](const Program& program) {
             const std::vector<uint8_t> data = program.cacheData();
@@ -110,11 +147,14 @@ NB_MODULE(_native, m) {
 
     nb::class_<Command>(m, "Command");
     nb::class_<Dispatch, Command>(m, "Dispatch")
-        .def("__init__", [](Dispatch* self, shared_ptr<Program> program, const std::vector<Range>& ranges,
-                            nb::bytes push, const kp::Workgroup& groups) {
-            new (self) Dispatch(std::move(program), ranges, text(push), groups);
+        .def("__init__", [](Dispatch* self, shared_ptr<Program> program, const std::vector<Descriptor>& descriptors,
+                            nb::bytes push, Grid grid) {
+            new (self) Dispatch(std::move(program), descriptors, text(push), std::move(grid));
         });
     nb::class_<Copy, Command>(m, "Copy").def(nb::init<const Range&, const Range&>());
+    nb::class_<ImageCopy, Command>(m, "ImageCopy")
+        .def(nb::init<shared_ptr<Buffer>, shared_ptr<Image>, uint32_t, const std::array<uint32_t, 3>&, bool>());
+    nb::class_<Transition, Command>(m, "Transition").def(nb::init<shared_ptr<Image>>());
     nb::class_<Update, Command>(m, "Update")
         .def("__init__", [](Update* self, shared_ptr<Buffer> buffer, uint64_t offset, nb::bytes bytes) {
             new (self) Update(std::move(buffer), offset, text(bytes));

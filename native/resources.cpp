@@ -31,7 +31,7 @@ Program::Program(std::shared_ptr<Context> owner, const std::string& spirv, std::
 
     std::vector<vk::DescriptorSetLayoutBinding> bindings;
     for (const Slot& slot : slots)
-        bindings.emplace_back(uint32_t(bindings.size()), slot.type, 1, vk::ShaderStageFlagBits::eCompute);
+        bindings.emplace_back(uint32_t(bindings.size()), slot.type, slot.count, vk::ShaderStageFlagBits::eCompute);
     mDescriptorSetLayout =
         std::make_shared<vk::DescriptorSetLayout>(mDevice->createDescriptorSetLayout({{}, bindings}));
     mFreeDescriptorSetLayout = true;
@@ -86,30 +86,44 @@ nanobind::dict Program::statistics() const {
 void Program::addPool() {
     const uint32_t sets = 4u << std::min<size_t>(pools.size(), 8);
     std::vector<vk::DescriptorPoolSize> sizes;
-    for (const Slot& slot : slots) sizes.emplace_back(slot.type, sets);
+    for (const Slot& slot : slots) sizes.emplace_back(slot.type, sets * slot.count);
     if (sizes.empty()) sizes.emplace_back(vk::DescriptorType::eStorageBuffer, 1);
     pools.push_back(mDevice->createDescriptorPool({{}, sets, sizes}));
     const std::vector<vk::DescriptorSetLayout> layouts(sets, *mDescriptorSetLayout);
     freeSets = mDevice->allocateDescriptorSets({pools.back(), layouts});
 }
 
-std::shared_ptr<BoundSet> Program::bind(const std::vector<Range>& ranges) {
+std::shared_ptr<BoundSet> Program::bind(const std::vector<Descriptor>& descriptors) {
     requireAlive();
-    if (ranges.size() != slots.size()) throw std::invalid_argument("a dispatch needs a range per slot");
     std::vector<std::array<uint64_t, 3>> key;
-    key.reserve(ranges.size());
-    for (const auto& [buffer, offset, size] : ranges) key.push_back({buffer->serial, offset, size});
+    key.reserve(descriptors.size());
+    for (const Descriptor& each : descriptors) {
+        if (const Range* range = std::get_if<Range>(&each))
+            key.push_back({std::get<0>(*range)->serial, std::get<1>(*range), std::get<2>(*range)});
+        else
+            key.push_back({std::get<1>(each)->serial, 0, 0});
+    }
     for (const auto& recent : recentSets)
-        if (recent && recent->ranges == key) return recent;
+        if (recent && recent->key == key) return recent;
 
-    std::vector<vk::DescriptorBufferInfo> infos;
-    for (const auto& [buffer, offset, size] : ranges) infos.emplace_back(buffer->handle(), offset, size);
     if (freeSets.empty()) addPool();
     const vk::DescriptorSet set = freeSets.back();
-    freeSets.pop_back();
+    std::vector<vk::DescriptorBufferInfo> infos(descriptors.size());
     std::vector<vk::WriteDescriptorSet> writes;
-    for (uint32_t i = 0; i < infos.size(); ++i)
-        writes.emplace_back(set, i, 0, 1, slots[i].type, nullptr, &infos[i]);
+    for (uint32_t binding = 0; binding < slots.size(); ++binding) {
+        for (uint32_t element = 0; element < slots[binding].count; ++element) {
+            const size_t i = writes.size();
+            auto& write = writes.emplace_back(set, binding, element, 1, slots[binding].type);
+            if (const Range* range = std::get_if<Range>(&descriptors[i])) {
+                const auto& [buffer, offset, size] = *range;
+                write.pBufferInfo = &(infos[i] = vk::DescriptorBufferInfo(buffer->handle(), offset, size));
+            } else {
+                const View& view = *std::get<1>(descriptors[i]);
+                write.setPImageInfo(&view.image).setPTexelBufferView(&view.texels);
+            }
+        }
+    }
+    freeSets.pop_back();
     mDevice->updateDescriptorSets(writes, nullptr);
     const auto giveBack = [this](BoundSet* bound) {
         freeSets.push_back(bound->set);
@@ -118,14 +132,11 @@ std::shared_ptr<BoundSet> Program::bind(const std::vector<Range>& ranges) {
     return recentSets[setsWritten++ % recentSets.size()] = {new BoundSet{set, std::move(key)}, giveBack};
 }
 
-void Program::record(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push,
-                     const kp::Workgroup& groups) {
+void Program::recordBindings(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push) {
     *mDescriptorSet = set;
     mPushConstantsData = const_cast<char*>(push.data());
-    setWorkgroup(groups);
     recordBindCore(commands);
     recordBindPush(commands);
-    recordDispatch(commands);
 }
 
 void Program::destroyHandles() {

@@ -1,23 +1,28 @@
 // Kompute's Algorithm as gcrun's program, and a GPU stopwatch.
 #pragma once
 
-#include "memory.hpp"
+#include "images.hpp"
 
 #include <kompute/Algorithm.hpp>
 
 #include <map>
+#include <variant>
 
 namespace gcrun {
 
 struct Slot {
     vk::DescriptorType type;
+    uint32_t count;
     bool writable;
 };
 
-// A descriptor set that has been written. Dispatches on the same ranges share one.
+// A dispatch has one for each descriptor of each slot, in order.
+using Descriptor = std::variant<Range, std::shared_ptr<View>>;
+
+// A descriptor set that has been written. Dispatches on the same descriptors share one.
 struct BoundSet {
     vk::DescriptorSet set;
-    std::vector<std::array<uint64_t, 3>> ranges;  // each buffer's serial, offset and size
+    std::vector<std::array<uint64_t, 3>> key;  // each one's serial, offset and size
 };
 
 // One pipeline for any buffers: each dispatch borrows a descriptor set from it.
@@ -34,12 +39,13 @@ public:
     // Only with `captureStatistics`.
     nanobind::dict statistics() const;
     // The set must not outlive the program.
-    std::shared_ptr<BoundSet> bind(const std::vector<Range>& ranges);
-    void record(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push,
-                const kp::Workgroup& groups);
+    std::shared_ptr<BoundSet> bind(const std::vector<Descriptor>& descriptors);
+    // All of a dispatch but its grid.
+    void recordBindings(const vk::CommandBuffer& commands, vk::DescriptorSet set, const std::string& push);
 
     const std::vector<Slot> slots;
     const uint32_t pushBytes;
+    bool hasReferences = false;
 
 private:
     void amendPipeline(vk::ComputePipelineCreateInfo& pipeline, vk::PipelineCacheCreateInfo& cache) override;

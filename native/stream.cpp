@@ -30,15 +30,17 @@ void Batch::recordAll() {
     ++epoch;
     const auto barrier = std::make_shared<Barrier>();
     const auto conflicts = [](const Command::Access& access) {
-        return access.buffer->writeEpoch == epoch || (access.writes && access.buffer->readEpoch == epoch);
+        return access.memory->writeEpoch == epoch || (access.writes && access.memory->readEpoch == epoch);
     };
+    bool lastTouchedAll = false;
     for (const auto& list : lists) {
         for (const auto& command : list->commands) {
-            const bool depends = std::any_of(command->accesses.begin(), command->accesses.end(), conflicts);
+            const bool depends = std::exchange(lastTouchedAll, command->touchesAll) || command->touchesAll ||
+                                 std::any_of(command->accesses.begin(), command->accesses.end(), conflicts);
             if (depends) record(barrier);
             if (depends || command->isBarrier) ++epoch;
-            for (const auto& [buffer, writes] : command->accesses)
-                (writes ? buffer->writeEpoch : buffer->readEpoch) = epoch;
+            for (const auto& [memory, writes] : command->accesses)
+                (writes ? memory->writeEpoch : memory->readEpoch) = epoch;
             record(command);
         }
     }
@@ -73,7 +75,7 @@ void Batch::destroyHandles() {
 
 size_t Stream::enqueue(std::shared_ptr<CommandList> list) {
     for (const auto& command : list->commands)
-        for (const auto& access : command->accesses) access.buffer->requireAlive();
+        for (const auto& access : command->accesses) access.memory->requireAlive();
     // A long list goes alone, so that its recording serves again.
     if (list->commands.size() >= batchSize) flush();
     pendingCommands += std::max<size_t>(list->commands.size(), 1);

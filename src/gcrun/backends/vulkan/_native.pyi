@@ -1,7 +1,7 @@
 """The module built from native/."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 FeatureFlags: TypeAlias = list[tuple[int, list[bool]]]
 _Range: TypeAlias = tuple[Buffer, int, int]
@@ -16,6 +16,8 @@ class Instance:
     def features(self, index: int, wanted: FeatureFlags, /) -> FeatureFlags: ...
     def properties(self, index: int, structure_type: int, count: int, /) -> list[int]: ...
     def matrix_tiles(self, index: int, /) -> list[list[int]]: ...
+    def format_features(self, index: int, format: int, /) -> tuple[int, int]: ...
+    def image_limits(self, index: int, info: ImageInfo, /) -> list[int]: ...
     def take_messages(self) -> list[str]: ...
 
 class Context:
@@ -26,6 +28,7 @@ class Context:
         queue_family: int,
         extensions: Sequence[str],
         features: FeatureFlags,
+        has_addresses: bool,
         /,
     ) -> None: ...
     def close(self, idle: bool, /) -> None: ...
@@ -34,18 +37,67 @@ class Buffer:
     def __init__(
         self, context: Context, size: int, memory_flags: int, dedicated: bool, /
     ) -> None: ...
+    def address(self) -> int: ...
     def flush(self, offset: int, size: int, /) -> None: ...
     def invalidate(self, offset: int, size: int, /) -> None: ...
     def release(self) -> None: ...
     def mapped(self) -> memoryview: ...
 
+class ImageInfo:
+    def __init__(
+        self,
+        flags: int,
+        type: int,
+        format: int,
+        extent: Sequence[int],
+        levels: int,
+        layers: int,
+        usage: int,
+        /,
+    ) -> None: ...
+
+class Image:
+    def __init__(self, context: Context, info: ImageInfo, is_depth: bool, /) -> None: ...
+    def release(self) -> None: ...
+
+class Sampler:
+    def __init__(
+        self,
+        context: Context,
+        filters: Sequence[int],
+        addresses: Sequence[int],
+        compare: int,  # -1: none
+        lods: tuple[float, float],
+        border: int,
+        normalized: bool,
+        /,
+    ) -> None: ...
+
+class View:
+    @overload
+    def __init__(self, context: Context, sampler: Sampler, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        context: Context,
+        sampler: Sampler | None,
+        image: Image,
+        type: int,
+        first_level: int,
+        levels: int,
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(self, context: Context, range: _Range, format: int, /) -> None: ...
+
 class Program:
+    has_references: bool
     def __init__(
         self,
         context: Context,
         spirv: bytes,
         entry_point: str,
-        uniform_and_writable: Sequence[tuple[bool, bool]],
+        slots: Sequence[tuple[int, int, bool]],  # type, count and whether it is written
         push_bytes: int,
         constants: Mapping[int, bytes],
         subgroup_size: int,
@@ -68,14 +120,22 @@ class Dispatch(Command):
     def __init__(
         self,
         program: Program,
-        ranges: Sequence[_Range],
+        descriptors: Sequence[_Range | View],
         push: bytes,
-        groups: tuple[int, int, int],
+        grid: tuple[int, int, int] | _Range,
         /,
     ) -> None: ...
 
 class Copy(Command):
     def __init__(self, source: _Range, target: _Range, /) -> None: ...
+
+class ImageCopy(Command):
+    def __init__(
+        self, buffer: Buffer, image: Image, level: int, extent: Sequence[int], to_image: bool, /
+    ) -> None: ...
+
+class Transition(Command):
+    def __init__(self, image: Image, /) -> None: ...
 
 class Update(Command):
     def __init__(self, buffer: Buffer, offset: int, data: bytes, /) -> None: ...

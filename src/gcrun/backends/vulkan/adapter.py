@@ -11,6 +11,7 @@ from gcrun.backends.info import DeviceInfo, DeviceKind, Limits, MatrixTile
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.features import Features
 from gcrun.core.dtypes import DataType
+from gcrun.core.formats import Format, FormatUse
 
 
 class MemoryFlag(enum.IntFlag):
@@ -23,6 +24,8 @@ class MemoryFlag(enum.IntFlag):
 _COMPUTE_QUEUE = 2
 _COMPUTE_STAGE = 32
 _SMALLEST_DEDICATED_BYTES = 2 << 20
+# By the thousands of a format's number.
+_FORMAT_EXTENSIONS = {1000340: "VK_EXT_4444_formats", 1000470: "VK_KHR_maintenance5"}
 _KINDS: dict[str, DeviceKind] = {
     "DiscreteGpu": "discrete",
     "IntegratedGpu": "integrated",
@@ -100,12 +103,24 @@ class Adapter:
 
     def open(self) -> _native.Context:
         extensions, flags = self._features.enabled_extensions, self._features.enabled
+        has_addresses = "bufferDeviceAddress" in self._features.names
         context = _native.Context(
-            self.instance, self._position, self._queue_family, extensions, flags
+            self.instance, self._position, self._queue_family, extensions, flags, has_addresses
         )
         if self._watched:
             self.instance.take_messages()  # the layer's remarks on the features that it adds
         return context
+
+    def format_uses(self, format: Format) -> FormatUse:
+        """A format that an extension added may not even be asked about without that."""
+        needed = _FORMAT_EXTENSIONS.get(format.number // 1000)
+        if format.number >= 1000 and needed not in self._features.names:
+            return FormatUse.NONE
+        in_images, in_buffers = self.instance.format_features(self._position, format.number)
+        return FormatUse((in_images | in_buffers) & (~FormatUse.NONE).value)
+
+    def image_limits(self, info: _native.ImageInfo) -> list[int]:
+        return self.instance.image_limits(self._position, info)
 
     def first_memory(self, *choices: MemoryFlag) -> MemoryFlag | None:
         """The first of the choices that a memory type of the device fulfils."""
@@ -157,6 +172,10 @@ class Adapter:
             max_buffer_bytes=min(filter(None, sizes), default=0),
             binding_alignment=facts["minStorageBufferOffsetAlignment"],
             max_workgroup_subgroups=facts.get("maxComputeWorkgroupSubgroups", 0),
+            max_sampled_images=bindings("SampledImages"),
+            max_storage_images=bindings("StorageImages"),
+            max_samplers=bindings("Samplers"),
+            max_buffer_texels=facts["maxTexelBufferElements"],
         )
 
     def _subgroup_sizes(self) -> tuple[int, ...]:

@@ -8,17 +8,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import Binding, GridSize
+from gcrun.backends.protocol import Binding, Grid, GridBuffer, descriptors
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
 from gcrun.backends.vulkan.discovery import adapters
+from gcrun.backends.vulkan.images import Images, VulkanImage
 from gcrun.backends.vulkan.programs import Programs, VulkanProgram
 from gcrun.backends.vulkan.transfer import Staging, read_mapped, write_mapped
 from gcrun.backends.vulkan.uniforms import UniformRange, Uniforms
 from gcrun.backends.waiting import CLOSE_TIMEOUT, SLICE, wait_until
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
+from gcrun.core.formats import Format, FormatUse
+from gcrun.core.images import ImageSpec
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -60,6 +63,7 @@ class VulkanBackend:
         self._stream = _native.Stream(self._context, _BATCH_COMMANDS, _SPIN_SECONDS * info.is_gpu)
         self._timer = _native.Timer(self._context) if info.has_timer else None
         self._programs = Programs(adapter, self._context, info)
+        self._images = Images(adapter, self._context, info)
         self._memory = MemoryFlag.DEVICE_LOCAL
         self._staging: Staging | None = None
         shared = adapter.first_memory(*(self._memory | cached for cached in _CACHED))
@@ -87,12 +91,27 @@ class VulkanBackend:
                 f"Free some tensors ({error})"
             ) from None
 
-    def release(self, buffer: _native.Buffer) -> None:
+    def allocate_image(self, spec: ImageSpec) -> VulkanImage:
+        image = self._images.create(spec)
+        self.submit(_native.CommandList([_native.Transition(image)]))
+        return image
+
+    def format_uses(self, format: Format) -> FormatUse:
+        return self._adapter.format_uses(format)
+
+    def address(self, buffer: _native.Buffer) -> int:
+        return buffer.address()
+
+    def release(self, buffer: _native.Buffer | VulkanImage) -> None:
         self.sync()
         buffer.release()
 
-    def write(self, buffer: _native.Buffer, offset: int, data: Array) -> None:
-        if data.size <= _UPDATE_BYTES and not (offset | data.size) % 4:
+    def write(self, buffer: _native.Buffer | VulkanImage, offset: int, data: Array) -> None:
+        if isinstance(buffer, VulkanImage):
+            for level, part in buffer.spec.levels_in(offset, data.size):
+                self.write(texels := self.allocate(data[part].size), 0, data[part])
+                self.submit(buffer.copy(level, texels, to_image=True))
+        elif data.size <= _UPDATE_BYTES and not (offset | data.size) % 4:
             self.submit(_native.CommandList([_native.Update(buffer, offset, data.tobytes())]))
         elif self._staging:
             self._staging.write(buffer, offset, data)
@@ -100,8 +119,13 @@ class VulkanBackend:
             self.sync()
             write_mapped(buffer, offset, data)
 
-    def read(self, buffer: _native.Buffer, offset: int, out: Array) -> None:
-        if self._staging:
+    def read(self, buffer: _native.Buffer | VulkanImage, offset: int, out: Array) -> None:
+        if isinstance(buffer, VulkanImage):
+            for level, part in buffer.spec.levels_in(offset, out.size):
+                texels = self.allocate(out[part].size)
+                self.submit(buffer.copy(level, texels, to_image=False))
+                self.read(texels, 0, out[part])
+        elif self._staging:
             self._staging.read(buffer, offset, out)
         else:
             self.sync()
@@ -116,18 +140,25 @@ class VulkanBackend:
         return self._programs.statistics(program)
 
     def dispatch(
-        self, program: VulkanProgram, bindings: Sequence[Binding], push: bytes, groups: GridSize
+        self, program: VulkanProgram, bindings: Sequence[Binding], push: bytes, groups: Grid
     ) -> _native.Command:
         """The command notes each range with its slot's access, and gets its barriers from that."""
-        ranges: Any = bindings
-        if not program.uniform_slots:
-            return _native.Dispatch(program, ranges, push, groups)
-        ranges, uniforms = [*bindings], []
-        for at in program.uniform_slots:
-            if isinstance(ranges[at], bytes):
-                uniforms.append(self._uniforms.write(ranges[at]))
-                ranges[at] = uniforms[-1].range
-        command = _DispatchWithUniforms(program, ranges, push, groups)
+        grid = groups.range if isinstance(groups, GridBuffer) else groups
+        given: Any = bindings
+        by_value = program.uniform_slots
+        if not program.takes_only_ranges:
+            lists = [descriptors(binding) for binding in bindings]
+            program = self._programs.with_counts(program, tuple(map(len, lists)))
+            given = [self._images.native(each) for elements in lists for each in elements]
+            by_value = [at for at, each in enumerate(given) if isinstance(each, bytes)]
+        if not by_value:
+            return _native.Dispatch(program, given, push, grid)
+        given, uniforms = [*given], []
+        for at in by_value:
+            if isinstance(given[at], bytes):
+                uniforms.append(self._uniforms.write(given[at]))
+                given[at] = uniforms[-1].range
+        command = _DispatchWithUniforms(program, given, push, grid)
         command.uniforms = uniforms
         return command
 

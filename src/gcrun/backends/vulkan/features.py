@@ -44,13 +44,16 @@ _EXTENSIONS = {row["name"]: Extension(**row) for row in _REGISTRY["extensions"]}
 
 # gcrun turns on every extension that SPIR-V depends on, with its features, and these too.
 _ALSO_WANTED = {
+    "VK_EXT_4444_formats",
     "VK_EXT_pipeline_robustness",
     "VK_EXT_scalar_block_layout",
     "VK_EXT_subgroup_size_control",
     "VK_KHR_maintenance4",  # a local size from specialization constants
+    "VK_KHR_maintenance5",  # two more formats
     "VK_KHR_maintenance9",  # bit operations on types of any width
     "VK_KHR_pipeline_executable_properties",
     "VK_KHR_portability_subset",
+    "VK_KHR_sampler_mirror_clamp_to_edge",
     "VK_KHR_shader_subgroup_extended_types",
     "VK_KHR_spirv_1_4",
     "VK_KHR_uniform_buffer_standard_layout",
@@ -115,7 +118,7 @@ class Features:
             name
             for name in (*_members(wanted), *_FEATURES[0].members.split())
             if not _UNWANTED_FEATURES.search(name) and (robust or not _ROBUSTNESS.search(name))
-        } | {"subgroupBroadcastDynamicId"}
+        } | {"samplerMirrorClampToEdge", "subgroupBroadcastDynamicId"}
 
         offered: set[str] = set()
         self.enabled: _native.FeatureFlags = []

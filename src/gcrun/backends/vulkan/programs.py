@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gcrun.spirv.evaluate import Constants
 
 _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing
+_TYPES = {kind: number for number, kind in enumerate(SlotKind)}
 _SEES_SUBGROUPS = re.compile(r"subgroup|cooperative_?matrix", re.IGNORECASE)
 
 
@@ -28,7 +29,7 @@ class PipelineDescription(NamedTuple):
 
     spirv: bytes
     entry_point: str
-    uniform_and_writable: list[tuple[bool, bool]]
+    slots: list[tuple[int, int, bool]]  # each type, count and whether it is written
     push_bytes: int
     constants: dict[int, bytes]
     required_subgroup_size: int  # 0: the driver's choice
@@ -39,6 +40,8 @@ class PipelineDescription(NamedTuple):
 class VulkanProgram(_native.Program):
     description: PipelineDescription
     uniform_slots: list[int]
+    takes_only_ranges: bool  # and bytes for its uniform blocks
+    resized: dict[tuple[int, ...], VulkanProgram]
     known_statistics: Statistics | None = None
 
 
@@ -55,7 +58,26 @@ class Programs:
     def build(
         self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> VulkanProgram:
-        description = self._describe(shader, constants, subgroup_size)
+        program = self._build(self._describe(shader, constants, subgroup_size))
+        slots = shader.interface.slots
+        program.has_references = shader.interface.references is not None
+        program.uniform_slots = [at for at, s in enumerate(slots) if s.kind is SlotKind.UNIFORM]
+        program.takes_only_ranges = not any(slot.handle or slot.is_array for slot in slots)
+        program.resized = {}
+        return program
+
+    def with_counts(self, program: VulkanProgram, counts: tuple[int, ...]) -> VulkanProgram:
+        """For so many descriptors at each slot. An array with no length gets one only now."""
+        pairs = zip(program.description.slots, counts, strict=True)
+        slots = [(kind, count, is_written) for (kind, _, is_written), count in pairs]
+        if slots == program.description.slots:
+            return program
+        if counts not in program.resized:
+            program.resized[counts] = self._build(program.description._replace(slots=slots))
+            program.resized[counts].has_references = program.has_references
+        return program.resized[counts]
+
+    def _build(self, description: PipelineDescription) -> VulkanProgram:
         key = self._key("pipeline", description)
         cached = disk_cache.load(key)
         # GEMM will ask for its statistics, and this saves it a second build.
@@ -68,8 +90,6 @@ class Programs:
         if len(data := program.cache_data()) > max(len(cached), _CACHE_HEADER_BYTES):
             disk_cache.store(key, data)
         program.description = description
-        slots = description.uniform_and_writable
-        program.uniform_slots = [at for at, (is_uniform, _) in enumerate(slots) if is_uniform]
         return program
 
     def statistics(self, program: VulkanProgram) -> Statistics:
@@ -105,7 +125,7 @@ class Programs:
         return PipelineDescription(
             shader.flat_spirv,
             interface.entry_point,
-            [(slot.kind is SlotKind.UNIFORM, slot.writable) for slot in interface.slots],
+            [(_TYPES[slot.kind], slot.count or 1, slot.writable) for slot in interface.slots],
             interface.push.size if interface.push else 0,
             values,
             size if self._controls_subgroup_size else 0,
