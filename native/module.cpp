@@ -83,6 +83,7 @@ NB_MODULE(_native, m) {
     nb::class_<Buffer>(m, "Buffer")
         .def(nb::init<shared_ptr<Context>, uint64_t, uint32_t, bool>())
         .def("release", [](Buffer& buffer) { buffer.release(); })
+        .def_ro("size", &Buffer::size)
         .def("address", &Buffer::deviceAddress)
         .def("flush", &Buffer::flush)
         .def("invalidate", &Buffer::invalidate)

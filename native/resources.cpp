@@ -86,7 +86,8 @@ nanobind::dict Program::statistics() const {
 void Program::addPool() {
     const uint32_t sets = 4u << std::min<size_t>(pools.size(), 8);
     std::vector<vk::DescriptorPoolSize> sizes;
-    for (const Slot& slot : slots) sizes.emplace_back(slot.type, sets * slot.count);
+    for (const Slot& slot : slots)
+        if (slot.count) sizes.emplace_back(slot.type, sets * slot.count);
     if (sizes.empty()) sizes.emplace_back(vk::DescriptorType::eStorageBuffer, 1);
     pools.push_back(mDevice->createDescriptorPool({{}, sets, sizes}));
     const std::vector<vk::DescriptorSetLayout> layouts(sets, *mDescriptorSetLayout);

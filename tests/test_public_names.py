@@ -9,6 +9,7 @@ PUBLIC = {
     "gcrun": """
         GCAbsLayer GCAbsoluteDifference GCExpLayer GCFloor GCLogLayer GCNegLayer GCRsqrtLayer
         GCSinLayer GCComparison GCSelect GCConcatenateLayer GCPadLayer GCGather GCPermute
+        GCImage Sampler image
         empty full zeros
         Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
         DeviceLostError FixedPointStage GCAccessor GCActivationLayer GCArithmeticAddition

@@ -11,6 +11,7 @@ from .core.errors import GCWarning as GCWarning
 from .core.errors import OutOfMemoryError as OutOfMemoryError
 from .core.errors import Status as Status
 from .core.errors import UnsupportedError as UnsupportedError
+from .core.images import Sampler as Sampler
 from .core.layout import Padding as Padding
 from .core.options import Activation as Activation
 from .core.options import ActivationFunction as ActivationFunction
@@ -63,6 +64,8 @@ from .runtime.choice import device as device
 from .runtime.choice import devices as devices
 from .runtime.command_list import CommandList as CommandList
 from .runtime.device import Device as Device
+from .runtime.image import GCImage as GCImage
+from .runtime.image import image as image
 from .runtime.kernel import Kernel as Kernel
 from .runtime.tensor import GCTensor as GCTensor
 from .runtime.tensor import tensor as tensor

@@ -359,16 +359,6 @@ def test_instances_headers_and_packed_bytes(gc_device):
         kernel[1](a=[1], count=0, **{"b.data": whole})
 
 
-def test_images_are_not_supported(gc_device):
-    source = (
-        ES
-        + """layout(r32f, binding = 0) writeonly uniform highp image2D picture;
-        void main() { imageStore(picture, ivec2(0), vec4(1)); }"""
-    )
-    with pytest.raises(UnsupportedError, match=r"'picture' is an image.*not supported"):
-        Kernel(source, device=gc_device)
-
-
 @pytest.mark.gc_unchecked
 @pytest.mark.parametrize("recorded", [False, True])
 @pytest.mark.parametrize(("rows", "columns"), [(1, 70_000), (300, 300)])

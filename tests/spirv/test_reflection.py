@@ -105,9 +105,34 @@ def test_required_features(block, needs):
     assert required_features(shader.interface) == needs
 
 
-def test_an_array_of_blocks_is_refused():
-    with pytest.raises(UnsupportedError, match="'many' is an array of blocks"):
-        compile_shader("#version 450\nbuffer B { int x; } many[2];\nvoid main() { many[1].x = 0; }")
+def test_an_array_of_blocks_has_a_count_and_knows_its_written_members():
+    source = "#version 450\nbuffer B { int x, y; } many[2];\nvoid main() { many[0].y = many[1].x; }"
+    (slot,) = compile_shader(source).interface.slots
+    assert (slot.count, slot.is_array, slot.blocks[0].written) == (2, True, {"y"})
+
+
+def test_images_are_followed_through_calls():
+    source = """#version 450
+    layout(binding = 0) uniform texture2D fetched;
+    layout(binding = 1) uniform texture2D filtered;
+    layout(binding = 2) uniform sampler smooth_;
+    layout(binding = 3, r32f) uniform image2D target;
+    layout(binding = 4) uniform usampler2DArray spare;
+    vec4 look(texture2D t, sampler s) { return textureLod(sampler2D(t, s), vec2(0), 0); }
+    void main() {
+        vec4 exact = texelFetch(sampler2D(fetched, smooth_), ivec2(0), 0);
+        imageStore(target, ivec2(0), exact + look(filtered, smooth_));
+    }"""
+    interface = compile_shader(source).interface
+    slots = sorted(interface.slots, key=lambda slot: not slot.used)
+    assert [(str(s.handle), s.readable, s.writable, s.used) for s in slots] == [
+        ("texture2D", True, False, True),
+        ("texture2D", True, False, True),
+        ("sampler", True, False, True),
+        ("r32f image2D", False, True, True),
+        ("usampler2DArray", False, False, False),
+    ]
+    assert interface.handles.filtered == {frozenset(s.blocks[0].variable for s in slots[1:3])}
 
 
 def test_every_truncation_is_refused():

@@ -69,7 +69,8 @@ class TexelView(NamedTuple):
 
 UniformBytes: TypeAlias = bytes  # the contents of a uniform block, which the backend finds room for
 Descriptor: TypeAlias = Range | UniformBytes | ImageView | TexelView | Sampling
-Binding: TypeAlias = Descriptor | list[Descriptor]  # of one slot; a list if that `is_array`
+# Of one slot: a list if the slot `is_array`, and an empty one unless it `is_bound`.
+Binding: TypeAlias = Descriptor | list[Descriptor]
 
 
 class GridSize(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gcrun.core.arguments import as_float32
@@ -19,6 +19,7 @@ DIMS = {
     "1d_array": ("layers", "width"),
     "2d_array": ("layers", "height", "width"),
     "cube_array": ("layers", "height", "width"),
+    "buffer": ("width",),  # a texel buffer, which no backend is asked to allocate as an image
 }
 CUBE_FACES = 6
 
@@ -144,6 +145,9 @@ class Sampler:
         """For magnifying, for minifying, and between mip levels."""
         between = (self.mipmap_filter or self.filter) if self.normalized else "nearest"
         return self.filter, self.min_filter or self.filter, between
+
+    def unfiltered(self) -> Sampler:
+        return replace(self, filter="nearest", min_filter=None, mipmap_filter=None)
 
     @property
     def addresses(self) -> tuple[str, str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -60,6 +61,8 @@ class DeviceState:
         self.pool = Pool(backend.info)
         self.closed = False
         self.mapped: set[Memory] = set()  # held by accessors
+        # Memory that buffer references may lead to, with its address and size.
+        self.addressed = weakref.WeakKeyDictionary[Memory, tuple[int, int]]()
         self.cache: dict[Hashable, Any] = {}  # kernels and plans that end with the device
 
     @property

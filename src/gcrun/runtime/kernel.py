@@ -12,11 +12,15 @@ from gcrun.backends.protocol import Program
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime import requirements
+from gcrun.runtime.arguments.references import target_of
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import Groups, KernelState, as_groups
+from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.memory_layout import element_dtype
+from gcrun.spirv.handles import Handle
+from gcrun.spirv.types import Reference, Struct
 
 
 class Pipeline:
@@ -72,10 +76,21 @@ class Kernel:
         """The invocations of a workgroup, with specialization constants at their defaults."""
         return self.internal.shader.interface.local_size()
 
-    def dtype(self, name: str) -> np.dtype[Any]:
-        """The NumPy type that lies in memory as an argument does; for an array, as one element."""
+    def dtype(self, name: str, length: int | None = None) -> np.dtype[Any]:
+        """The NumPy type that lies in memory as an argument does; for an array, as one element.
+
+        A block that ends in an unsized array gets `length` elements of it. For a buffer
+        reference, this is the type of what it leads to.
+        """
         parameter = self.internal.signature.lookup(name)
-        return element_dtype(parameter.only.type if parameter.only else parameter.block.type)
+        kind = parameter.only.type if parameter.only else parameter.block.type
+        if isinstance(kind, Reference):
+            kind = target_of(kind, self.internal.shader.interface.evaluator())
+        if isinstance(kind, Handle):
+            raise GCError(f"{name!r} is {kind}, whose layout in memory is the driver's own")
+        if length is not None and not (isinstance(kind, Struct) and kind.unsized):
+            raise GCError(f"{name!r} is not a block with a header and an unsized array")
+        return element_dtype(kind, None if length is None else as_int(length, "length", 0))
 
     def build(self, /, **constants: object) -> Pipeline:
         """Compile the pipeline for these specialization constants now, and not at a launch."""
@@ -98,7 +113,9 @@ class Kernel:
 
         return launch
 
-    def __getitem__(self, groups: Groups) -> Callable[..., None]:
+    def __getitem__(self, groups: Groups | GCTensor) -> Callable[..., None]:
+        if isinstance(groups, GCTensor):
+            return functools.partial(self.internal.launch_indirect, groups)
         return functools.partial(self.internal.launch, as_groups(groups))
 
     def __call__(self, *_: object, **__: object) -> NoReturn:

@@ -18,16 +18,17 @@ from gcrun.core.variables import exact
 from gcrun.instrument.loop_cap import with_loop_check
 from gcrun.runtime import requirements
 from gcrun.runtime.arguments import binding
-from gcrun.runtime.arguments.marshallers import BlockMarshaller
+from gcrun.runtime.arguments.marshallers import Marshaller, marshaller_for
+from gcrun.runtime.arguments.references import References
 from gcrun.runtime.arguments.repeats import Repeat
-from gcrun.runtime.contents import Contents
+from gcrun.runtime.contents import Contents, Referenced
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
 from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
 from gcrun.runtime.printing import PrintBuffer
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.runtime.tracing import tracing
+from gcrun.runtime.tracing import refuse_in_trace, tracing
 from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
@@ -36,6 +37,7 @@ from gcrun.spirv.slots import Slot, SlotKind
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64
+_BY_NAME = "arguments go by their names in the GLSL, as in kernel[groups](x=x)"
 
 
 class Specialization:
@@ -49,15 +51,15 @@ class Specialization:
         self.programs: dict[Shader, Program] = {}
         self.checked_for: DeviceInfo | None = None
         self._name = shader.name
-        self._marshallers: dict[tuple[str, ...], list[BlockMarshaller | None]] = {}
+        self._marshallers: dict[tuple[str, ...], list[Marshaller | None]] = {}
 
-    def marshallers(self, names: tuple[str, ...]) -> list[BlockMarshaller | None]:
+    def marshallers(self, names: tuple[str, ...]) -> list[Marshaller | None]:
         """For each slot, and then for the push constants."""
         if names not in self._marshallers:
             signature = Signature(self.interface, self._name)
             blocks = zip((*self.interface.slots, None), signature.resolve(names), strict=True)
             self._marshallers[names] = [
-                given and BlockMarshaller(slot, given, signature) for slot, given in blocks
+                marshaller_for(slot, given, signature) for slot, given in blocks
             ]
         return self._marshallers[names]
 
@@ -99,7 +101,7 @@ class KernelState:
 
     def launch(self, groups: GridSize, /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:
-            raise GCError("arguments go by their names in the GLSL, as in kernel[groups](x=x)")
+            raise GCError(_BY_NAME)
         if (trace := tracing.get()) is not None:
             trace.launch(self, groups, arguments)
             return
@@ -121,16 +123,32 @@ class KernelState:
         else:
             repeat.run(groups, arguments, tensors)
 
-    def _launch_afresh(self, groups: GridSize, arguments: Mapping[str, Any], key: Hashable) -> None:
+    def launch_indirect(self, grid: GCTensor, /, *unnamed: Any, **arguments: Any) -> None:
+        if unnamed:
+            raise GCError(_BY_NAME)
+        refuse_in_trace(f"a launch of {self.shader.name} on a grid in a tensor")
+        if grid.info.size != 3 or grid.dtype not in (np.uint32, np.int32):
+            raise GCError(f"a grid on the device is three u32, not {grid.dtype} {grid.shape}")
+        self._launch_afresh(grid, arguments, None)
+
+    def _launch_afresh(
+        self, groups: GridSize | GCTensor, arguments: Mapping[str, Any], key: Hashable
+    ) -> None:
         variant = self.variant(arguments)
         marshallers, slots = variant.marshallers(tuple(arguments)), variant.interface.slots
+        referenced: list[Referenced] = []
+        if variant.interface.references:
+            values = variant.interface.evaluator(variant.constants)
+            references = References(self.device, variant.interface, values)
+            arguments = references.resolve(self.signature, arguments)
+            referenced += references.arrays.values()
         contents = [
             marshal.contents(arguments) if marshal else self.stand_in(slot)
             for slot, marshal in zip(slots, marshallers, strict=False)
         ]
         push = marshallers[-1].contents(arguments) if marshallers[-1] else b""
         assert isinstance(push, bytes)
-        work = self.run(groups, variant, contents, push)
+        work = self.run(groups, variant, contents, push, referenced)
         if work is None:
             return
         own = [*self._stand_ins.values()]
@@ -141,25 +159,28 @@ class KernelState:
 
     def run(
         self,
-        groups: Groups,
+        groups: Groups | GCTensor,
         variant: Specialization,
         contents: list[Contents],
         push: bytes,
+        referenced: Sequence[Referenced] = (),
     ) -> Work | None:
         """Launch with the contents of each slot, watching the loops where the driver caps them."""
         shader = self.shader
         size = variant.interface.push.size if variant.interface.push else 0
+        on_device, groups = (groups, 1) if isinstance(groups, GCTensor) else (None, groups)
         grid, push = as_groups(groups), push[:size].ljust(size, b"\0")
         if shader.module.prints:
             buffer = PrintBuffer(shader, self.device)
             dispatch = self._build(buffer.internal.shader, variant, grid, push)
             dispatch.silent = self._build(shader, variant, grid, push)
-            binding.run(self.device, dispatch, [*contents, buffer])
+            binding.run(self.device, dispatch, [*contents, buffer], on_device, referenced)
             return None  # so that the next launch gets a buffer of its own
         # The hook of the shader checks watches the loops itself.
         if shader.interface.has_loops and hook.get() is None and self._loop_check is not None:
             shader, contents = with_loop_check(shader), [*contents, self._loop_check]
-        return binding.run(self.device, self._build(shader, variant, grid, push), contents)
+        dispatch = self._build(shader, variant, grid, push)
+        return binding.run(self.device, dispatch, contents, on_device, referenced)
 
     @functools.cached_property
     def _loop_check(self) -> LoopCheckBuffer | None:
@@ -174,6 +195,8 @@ class KernelState:
 
     def stand_in(self, slot: Slot) -> Contents:
         """Zeros for a block that the code never uses and the caller left out."""
+        if not slot.is_bound:
+            return []
         size = max(16, *(block.size for block in slot.blocks))
         if slot.kind is SlotKind.UNIFORM:
             return bytes(size)

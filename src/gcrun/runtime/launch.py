@@ -4,24 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gcrun.backends.protocol import (
+    NO_SLOT,
     Binding,
     BufferAccess,
     Command,
     Commands,
+    Grid,
+    GridBuffer,
     GridSize,
     Program,
+    Range,
     buffer_accesses,
 )
+from gcrun.spirv.slots import outside_slot
 
 if TYPE_CHECKING:
     from gcrun.runtime.device import Device
     from gcrun.runtime.tensor import GCTensor
     from gcrun.shader.compiler import Shader
     from gcrun.spirv.evaluate import Constants
+
+_GRID = outside_slot("the grid", is_written=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -32,13 +39,14 @@ class Dispatch:
     constants: Constants
     subgroup_size: int | None
     program: Program
-    groups: GridSize
+    groups: Grid
     push: bytes
     is_auxiliary: bool = False  # gcrun's own preparation for the launch that follows
     silent: Dispatch | None = None  # if it prints: the user's own shader, with no record buffer
+    reachable: tuple[Range, ...] = ()  # what its buffer references may lead to
 
-    def changed(self, groups: tuple[int, int, int], push: bytes) -> Dispatch:
-        grid = groups if type(groups) is GridSize else GridSize(*groups)
+    def changed(self, groups: tuple[int, int, int] | Grid, push: bytes) -> Dispatch:
+        grid = groups if isinstance(groups, (GridSize, GridBuffer)) else GridSize(*groups)
         return Dispatch(self.shader, self.constants, self.subgroup_size, self.program, grid, push)
 
 
@@ -52,12 +60,20 @@ class Launch(NamedTuple):
     @property
     def accesses(self) -> list[BufferAccess]:
         """What it reads and writes. Most launches are never asked, so it is not made ahead."""
-        return buffer_accesses(self.dispatch.shader.interface.slots, self.bindings)
+        dispatch, interface = self.dispatch, self.dispatch.shader.interface
+        found = buffer_accesses(interface.slots, self.bindings)
+        if isinstance(dispatch.groups, GridBuffer):
+            found.append(BufferAccess(NO_SLOT, _GRID, dispatch.groups.range))
+        if slot := interface.references:
+            found += [BufferAccess(NO_SLOT, slot, each) for each in dispatch.reachable]
+        return found
 
     def without_printing(self, device: Device) -> Launch:
         """The launch as the checks examine it, and as it is timed."""
-        silent = self.dispatch.silent
-        return make_work(device, [(silent, self.bindings[:-1])]).launches[0] if silent else self
+        if not (dispatch := self.dispatch).silent:
+            return self
+        silent = replace(dispatch.silent, groups=dispatch.groups, reachable=dispatch.reachable)
+        return make_work(device, [(silent, self.bindings[:-1])]).launches[0]
 
 
 class Work(NamedTuple):

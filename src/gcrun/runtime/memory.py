@@ -11,6 +11,7 @@ from pathlib import Path
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.protocol import Backend, Buffer
 from gcrun.core.errors import OutOfMemoryError
+from gcrun.core.images import ImageSpec
 from gcrun.core.sizes import round_up
 
 GRANULE = 256  # every buffer is a multiple of this, so shaders may load whole vectors at its end
@@ -47,6 +48,7 @@ class Pool:
         self._returned: deque[tuple[Buffer, int]] = deque()
         self._idle: defaultdict[int, deque[Buffer]] = defaultdict(deque)  # each oldest first
         self._by_age: OrderedDict[Buffer, int] = OrderedDict()
+        self._dropped_images: deque[tuple[Buffer, int]] = deque()
         self.idle_bytes = 0
 
     def take_dropped(self, size: int) -> Memory | None:
@@ -77,8 +79,21 @@ class Pool:
                 buffer = _allocate(backend, capacity)
         return Memory(buffer, capacity, self._returned)
 
+    def take_image(self, backend: Backend, spec: ImageSpec) -> Memory:
+        """Images are not reused."""
+        self.trim(backend, self._max_idle_bytes)
+        _check_host_has(backend, spec.size)
+        try:
+            image = backend.allocate_image(spec)
+        except OutOfMemoryError:
+            self.trim(backend, 0)
+            image = backend.allocate_image(spec)
+        return Memory(image, spec.size, self._dropped_images)
+
     def trim(self, backend: Backend, keep_bytes: int) -> None:
         """Release the longest-idle buffers until at most `keep_bytes` are idle."""
+        while self._dropped_images:
+            backend.release(self._dropped_images.popleft()[0])
         self._collect()
         while self.idle_bytes > keep_bytes or len(self._by_age) > _MAX_IDLE_BUFFERS:
             backend.release(self._pop(next(iter(self._by_age.values())), deque.popleft))
@@ -100,13 +115,17 @@ class Pool:
 
 
 def _allocate(backend: Backend, size: int) -> Buffer:
+    _check_host_has(backend, size)
+    return backend.allocate(size)
+
+
+def _check_host_has(backend: Backend, size: int) -> None:
     # A software driver grants any amount, and the process is killed when it touches too much.
     if size >= _CHECKED_HOST_BYTES and not backend.info.is_gpu and size > (free := _host_bytes()):
         raise OutOfMemoryError(
             f"{backend.info.name} is out of memory: {size:,} bytes are needed, and the host has "
             f"{free:,.0f} left. Free some tensors"
         )
-    return backend.allocate(size)
 
 
 def _host_bytes() -> float:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import GridSize
+from gcrun.backends.protocol import Grid, GridSize
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.runtime.matrix_rules import check_matrices
@@ -15,6 +16,17 @@ from gcrun.spirv.features import never_supported, required_extensions, required_
 from gcrun.spirv.interface import LAYOUT_ADVICE, Interface
 from gcrun.spirv.sizes import check_for_software, moves
 from gcrun.spirv.slots import LOOSE_BLOCK, Slot, SlotKind
+
+_DESCRIPTOR_LIMITS = {
+    "max_storage_bindings": ("storage blocks", SlotKind.STORAGE),
+    "max_uniform_bindings": ("uniform blocks", SlotKind.UNIFORM),
+    "max_samplers": ("samplers", SlotKind.SAMPLER, SlotKind.COMBINED_IMAGE),
+    "max_storage_images": ("storage images", SlotKind.STORAGE_IMAGE, SlotKind.STORAGE_TEXELS),
+    "max_sampled_images": (
+        "sampled images",
+        *(SlotKind.COMBINED_IMAGE, SlotKind.SAMPLED_IMAGE, SlotKind.UNIFORM_TEXELS),
+    ),
+}
 
 
 def _within(info: DeviceInfo, what: str, needed: int, limit: str, axis: int | None = None) -> None:
@@ -65,13 +77,11 @@ def check_program(
     if interface.push:
         what = f"{name} has {{:n}} bytes of push constants"
         _within(info, what, interface.push.size, "max_push_bytes")
-    for kind in (SlotKind.STORAGE, SlotKind.UNIFORM):
-        _within(
-            info, f"{name} has {{:n}} {kind} blocks", interface.count(kind), f"max_{kind}_bindings"
-        )
+    check_counts(shader, [slot.least for slot in interface.slots], info)
     for slot in interface.slots:
-        bound = [block for block in slot.blocks if block.used] or slot.blocks
-        check_binding(slot, max(block.size for block in bound), info)
+        if slot.is_bound and not slot.handle:
+            bound = [block for block in slot.blocks if block.used] or slot.blocks
+            check_binding(slot, max(block.size for block in bound), info)
     if subgroup_size is not None:
         _check_subgroups(name, math.prod(size), subgroup_size, info)
     with shader.module.reading():
@@ -83,6 +93,14 @@ def check_program(
         _check_nothing_moves(shader.interface, interface, constants)
     elif shader.is_from_user:
         shader.validate(constants)
+
+
+def check_counts(shader: Shader, counts: Sequence[int], info: DeviceInfo) -> None:
+    """`counts` are the descriptors of each slot."""
+    for limit, (what, *kinds) in _DESCRIPTOR_LIMITS.items():
+        pairs = zip(shader.interface.slots, counts, strict=True)
+        total = sum(count for slot, count in pairs if slot.kind in kinds)
+        _within(info, f"{shader.name} has {{:n}} {what}", total, limit)
 
 
 def _check_subgroups(name: str, invocations: int, size: int, info: DeviceInfo) -> None:
@@ -106,8 +124,8 @@ def _check_nothing_moves(compiled: Interface, specialized: Interface, constants:
             )
 
 
-def check_grid(shader: Shader, groups: GridSize, info: DeviceInfo) -> None:
-    for axis, count in enumerate(groups):
+def check_grid(shader: Shader, groups: Grid, info: DeviceInfo) -> None:
+    for axis, count in enumerate(groups if isinstance(groups, GridSize) else ()):
         if count > info.limits.max_workgroup_count[axis]:
             what = f"{shader.name} is launched on {{:n}} workgroups in {'xyz'[axis]}"
             _within(info, what, count, "max_workgroup_count", axis)

@@ -17,18 +17,20 @@ def _bytes_info(size: int) -> TensorInfo:
     return TensorInfo((size,), "u8")
 
 
-class _Bytes(GCTensor):
+class Bytes(GCTensor):
+    """New memory, or the first bytes of `memory`."""
+
     def __init__(self, size: int, device: Device, memory: Memory | None = None) -> None:
         self.internal = TensorState(_bytes_info(size), device, memory is None)
         if memory is not None:
             self.internal.attach(memory)
 
 
-class Upload(_Bytes):
+class Upload(Bytes):
     """The copy on the device of arrays that were passed to one launch."""
 
 
-class Scratch(_Bytes):
+class Scratch(Bytes):
     """An operator's intermediate result. Parts that reach no output may hold anything."""
 
 

@@ -54,6 +54,11 @@ class GCTensor(TensorBase):
     def is_allocated(self) -> bool:
         return self.internal.memory is not None
 
+    @property
+    def address(self) -> int:
+        """What a buffer reference holds to reach the first element, while the tensor lives."""
+        return self.internal.address()
+
     def allocate(self) -> None:
         """Give the tensor memory, with undefined contents, and fix its layout."""
         if self.internal.memory is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gcrun.backends.protocol import Range
 from gcrun.core.dtypes import Array
-from gcrun.core.errors import GCError
+from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.command_list import recording
 from gcrun.runtime.device import Device
@@ -63,6 +63,25 @@ class TensorState:
         spec = self.info.internal
         start, stop = spec.byte_span() if spec.is_view else (0, spec.total_size)
         return Range(self.ready(what).buffer, start, stop - start)
+
+    @property
+    def bound_size(self) -> int:
+        """The bytes that a kernel is given: a view's elements, or all of any other tensor."""
+        spec = self.info.internal
+        return spec.size * spec.dtype.itemsize if spec.is_view else spec.total_size
+
+    def address(self, what: str = "the tensor") -> int:
+        """From now on, every shader with buffer references is taken to use the memory."""
+        refuse_in_trace("a tensor's address")
+        memory, device = self.ready(what), self.device
+        if "bufferDeviceAddress" not in device.info.features:
+            raise UnsupportedError(f"{device.info} lacks bufferDeviceAddress, so {what} has none")
+        if self.info.internal.is_view and not self.info.internal.is_contiguous:
+            raise GCError(f"{what} is a view with gaps or another order, so it has no one address")
+        with device.internal.driver as backend:
+            start = backend.address(memory.buffer)
+            device.internal.addressed[memory] = (start, self.info.total_size)
+        return start + self.range().offset
 
     def check_not_traced(self, what: str) -> None:
         if (trace := tracing.get()) is not None and self.memory not in trace.allocated:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,13 +38,26 @@ def memory_dtype(kind: Type, size: int | None = None) -> np.dtype[Any]:
     return np.dtype((scalar.dtype, (count,))) if count > 1 else scalar.dtype
 
 
-def element_dtype(kind: Type) -> np.dtype[Any]:
-    """The NumPy type of one element of an array, or of any other type as a whole."""
+def element_dtype(kind: Type, length: int | None = None) -> np.dtype[Any]:
+    """The NumPy type of one element of an array, or of any other type as a whole.
+
+    A struct that ends in an unsized array has `length` elements of that, if it is given.
+    """
     element, size = (kind.element, kind.stride) if isinstance(kind, ArrayOf) else (kind, None)
+    if length is not None and isinstance(kind, Struct) and (last := kind.unsized):
+        assert isinstance(last.type, ArrayOf)
+        sized = replace(last, type=replace(last.type, length=length))
+        element = replace(kind, members=(*kind.members[:-1], sized))
     try:
         return memory_dtype(element, size)
     except (ValueError, OverflowError):
         raise GCError(f"{element} spans 2 GiB or more, which no NumPy type can") from None
+
+
+def unsized_length(kind: Type, dtype: np.dtype[Any]) -> int | None:
+    """The elements that a structured type has of a block's unsized array, if it has that field."""
+    last = kind.unsized if isinstance(kind, Struct) else None
+    return (*dtype[last.name].shape, 1)[0] if last and last.name in (dtype.names or ()) else None
 
 
 def _covers(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
@@ -62,7 +76,7 @@ def _covers(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
 
 
 def lies_as(
-    kind: Type, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
+    kind: Type, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...] | None = None
 ) -> bool:
     """Whether a C-order array has the layout of `kind`, whatever their lengths."""
     if isinstance(kind, ArrayOf) and (kind.element, kind.stride) == (Scalar(dtype), dtype.itemsize):
@@ -71,10 +85,12 @@ def lies_as(
     is_array = isinstance(kind, ArrayOf)
     if dtype.names:
         same_step = not is_array or dtype.itemsize == wanted.base.itemsize
-        return same_step and _covers(dtype, wanted.base)
+        return same_step and _covers(dtype, element_dtype(kind, unsized_length(kind, dtype)).base)
     numbers = list(leaves(kind.element if isinstance(kind, ArrayOf) else kind, Grid()))
     if any(scalar.dtype != dtype for _, scalar, _ in numbers):
         return False
+    if strides is None:
+        strides = tuple(dtype.itemsize * math.prod(shape[i + 1 :]) for i in range(len(shape)))
     if not is_array or wanted.itemsize in strides[:-1]:
         return True
     has_padding = (

@@ -277,11 +277,11 @@ def pack(block: Struct, values: Mapping[str, Any]) -> bytes:
 
 
 def number_packer(
-    block: Struct, names: Sequence[str]
+    block: Struct, names: Sequence[str], least: int = 0
 ) -> Callable[[Mapping[str, Any]], bytes | None] | None:
     """A much faster `pack` for a block of scalars, whose members go by `names`.
 
-    It gives None for anything but numbers that fit.
+    It fills up to `least` bytes, and gives None for anything but numbers that fit.
     """
     layout, end = "<", 0
     for member in block.members:
@@ -289,7 +289,7 @@ def number_packer(
             return None
         layout += f"{member.offset - end}x{_STRUCT_CODES[member.type.dtype.str[1:]]}"
         end = member.offset + member.type.size
-    pack_scalars = struct.Struct(f"{layout}{-end % 4}x").pack
+    pack_scalars = struct.Struct(f"{layout}{round_up(max(end, least), 4) - end}x").pack
 
     def pack_numbers(values: Mapping[str, Any]) -> bytes | None:
         numbers = []

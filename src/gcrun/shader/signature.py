@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.spirv.interface import Interface
-from gcrun.spirv.slots import Block, Slot, unnamed
+from gcrun.spirv.slots import Block, Slot, SlotKind, unnamed
 from gcrun.spirv.types import Member
 
 
@@ -105,14 +105,18 @@ class Signature:
                 parameter = self.lookup(name)
                 given.setdefault(parameter.block.variable, {})[name] = parameter
         missing: list[str] = []
-        found = [self._for_slot(blocks, given, missing) for _, blocks in self._groups]
+        found = [self._for_slot(slot, blocks, given, missing) for slot, blocks in self._groups]
         if missing:
             plural = "s" * (len(missing) > 1)
             raise GCError(f"{self._name} lacks the argument{plural} {', '.join(missing)}")
         return found
 
     def _for_slot(
-        self, blocks: Sequence[Block], given: dict[int, dict[str, Parameter]], missing: list[str]
+        self,
+        slot: Slot | None,
+        blocks: Sequence[Block],
+        given: dict[int, dict[str, Parameter]],
+        missing: list[str],
     ) -> BlockArguments | None:
         used = [block for block in blocks if block.used]
         named = [block for block in blocks if block.variable in given]
@@ -137,10 +141,24 @@ class Signature:
                 members[member.name] = name
             else:
                 whole = name
-        if whole is None:
-            lacking = [member for member in block.type.members if member.name not in members]
+        if slot and slot.is_array and len(block.type.members) > 1 and whole is None:
+            if members:
+                raise GCError(
+                    f"{block.instance!r} is an array of blocks in {self._name}; pass a list with "
+                    f"one tensor or dictionary for each, as {block.instance}="
+                )
+            missing.append(f"{block.instance!r} (a list)")
+        elif whole is None:
+            given_or_spare = members.keys() | optional_members(slot, block)
+            lacking = [member for member in block.type.members if member.name not in given_or_spare]
             missing += [f"{self.name_of(block, each)!r} ({each.type})" for each in lacking]
         return BlockArguments(block, whole, members)
+
+
+def optional_members(slot: Slot | None, block: Block) -> frozenset[str]:
+    """Push constants and uniforms that the code never reads may be left out."""
+    is_constant = slot is None or (slot.kind is SlotKind.UNIFORM and len(slot.blocks) == 1)
+    return block.unread if is_constant else frozenset()
 
 
 def _unnamed(slot: Slot | None) -> str:

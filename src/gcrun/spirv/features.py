@@ -13,7 +13,7 @@ from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
 from gcrun.spirv.usage import ATOMICS
 
-_BUFFER_ADDRESSES = Capability.PhysicalStorageBufferAddresses
+_PLACES: dict[int, str] = {StorageClass.Workgroup: "Shared", StorageClass.Image: "Image"}
 _SUBGROUP_OPERATIONS = [op for op in Op if op.name.startswith("GroupNonUniform")]
 _PLAIN_IN_SUBGROUPS = {(Op.TypeInt, 32), (Op.TypeFloat, 32), (Op.TypeFloat, 64)}
 _FLOAT_MODES = {
@@ -82,7 +82,7 @@ def _needs_of_code(module: Module) -> Iterator[str]:
         kind = module.declared[each.result_type]
         if kind.op == Op.TypeFloat or (kind.op == Op.TypeInt and kind.width == 64):
             storage = module.declared[module.value_types[each.pointer]].storage_class
-            place = "Shared" if storage == StorageClass.Workgroup else "Buffer"
+            place = _PLACES.get(storage, "Buffer")
             number = f"{'Float' if kind.op == Op.TypeFloat else 'Int'}{kind.width}"
             yield f"shader{place}{number}{_FLOAT_ATOMICS.get(each.op, 'Atomics')}"
 
@@ -101,7 +101,5 @@ def _distances(kind: Type) -> Iterator[tuple[int, Type]]:
 
 def never_supported(module: Module) -> str | None:
     """What the module uses that gcrun offers on no device, if anything."""
-    if any(each.capability == _BUFFER_ADDRESSES for each in module.all(Op.Capability)):
-        return "buffer references"
     extensions = (each.name for each in module.all(Op.Extension))
     return next((name for name in extensions if any(part in name for part in _FOREIGN)), None)

@@ -19,7 +19,9 @@ _PASSES_ON = (
     *(Op.Load, Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject, Op.Phi, Op.Select),
     *(Op.SampledImage, Op.Image, Op.CompositeConstruct, Op.CompositeExtract),
 )
-_WORDS = {op: op.name for op in Op if op.name.startswith("Image") and op != Op.Image}
+_WORDS: dict[int, str] = {
+    op: op.name for op in Op if op.name.startswith("Image") and op != Op.Image
+}
 
 
 @dataclass(frozen=True)

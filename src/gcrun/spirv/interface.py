@@ -81,8 +81,8 @@ class Interface:
         ]
 
     def count(self, kind: SlotKind) -> int:
-        """The descriptors of a kind, with one for an array that has no length."""
-        return sum(slot.count or 1 for slot in self.slots if slot.kind is kind)
+        """The least descriptors of a kind that a launch binds."""
+        return sum(slot.least for slot in self.slots if slot.kind is kind)
 
     @cached_property
     def references(self) -> Slot | None:
@@ -248,7 +248,9 @@ class Interface:
             and Decoration.NonWritable not in module.member_decorations[type_id, index]
         )
         name = module.names.get(type_id, "")
-        block = Block(name, instance, kind, variable, used, variable in usage.read, written)
+        loaded = {i if i == WHOLE else values.value(i) for i in usage.read.get(variable, ())}
+        unread = frozenset(m.name for i, m in enumerate(kind.members) if not loaded & {i, WHOLE})
+        block = Block(name, instance, kind, variable, used, bool(loaded), written, unread)
         return as_written(block, is_array=type_id != self.type_id(variable))
 
     def _handle(self, variable: int, kind: Handle) -> Block:
@@ -256,7 +258,7 @@ class Interface:
         module, handles, used = self.module, self.handles, variable in self.usage.used
         set_, binding = self._place(variable)
         name = module.names.get(variable) or unnamed(set_, binding)
-        if used and (kind.is_multisampled or kind.dim not in (*DIMS, "buffer", "")):
+        if used and (kind.is_multisampled or kind.dim not in (*DIMS, "")):
             what = "multisampled" if kind.is_multisampled else f"a {kind.dim} image"
             raise UnsupportedError(f"{module.name}: {name!r} is {what}, which is not supported")
         kind = replace(kind, is_shadow=any(variable in each for each in handles.compared))
@@ -265,8 +267,9 @@ class Interface:
         return Block("", "", struct, variable, used, variable in handles.read, written)
 
     def _place(self, variable: int) -> tuple[int, int]:
+        """glslang gives no binding to an image that is never used."""
         (set_,) = self.module.decorations[variable].get(Decoration.DescriptorSet, (0,))
-        (binding,) = self.module.decorations[variable][Decoration.Binding]
+        (binding,) = self.module.decorations[variable].get(Decoration.Binding, (0,))
         return set_, binding
 
     def _length(self, variable: int, values: Evaluator) -> int | None:

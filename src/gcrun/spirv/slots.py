@@ -54,6 +54,7 @@ class Block:
     used: bool
     read: bool
     written: frozenset[str]  # the members
+    unread: frozenset[str] = frozenset()
 
     @property
     def size(self) -> int:
@@ -83,13 +84,23 @@ class Slot:
         """Whether this is the block that glslang makes of uniforms declared outside any."""
         return self.blocks[0].name == LOOSE_BLOCK
 
-    @property
+    @cached_property
     def handle(self) -> Handle | None:
         return self.blocks[0].handle
 
     @property
     def used(self) -> bool:
         return any(block.used for block in self.blocks)
+
+    @cached_property
+    def is_bound(self) -> bool:
+        """An image, a sampler or an array that the code never uses is bound to an empty list."""
+        return self.used or not (self.handle or self.is_array)
+
+    @property
+    def least(self) -> int:
+        """The fewest descriptors that a launch binds."""
+        return (self.count or 1) * self.is_bound
 
     @cached_property
     def access(self) -> SlotAccess:

@@ -31,13 +31,13 @@ def _start(module: Module, id_: int) -> int:
 class Usage:
     """Sets of variable ids. A pointer that goes anywhere unknown counts as read and written.
 
-    `written` also says which members are: by the id of the constant that indexes them, or WHOLE.
+    `read` and `written` say which members are: by the id of the constant index, or WHOLE.
     `roots` has the variable and the member that each known pointer leads to.
     """
 
     def __init__(self, module: Module) -> None:
         self.used: set[int] = set()
-        self.read: set[int] = set()
+        self.read: dict[int, set[int]] = {}
         self.written: dict[int, set[int]] = {}
         self.roots = {id_: (id_, _start(module, id_)) for id_ in module.variables}
         known = self.roots.keys()
@@ -82,6 +82,6 @@ class Usage:
         variable, member = self.roots[pointer]
         self.used.add(variable)
         if read:
-            self.read.add(variable)
+            self.read.setdefault(variable, set()).add(max(member, WHOLE))
         if written:
             self.written.setdefault(variable, set()).add(max(member, WHOLE))

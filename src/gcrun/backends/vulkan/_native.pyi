@@ -34,6 +34,7 @@ class Context:
     def close(self, idle: bool, /) -> None: ...
 
 class Buffer:
+    size: int
     def __init__(
         self, context: Context, size: int, memory_flags: int, dedicated: bool, /
     ) -> None: ...

@@ -12,6 +12,7 @@ from gcrun.backends.protocol import Binding, Grid, GridBuffer, descriptors
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter, MemoryFlag
+from gcrun.backends.vulkan.addresses import AddressTable
 from gcrun.backends.vulkan.discovery import adapters
 from gcrun.backends.vulkan.images import Images, VulkanImage
 from gcrun.backends.vulkan.programs import Programs, VulkanProgram
@@ -22,6 +23,7 @@ from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, OutOfMemoryError
 from gcrun.core.formats import Format, FormatUse
 from gcrun.core.images import ImageSpec
+from gcrun.instrument.addresses import with_address_table
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
@@ -66,6 +68,7 @@ class VulkanBackend:
         self._images = Images(adapter, self._context, info)
         self._memory = MemoryFlag.DEVICE_LOCAL
         self._staging: Staging | None = None
+        self._addresses: AddressTable | None = None
         shared = adapter.first_memory(*(self._memory | cached for cached in _CACHED))
         if shared and info.kind != "discrete":
             self._memory = shared
@@ -100,9 +103,15 @@ class VulkanBackend:
         return self._adapter.format_uses(format)
 
     def address(self, buffer: _native.Buffer) -> int:
-        return buffer.address()
+        return buffer.address() if self.info.is_gpu else self._address_table().address(buffer)
+
+    def _address_table(self) -> AddressTable:
+        self._addresses = self._addresses or AddressTable(self)
+        return self._addresses
 
     def release(self, buffer: _native.Buffer | VulkanImage) -> None:
+        if self._addresses and isinstance(buffer, _native.Buffer):
+            self._addresses.forget(buffer)
         self.sync()
         buffer.release()
 
@@ -134,6 +143,8 @@ class VulkanBackend:
     def program(
         self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> VulkanProgram:
+        if shader.interface.references and not self.info.is_gpu:
+            shader = with_address_table(shader, shader.interface.evaluator(constants))
         return self._programs.build(shader, constants, subgroup_size)
 
     def statistics(self, program: VulkanProgram) -> Statistics:
@@ -148,6 +159,8 @@ class VulkanBackend:
         by_value = program.uniform_slots
         if not program.takes_only_ranges:
             lists = [descriptors(binding) for binding in bindings]
+            if program.has_references and not self.info.is_gpu:
+                lists.append([self._address_table().range])
             program = self._programs.with_counts(program, tuple(map(len, lists)))
             given = [self._images.native(each) for elements in lists for each in elements]
             by_value = [at for at, each in enumerate(given) if isinstance(each, bytes)]

@@ -62,7 +62,9 @@ class Programs:
         slots = shader.interface.slots
         program.has_references = shader.interface.references is not None
         program.uniform_slots = [at for at, s in enumerate(slots) if s.kind is SlotKind.UNIFORM]
-        program.takes_only_ranges = not any(slot.handle or slot.is_array for slot in slots)
+        program.takes_only_ranges = not (
+            program.has_references or any(slot.handle or slot.is_array for slot in slots)
+        )
         program.resized = {}
         return program
 
@@ -125,7 +127,7 @@ class Programs:
         return PipelineDescription(
             shader.flat_spirv,
             interface.entry_point,
-            [(_TYPES[slot.kind], slot.count or 1, slot.writable) for slot in interface.slots],
+            [(_TYPES[slot.kind], slot.least, slot.writable) for slot in interface.slots],
             interface.push.size if interface.push else 0,
             values,
             size if self._controls_subgroup_size else 0,

@@ -70,6 +70,17 @@ def buffer_owners(blocks: Mapping[int, HostData]) -> dict[int, int]:
     return owners
 
 
+def check_apart(outputs: Sequence[tuple[str, Array]], others: Sequence[tuple[str, Array]]) -> None:
+    """Refuse named outputs that overlap one another, or any of the others."""
+    for at, (name, array) in enumerate(outputs):
+        for other_name, other in (*outputs[:at], *others):
+            if _overlap(array, other):
+                raise GCError(
+                    f"{other_name!r} and {name!r} overlap in memory, and the shader writes both; "
+                    "pass a copy of one"
+                )
+
+
 def _given_bytes(data: HostData) -> int:
     return sum(piece.values.nbytes for piece in data.pieces)
 

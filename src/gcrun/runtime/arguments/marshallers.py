@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import numbers
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from gcrun.core.errors import GCError
+from gcrun.core.images import Sampler
 from gcrun.core.sizes import round_up
-from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.tensor_info import TensorInfo, dense_info
 from gcrun.runtime.arguments.host_memory import check_receives
-from gcrun.runtime.contents import Contents, ExtendedTensor, HostData
+from gcrun.runtime.arguments.images import image_contents
+from gcrun.runtime.contents import Contents, Element, ExtendedTensor, HostData
+from gcrun.runtime.image import GCImage
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import packing
-from gcrun.shader.memory_layout import element_dtype, lies_as
+from gcrun.shader.memory_layout import element_dtype, lies_as, unsized_length
 from gcrun.shader.packing import Grid, Piece
-from gcrun.shader.signature import BlockArguments, Parameter, Signature
+from gcrun.shader.signature import BlockArguments, Parameter, Signature, optional_members
 from gcrun.spirv.hlsl import RAW_BUFFER
 from gcrun.spirv.slots import Slot, SlotKind
 from gcrun.spirv.types import ArrayOf, Scalar, Struct, Type
@@ -49,19 +51,33 @@ class BlockMarshaller:
         self._sizes: dict[Hashable, int] = {}  # to bind, by a tensor's layout
         self._pack_numbers = None
         if not self._is_storage and (names.members or self._only):
-            given_as = [names.members.get(member.name, self._name) for member in members]
-            self._pack_numbers = packing.number_packer(block.type, given_as)
+            given = block.type if self._only else self._part(names.members)
+            given_as = [names.members.get(member.name, self._name) for member in given.members]
+            self._pack_numbers = packing.number_packer(given, given_as, self._least)
 
-    def contents(self, arguments: Mapping[str, Any]) -> Contents:
+    def _part(self, given: Collection[str]) -> Struct:
+        """The block without the members that may be left out, and are."""
+        spare, kind = optional_members(self._slot, self._block), self._block.type
+        kept = (each for each in kind.members if each.name in given or each.name not in spare)
+        return Struct(kind.name, tuple(kept))
+
+    def contents(self, arguments: Mapping[str, Any]) -> Element:
         if self._pack_numbers and (data := self._pack_numbers(arguments)) is not None:
             return data
         if self._name:
             value = arguments[self._name]
             if isinstance(value, GCTensor):
                 return self._from_tensor(value)
+            if isinstance(value, GCImage | Sampler):
+                raise GCError(
+                    f"{self._name!r} is {self._kind} in the shader, so it cannot be a "
+                    f"{type(value).__name__}"
+                )
             if (contents := self._from_memory(value)) is not None:
                 return contents
-        size, pieces = packing.lay_out(self._block.type, self._members(arguments), self._exact)
+        values = self._members(arguments)
+        size, pieces = packing.lay_out(given := self._part(values), values, self._exact)
+        size = size if given == self._block.type else self._block.size
         written = (piece for piece in pieces if _member_of(piece.path) in self._written)
         return self._host(size, pieces, [piece for piece in written if not _is_start_value(piece)])
 
@@ -93,7 +109,7 @@ class BlockMarshaller:
             why = f"it shares a buffer with other members. Pass one tensor for all, as {whole}="
         return GCError(f"{name!r} cannot be a GCTensor: {why}")
 
-    def _host(self, size: int, pieces: list[Piece], outputs: list[Piece]) -> Contents:
+    def _host(self, size: int, pieces: list[Piece], outputs: list[Piece]) -> Element:
         size = self._bound_size(size)
         if not self._is_storage:
             return packing.fill(size, pieces).tobytes() + bytes(-size % 4)
@@ -108,9 +124,11 @@ class BlockMarshaller:
             check_receives(piece.given, f"the shader writes {piece.path!r}")
         return HostData(size, pieces, outputs)
 
-    def _from_tensor(self, tensor: GCTensor) -> Contents:
+    def _from_tensor(self, tensor: GCTensor) -> Element:
         """A tensor is bound as it lies."""
         info = tensor.info
+        if info.internal.is_view:
+            info = dense_info(info, info.shape)
         tensor.internal.ready(repr(self._name))
         size = self._sizes.get(info.internal.key)
         if size is None:
@@ -138,7 +156,7 @@ class BlockMarshaller:
             )
         return size
 
-    def _from_memory(self, value: Any) -> Contents | None:
+    def _from_memory(self, value: Any) -> Element | None:
         """Bytes, and arrays that have the block's layout already, are copied as they lie."""
         if isinstance(value, bytes | bytearray | memoryview):
             view = memoryview(value)
@@ -158,15 +176,15 @@ class BlockMarshaller:
         if self._only and self._only.offset:
             return False
         if not isinstance(kind, ArrayOf):
-            is_whole = isinstance(kind, Struct) and not kind.unsized and value.size == 1
-            return is_whole and value.dtype == element_dtype(kind)
+            length = unsized_length(kind, value.dtype)
+            is_whole = isinstance(kind, Struct) and (length or not kind.unsized) and value.size == 1
+            return bool(is_whole) and value.dtype == element_dtype(kind, length)
         inner, grid = packing.descend(kind.element, Grid())
         if not isinstance(inner, Struct) and packing.fits_elements(value.shape, grid.shape):
             return False
         if kind.length is not None and value.nbytes != kind.length * kind.stride:
             return False
-        strides = tuple(value.itemsize * math.prod(value.shape[i + 1 :]) for i in range(value.ndim))
-        return lies_as(kind, value.dtype, value.shape, strides)
+        return lies_as(kind, value.dtype, value.shape)
 
     def _members(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         whole = self._names.whole
@@ -175,11 +193,56 @@ class BlockMarshaller:
         elif self._only and packing.field_names(arguments[whole]) != [self._only.name]:
             values = {self._only.name: arguments[whole]}
         else:
-            values = dict(packing.fields(self._block.type, arguments[whole], whole))
+            given = self._part(packing.field_names(arguments[whole]))
+            values = dict(packing.fields(given, arguments[whole], whole))
         for name, value in values.items():
             if isinstance(value, GCTensor):
                 raise self._no_tensor(name)
         return values
+
+
+class SlotMarshaller:
+    """Knows a slot of images or samplers, or an array of blocks."""
+
+    def __init__(self, slot: Slot, names: BlockArguments, signature: Signature) -> None:
+        self._slot = slot
+        self._name = names.whole or next(iter(names.members.values()))
+        self._block = None if slot.handle else BlockMarshaller(slot, names, signature)
+
+    def contents(self, arguments: Mapping[str, Any]) -> Contents:
+        slot, name, given = self._slot, self._name, arguments[self._name]
+        if not slot.is_array:
+            return self._element(name, given)
+        if not isinstance(given, list | tuple):
+            raise GCError(f"{name!r} is an array of descriptors, so it takes a list")
+        if len(given) != (slot.count or len(given) or 1):
+            raise GCError(
+                f"{name!r} is an array of {slot.count or 'one or more'} descriptors, but the list "
+                f"has {len(given)}"
+            )
+        return [self._element(f"{name}[{index}]", each) for index, each in enumerate(given)]
+
+    def _element(self, name: str, value: Any) -> Element:
+        if self._block is None:
+            return image_contents(self._slot, name, value)
+        try:
+            return self._block.contents({self._name: value})
+        except GCError as error:
+            raise type(error)(f"in {name}: {error}") from None
+
+
+Marshaller = BlockMarshaller | SlotMarshaller
+
+
+def marshaller_for(
+    slot: Slot | None, names: BlockArguments | None, signature: Signature
+) -> Marshaller | None:
+    """None where nothing is given, or where what is given is never used."""
+    if names is None or (slot and not slot.is_bound):
+        return None
+    if slot and (slot.handle or slot.is_array):
+        return SlotMarshaller(slot, names, signature)
+    return BlockMarshaller(slot, names, signature)
 
 
 def _is_start_value(piece: Piece) -> bool:

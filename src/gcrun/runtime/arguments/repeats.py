@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from gcrun.backends.protocol import GridSize
-from gcrun.runtime.arguments.marshallers import BlockMarshaller
+from gcrun.runtime.arguments.marshallers import Marshaller
 from gcrun.runtime.contents import Contents
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Work, make_work, with_push
@@ -24,7 +24,7 @@ class Repeat:
         self,
         device: Device,
         work: Work,
-        marshallers: Sequence[BlockMarshaller | None],
+        marshallers: Sequence[Marshaller | None],
         contents: Sequence[Contents],
         own: list[GCTensor],
     ) -> None:
