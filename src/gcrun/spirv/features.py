@@ -8,7 +8,7 @@ from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.module import Module
 from gcrun.spirv.notes import NOTE_EXTENSIONS
-from gcrun.spirv.opcodes import PROVIDERS, Capability, ExecutionMode, Op, Scope, StorageClass
+from gcrun.spirv.opcodes import PROVIDERS, ExecutionMode, Op, Scope, StorageClass
 from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector, alignment
 from gcrun.spirv.usage import ATOMICS
