@@ -58,14 +58,34 @@ def test_operations_have_their_meaning_in_hlsl():
         "fmod(-5.5 * one, 2)": -1.5,
         "(-7 * (int)one) % 3": -1,
         "ldexp(3 * one, 2 * one)": 12,
+        "mad(2, 3, i)": 8,
         "min(one, not_a_number)": 1,
     }
-    rows = "".join(f"x[i * 7 + {at}] = {each};" for at, each in enumerate(expected))
+    rows = "".join(f"x[i * 8 + {at}] = {each};" for at, each in enumerate(expected))
     source = f"""RWStructuredBuffer<float> x; float one, not_a_number;
         [numthreads(4, 1, 1)] void main(uint i : SV_GroupIndex) {{ {rows} }}"""
-    x = np.zeros(28, np.float32)
+    x = np.zeros(32, np.float32)
     kernel(source)[1](x=x, one=1, not_a_number=np.nan)
-    assert dict(zip(expected, x[14:21], strict=True)) == expected
+    assert dict(zip(expected, x[16:24], strict=True)) == expected
+
+
+def test_atomics_of_every_kind_of_resource():
+    source = """RWByteAddressBuffer raw; RWStructuredBuffer<int> x; RWTexture2D<uint> counts;
+        RWTexture2D<unorm float4> picture;
+        struct Numbers { int step; };
+        [[vk::push_constant]] Numbers numbers;
+        float mad(float a) { return a; }  // the shader's own
+        [numthreads(2, 1, 1)] void main(uint2 id : SV_DispatchThreadID) {
+            raw.InterlockedAdd(0, numbers.step);
+            raw.InterlockedCompareStore(4, 0, 7);
+            InterlockedCompareStore(x[0], 0, -8);
+            InterlockedAdd(counts[uint2(0, 0)], 1);
+            picture[id] = mad(1);
+        }"""
+    raw, x, counts = np.zeros(2, np.uint32), np.zeros(1, np.int32), np.zeros((1, 1), np.uint32)
+    picture = gcrun.image(np.zeros((1, 2, 4), np.uint8), format="rgba8", device="vulkan")
+    kernel(source)[1](raw=raw, x=x, counts=counts, picture=picture, step=3)
+    assert (raw.tolist(), x[0], counts[0, 0], picture.numpy().min()) == ([6, 7], -8, 2, 255)
 
 
 def test_a_byte_address_buffer_takes_any_array():

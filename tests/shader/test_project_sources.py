@@ -105,10 +105,31 @@ def test_a_define_that_is_tuned_chooses_the_include(folder):
         width("#include NOTHING\n" + BODY)
 
 
-@pytest.mark.parametrize("head", ["", "#version VERSION\n"])
+@pytest.mark.parametrize("head", ["", "#version VERSION\n", "#version {{unknown}}\n"])
 def test_the_version_may_come_from_the_build(gc_device, increment_source, head):
     text = head + increment_source.strip().partition("\n")[2]
     kernel = gcrun.Kernel(text, defines={"VERSION": "310 es"}, device=gc_device)
     x = np.zeros(1, kernel.dtype("x"))
     kernel[1](x=x)
     assert x[0] == 1
+
+
+def test_a_variable_group_size_is_given_at_the_launch():
+    source = """#version 430
+    #extension GL_ARB_compute_variable_group_size : require
+    layout(local_size_variable) in;
+    layout(binding = 0) buffer X { uint x[]; };
+    void main() { x[gl_GlobalInvocationID.x] = gl_LocalGroupSizeARB.x; }"""
+    x = np.zeros(4, np.uint32)
+    gcrun.Kernel(source, device="vulkan")[1](x=x, local_size_x=3)
+    assert x.tolist() == [3, 3, 3, 0]
+
+
+def test_a_variable_may_hold_a_writeonly_reference():
+    source = """#extension GL_EXT_buffer_reference : require
+    layout(buffer_reference) buffer Words { uint words[]; };
+    layout(push_constant) uniform P { Words target; };
+    void main() { writeonly Words own = target; own.words[1] = 5u; }"""
+    x = gcrun.zeros(2, "u32", device="vulkan")
+    gcrun.Kernel(source, device="vulkan")[1](target=x)
+    assert x.numpy().tolist() == [0, 5]

@@ -234,6 +234,15 @@ def _language(given: str | None, path: Path | None, rows: list[str]) -> str:
     return "hlsl" if _NUMTHREADS.search(text) and "local_size_" not in text else "glsl"
 
 
+def _version(row: str, defines: Mapping[str, object]) -> str:
+    """What a version line says. A placeholder, as in {{version}}, needs a define of its name."""
+    given = row.removeprefix("#version").strip()
+    if not given or given[0].isdigit():
+        return given
+    name, _, profile = " ".join(re.findall(r"\w+", given)).partition(" ")
+    return f"{_macro_value(name, defines[name])} {profile}".strip() if name in defines else ""
+
+
 def join(
     text: str,
     name: str,
@@ -261,7 +270,8 @@ def join(
     is_hlsl = _language(language, path, rows) == "hlsl"
     if not is_hlsl:
         choose(["main"], entry_point, name)
-        words = rows[0].split() or ["#version", DEFAULT_VERSION]
-        rows[0] = " ".join(_macro_value(word, defines.get(word, word)) for word in words)
+        version = _version(rows[0], defines)
+        rows[0] = f"#version {version or DEFAULT_VERSION}"
+        joiner.lines[0] = joiner.lines[0] if version else joiner.lines[0]._replace(number=0)
     text = "\n".join(rows) + "\n"
     return Source(name, text, tuple(joiner.lines), joiner.problems, is_hlsl, entry_point)

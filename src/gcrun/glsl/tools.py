@@ -29,6 +29,8 @@ _SHOWN_WIDTH = 200
 _INPUT = ("--stdin", "-S", "comp")
 # -R and --amb accept GLES habits: uniforms outside a block, and blocks with no binding.
 _COMPILE = (*_INPUT, "-V", "-R", "--amb", "-g")
+# As in Direct3D, an RWTexture takes any format (--nsf), and min and max pass over a NaN.
+_COMPILE_HLSL = (*_INPUT, "-D", "-V", "--amb", "--nsf", "--nan-clamp", "-g")
 _ERROR = re.compile(r"^ERROR: (?:(?:stdin|\d+):(\d+): )?(.*)$", re.M)
 _PRAGMA = re.compile(r"^[ \t]*#[ \t]*pragma\b.*", re.M)
 _STRUCT_IN_MACRO = re.compile(r"^[ \t]*#[ \t]*define(?:.|\\\n)*?\bstruct\b", re.M)
@@ -105,7 +107,7 @@ def _failure(source: Source, result: ToolResult) -> CompileError:
         report.append(f"and {len(located) - _SHOWN_ERRORS} more")
     if source.lacks_version:
         version = source.text.partition("\n")[0]
-        report.append(f"It has no #version line, so it was compiled with '{version}'")
+        report.append(f"It has no #version number, so it was compiled with '{version}'")
     return CompileError("\n".join(report))
 
 
@@ -137,8 +139,8 @@ def _translate(source: Source, text: str, flags: Sequence[str]) -> bytes:
         return file.read()
 
 
-def hlsl_to_spirv(source: Source, target: str, options: Sequence[str]) -> bytes:
-    flags = (*_INPUT, "-D", "-V", "--amb", "--nan-clamp", "-g", "--target-env", target, *options)
+def hlsl_to_spirv(source: Source, target: str, entry: str) -> bytes:
+    flags = (*_COMPILE_HLSL, "--target-env", target, "-e", entry)
     return cached(_key(source, flags), lambda: _translate(source, source.text, flags))
 
 

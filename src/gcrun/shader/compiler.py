@@ -13,7 +13,7 @@ from typing import TypeVar
 import cachetools
 
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.glsl import hlsl, tools
+from gcrun.glsl import hlsl, repairs, tools
 from gcrun.glsl.cache import digest
 from gcrun.glsl.es import with_default_layouts
 from gcrun.glsl.prints import preprocess_silently
@@ -192,7 +192,7 @@ def compile_source(
         if source.is_hlsl:
             module = hlsl.to_module(source, target)
         else:
-            module = Module(tools.to_spirv(source, target), source.name)
+            module = repairs.to_module(source, target)
         check_module(module)
         return Shader(module, source, is_from_user=is_from_user)
 
