@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -182,3 +183,19 @@ def test_equality_compares_values_with_numbers_and_arrays_and_identity_otherwise
     halves = gcrun.tensor(np.uint8([3, 7]), qinfo=gcrun.QuantizationInfo(0.5, 3))
     assert (halves == values).all() and (halves == halves.numpy()).all()
     assert (halves == 2).tolist() == [False, True]
+
+
+def test_a_users_shader_takes_bf16_as_words(gc_device):
+    negate = gcrun.Kernel(
+        """#version 310 es
+        layout(local_size_x = 2) in;
+        layout(std430, binding = 0) buffer X { uint pairs[]; };
+        layout(std140, binding = 1) uniform U { vec2 factors; };
+        void main() { if (factors.y == -1.0) pairs[gl_GlobalInvocationID.x] ^= 0x80008000u; }
+        """,
+        device=gc_device,
+    )
+    values = np.array([1, -1, 2.5, 3e38], ml_dtypes.bfloat16)
+    for x in (values.copy(), gcrun.tensor(values, device=gc_device)):
+        negate[1](X=x, factors=values[:2])
+        assert np.array_equal(x, -values)

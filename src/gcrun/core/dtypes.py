@@ -133,6 +133,11 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype == ml_dtypes.bfloat16
 
 
+def in_shaders(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type by which a shader's interface knows it: BF16 goes by its bits."""
+    return np.dtype(np.uint16) if dtype == ml_dtypes.bfloat16 else dtype
+
+
 def as_data_type(value: DataTypeLike, *, quantized: bool = False) -> DataType:
     """The DataType for a member, its name or a NumPy type. Names win: "u8" is one byte.
 

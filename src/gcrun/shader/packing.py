@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, in_shaders, is_float
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.core.sizes import round_up
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
@@ -105,6 +105,8 @@ def convert(value: object, dtype: np.dtype[Any], what: str) -> Array:
         raise GCError(f"{what} must be numbers in a regular shape") from None
     if array.dtype == dtype:
         return array
+    if array.dtype.kind == "V" and is_float(array.dtype):
+        array = array.astype(np.float32)
     # NumPy makes objects of huge integers, and floats of 64-bit ones of mixed size.
     if array.dtype.kind in ("O" if dtype.kind == "f" else "fO") and not isinstance(
         value, np.ndarray
@@ -229,6 +231,8 @@ def _piece(kind: Type, scalar: Scalar, value: Any, grid: Grid, path: str, exact:
         with contextlib.suppress(TypeError, ValueError):
             lent = np.asarray(memoryview(value))  # as of an array.array, which can be written back
             value = lent if lent.dtype == dtype else value
+    if isinstance(value, np.ndarray) and value.dtype != dtype == in_shaders(value.dtype):
+        value = value.view(dtype)
     if exact and isinstance(value, np.ndarray):
         as_bool = value.dtype.kind == "b" and dtype == np.uint32
         if value.dtype.newbyteorder("=") != dtype and not as_bool:

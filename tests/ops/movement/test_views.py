@@ -3,6 +3,8 @@ import pytest
 
 import gcrun
 from gcrun import GCError, ops, reference
+from gcrun.ops import plan
+from gcrun.ops.codegen import launching
 
 KEYS = [
     np.s_[1],
@@ -65,6 +67,15 @@ def test_reshape_is_a_view_where_numpys_is(rig):
         copies = not np.shares_memory(values, expected)
         assert rig.dispatches(lambda view=view: view.reshape(-1, 4)) == copies
         rig.assert_same(view.reshape(-1, 4), expected)
+
+
+def test_new_views_compile_nothing(rig, monkeypatch):
+    x, out = rig.random((8, 9, 10)), rig.empty((8, 9, 10), "f32")
+    ops.neg(x[1:], out=out[1:])
+    monkeypatch.setattr(plan, "compile_shader", None)
+    monkeypatch.setattr(launching, "shader_source", None)
+    for key in KEYS:
+        rig.assert_same(ops.neg(x[key].T, out=out[key].T), -x.numpy()[key].T)
 
 
 def test_views_within_a_fused_function(rig):

@@ -32,6 +32,14 @@ OPERATORS = {
     "interleave": (lambda a, _: ops.interleave4x4(a), lambda a, _: reference.interleave4x4(a)),
     "transpose1xw": (lambda a, _: ops.transpose1xw(a), lambda a, _: reference.transpose1xw(a)),
     "reshape": (lambda a, _: ops.reshape(a, (15, 7), copy=True), lambda a, _: a.reshape(15, 7)),
+    "view": (
+        lambda a, b: ops.add(ops.permute(a)[:, ::-2], b[:3]),
+        lambda a, b: a.T[:, ::-2] + b[:3],
+    ),
+    "where": (lambda a, b: ops.where(ops.less(a, b), a, b), np.minimum),
+    "take": (lambda a, _: ops.take(a, [4, 0, 4], 1), lambda a, _: a[:, [4, 0, 4]]),
+    "concat": (lambda a, _: ops.concat([a, a], 2), lambda a, _: np.concatenate([a, a], 2)),
+    "pad": (lambda a, _: ops.pad(a, 1), lambda a, _: np.pad(a, 1)),
     "fused": (gate, lambda a, b: (a + b) * a),
 }
 QUICK = {("add", "f2"), ("transpose", "u1")}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, is_float
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.testing.validation.arrays import named_leaves, numeric
 from gcrun.testing.validation.tolerances import BoundTolerance, Tolerance
@@ -60,7 +60,7 @@ class Expectation:
             got, rule = after[name], self.tolerance
             if not got.size:
                 continue
-            if rule is None and got.dtype.kind == "f":
+            if rule is None and is_float(got.dtype):
                 if name not in self._defaults:
                     self._defaults[name] = self._default_tolerance(name, got.dtype)
                 rule = self._defaults[name]
@@ -77,9 +77,9 @@ class Expectation:
     @np.errstate(all="ignore")
     def _default_tolerance(self, name: str, dtype: np.dtype[Any]) -> Tolerance:
         """Room for another order or form of the arithmetic, with no absolute floor."""
-        wanted, epsilon = self.values[name].astype(np.float64), float(np.finfo(dtype).eps)
+        wanted, epsilon = self.values[name].astype(np.float64), float(np.spacing(dtype.type(1)))
         arrays = [each for each in self._before.values() if isinstance(each, np.ndarray)]
-        inputs = [each for each in arrays if each.dtype.kind == "f" and each.any()]
+        inputs = [each for each in arrays if is_float(each.dtype) and each.any()]
         terms = max(each.size for each in arrays) / wanted.size  # of each sum, as far as shapes say
         roundings = max(_ROUNDINGS, math.sqrt(terms) / 2) if dtype.itemsize > 2 else _HALF_ROUNDINGS
         size, ordinary = np.abs(wanted), _lower_quartile(wanted)

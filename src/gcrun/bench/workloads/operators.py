@@ -14,7 +14,7 @@ from gcrun import ops, reference
 from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.runs import Prepared
 from gcrun.bench.workloads.products import check_host_memory
-from gcrun.core.dtypes import QuantizationInfo, as_data_type
+from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import tensor
 from gcrun.testing.data.fills import fill
@@ -32,6 +32,7 @@ class Family(NamedTuple):
     inputs: Callable[[Shape], Sequence[Shape]] = lambda shape: [shape]
     types: tuple[str, ...] = ("f32", "f16")
     ulps: int = 0  # allowed in F32; at most 1 in the other types
+    integers: Callable[[Shape], Array] | None = None  # makes a last input, such as a mask
 
 
 def _two(shape: Shape) -> list[Shape]:
@@ -53,8 +54,28 @@ def _reshape(library: Any, x: Any) -> Any:
     return library.reshape(x, (math.prod(x.shape),), **({"copy": True} if library is ops else {}))
 
 
+def _named(name: str, *arguments: object) -> Callable[..., Any]:
+    return lambda library, *inputs: getattr(library, name)(*inputs, *arguments)
+
+
+def _copied(apply: Callable[..., Any]) -> Callable[..., Any]:
+    """A view costs nothing, so what is timed is a dense copy of it."""
+    return lambda library, x: _reshape(library, apply(library, x))
+
+
+def _mask(shape: Shape) -> Array:
+    return fill(shape, "u8", high=1)
+
+
+def _row_indices(shape: Shape) -> Array:
+    return fill(shape[:1], "s32", low=0, high=shape[0] - 1)
+
+
+_EXACT = ("abs", "neg", "floor", "sqrt")
+_ROUNDED = ("exp", "log", "rsqrt", "sin", "cos", "erf", "sigmoid", "silu")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 FAMILIES = {
-    "add": Family(lambda lib, a, b: lib.add(a, b), _two, ("f32", "f16", "u8", "qasymm8")),
+    "add": Family(lambda lib, a, b: lib.add(a, b), _two, ("f32", "f16", "bf16", "u8", "qasymm8")),
     "add_row": Family(lambda lib, a, b: lib.add(a, b), lambda shape: [shape, shape[-1:]]),
     "sub": Family(lambda lib, a, b: lib.sub(a, b), _two),
     "mul": Family(lambda lib, a, b: lib.mul(a, b), _two),
@@ -68,6 +89,16 @@ FAMILIES = {
     "transpose1xw": Family(lambda lib, x: lib.transpose1xw(x)),
     "interleave_blocked": Family(lambda lib, x: lib.interleave_blocked(x, 12, 4), types=("u8",)),
     "reshape": Family(_reshape, types=("f32",)),
+    **{name: Family(_named(name), ulps=4 * (name in _ROUNDED)) for name in _EXACT + _ROUNDED},
+    **{name: Family(_named(name), _two, ("f32",)) for name in _COMPARISONS},
+    "absolute_diff": Family(_named("absolute_diff"), _two, ("u8",)),
+    "where": Family(lambda lib, a, b, mask: lib.where(mask, a, b), _two, integers=_mask),
+    "slice": Family(_copied(lambda lib, x: x[..., ::2])),
+    "permute": Family(_copied(_named("permute"))),
+    "broadcast_to": Family(_copied(lambda lib, x: lib.broadcast_to(x, (2, *x.shape)))),
+    "concat": Family(lambda lib, a, b: lib.concat([a, b], -1), _two),
+    "pad": Family(_named("pad", 1)),
+    "take": Family(_named("take"), integers=_row_indices),
 }
 
 
@@ -85,6 +116,8 @@ def prepare(op: str, shape: Shape, data_type: str, device: Device) -> Prepared:
     check_host_memory(sum(map(math.prod, shapes)), f"{op} on {label}")
     rng, qinfo = np.random.default_rng(0), _QUANTIZED if kind.is_quantized else None
     inputs = [tensor(fill(each, kind, seed=rng), qinfo=qinfo, device=device) for each in shapes]
+    if family.integers:
+        inputs.append(tensor(family.integers(shape), device=device))
     with device.record() as commands:
         out = family.apply(ops, *inputs)
     moved = sum(each.info.total_size for each in (*inputs, out))

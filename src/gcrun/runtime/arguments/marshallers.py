@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gcrun.core.dtypes import in_shaders
 from gcrun.core.errors import GCError
 from gcrun.core.images import Sampler
 from gcrun.core.sizes import round_up
@@ -83,6 +84,7 @@ class BlockMarshaller:
 
     def _is_raw(self, dtype: np.dtype[Any]) -> bool:
         """Under the block's own name, bytes fit anything and narrow numbers fit uint words."""
+        dtype = in_shaders(dtype)
         if self._block.name == RAW_BUFFER:
             return dtype.kind in "iufV"
         if self._name != self._block.name or dtype.kind not in "iuf" or dtype.itemsize > 2:
@@ -142,7 +144,9 @@ class BlockMarshaller:
             raise self._no_tensor(self._name)
         name = self._name
         kind = self._block.type if self._only and self._only.offset else self._kind
-        if not self._is_raw(info.dtype) and not lies_as(kind, info.dtype, info.shape, info.strides):
+        if not self._is_raw(info.dtype) and not lies_as(
+            kind, in_shaders(info.dtype), info.shape, info.strides
+        ):
             raise GCError(
                 f"{name!r} is {kind} in the shader, and a tensor of {info.dtype} {info.shape} "
                 f"does not lie in memory like that. Make it from an array of "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcrun.core.dtypes import Array, QuantizationInfo
+from gcrun.core.dtypes import Array, QuantizationInfo, is_float
 from gcrun.core.errors import GCWarning
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.runtime.accessor import GCAccessor
@@ -48,7 +48,7 @@ class CaseContext:
         self, expected: Array, qinfo: QuantizationInfo | None = None, *, padded: bool = False
     ) -> GCTensor:
         """A tensor for a result, in which no element is right to begin with."""
-        wrong = np.full_like(expected, np.nan) if expected.dtype.kind == "f" else ~expected
+        wrong = np.full_like(expected, np.nan) if is_float(expected.dtype) else ~expected
         return self.tensor(wrong, qinfo, padded=padded)
 
     def check_padding(self) -> None:

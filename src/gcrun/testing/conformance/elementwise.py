@@ -10,7 +10,7 @@ import numpy as np
 
 import gcrun
 from gcrun import ops, reference
-from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
+from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type, is_float
 from gcrun.core.options import Activation, ActivationFunction
 from gcrun.testing.conformance.case import Case, CaseContext, for_each, small_and_large
 from gcrun.testing.data.dataset import Dataset, make, mode_of
@@ -23,10 +23,14 @@ Shape = tuple[int, ...]
 
 _FLOATS = make("type", ["f32", "f16"])
 _POLICIES = make("policy", ["saturate", "wrap"])
-_FLOAT_RANGE = {"f32": 1000, "f16": 100}
+_FLOAT_RANGE = {"f32": 1000, "f16": 100, "bf16": 1000}
 # Steps allowed from the reference in F32, where Vulkan lets a division be 2.5 off. The rest is
 # exact. In F16 each of these may round the other way.
 _ULPS = {"div": 3, "pow": 8, "activation": 16}
+_ROUNDED_UNARY = ("exp", "log", "rsqrt", "sin", "cos", "erf", "sigmoid", "silu")
+_ULPS |= dict.fromkeys(_ROUNDED_UNARY, 4)
+_EXACT_UNARY = ("abs", "neg", "floor", "sqrt")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _TINY = 1e-7  # an activation's tail need not be accurate relative to itself
 
 
@@ -57,11 +61,30 @@ def cases() -> Iterator[Case]:
         types = _FLOATS if op == "pow" else _FLOATS + make("type", "s32")
         yield from for_each(op, types * rare, functools.partial(_binary, op))
 
+    brain, one = make("type", "bf16"), tiny[:1]
+    yield from for_each("add", brain * one, functools.partial(_binary, "add"))
+    for op in ("sub", "mul", "div", "minimum", "maximum", "squared_diff", "pow", "prelu"):
+        yield from for_each(op, brain * one.with_mode("nightly"), functools.partial(_binary, op))
+    every = make("type", "f32") + make("type", ["f16", "bf16"]).with_mode("nightly")
+    whole = make("type", ["u8", "s32"]).with_mode("nightly")
+    distances = make("type", "u8") + (every + whole[1:]).with_mode("nightly")
+    yield from for_each(
+        "absolute_diff", distances * one, functools.partial(_binary, "absolute_diff")
+    )
+    for op in (*_EXACT_UNARY, *_ROUNDED_UNARY):
+        types = every + whole if op in ("abs", "neg") else every
+        yield from for_each(op, types, functools.partial(_unary, op))
+    for op in _COMPARISONS:
+        types = every + whole if op == "less" else (every + whole).with_mode("nightly")
+        yield from for_each(op, types, functools.partial(_comparison, op))
+    yield from for_each("where", every + whole, _where)
+
     functions = make("function", list(ActivationFunction))
     some = shapes[2:3] + shapes[-1:]
     yield from for_each("activation", _FLOATS * functions * some, _activation)
-    plain = ("f32", "f16", "u8", "s8", "u16", "s16", "u32", "s32")
+    plain = ("f32", "f16", "bf16", "u8", "s8", "u16", "s16", "u32", "s32")
     common = [("f32", "f16"), ("f16", "f32"), ("f32", "u8"), ("u8", "f32"), ("s32", "s16")]
+    common += [("f32", "bf16")]
     others = [(one, other) for one in plain for other in plain if (one, other) not in common]
     casts = Dataset(("type", "to"), common) + Dataset(("type", "to"), others).with_mode("nightly")
     yield from for_each("cast", casts * some[:1], _cast)
@@ -82,8 +105,8 @@ def _operand(context: CaseContext, op: str, type: str, shape: Shape) -> Array:
 
 
 def _validate(op: str, result: object, expected: Array) -> None:
-    steps = _ULPS.get(op, 0) if expected.dtype.kind == "f" else 0
-    rule = ULPTolerance(min(steps, 1) if expected.dtype == np.float16 else steps)
+    steps = _ULPS.get(op, 0) if is_float(expected.dtype) else 0
+    rule = ULPTolerance(min(steps, 1) if expected.itemsize == 2 else steps)
     validate(result, expected, rule, absolute_fallback=_TINY if op == "activation" else 0)
 
 
@@ -143,6 +166,32 @@ def _activation(
     expected = reference.activation(source, chosen)
     result = ops.activation(context.tensor(source), chosen, out=context.output(expected))
     _validate("activation", result, expected)
+
+
+def _unary(op: str, context: CaseContext, type: str) -> None:
+    source = _operand(context, op, type, (7, 37))
+    if is_float(source.dtype):
+        source[1:] = fill((6, 37), type, seed=context.rng, low=-9, high=9)
+        source[0] = np.abs(source[0]) if op in ("exp", "sigmoid", "silu") else source[0]  # or tiny
+        source[0, :5] = 0, 1, np.inf, -np.inf, np.nan
+    expected = getattr(reference, op)(source)
+    _validate(op, getattr(ops, op)(context.tensor(source), out=context.output(expected)), expected)
+
+
+def _comparison(op: str, context: CaseContext, type: str) -> None:
+    row = _operand(context, op, type, (37,))
+    if is_float(row.dtype):
+        row[:4] = 0, -0.0, np.inf, np.nan
+    expected, x = getattr(reference, op)(row[:, None], row), context.tensor(row)
+    _validate(op, getattr(ops, op)(x[:, None], x, out=context.output(expected)), expected)
+
+
+def _where(context: CaseContext, type: str) -> None:
+    a, b = (_operand(context, "where", type, shape) for shape in ((3, 5, 33), (33,)))
+    mask = fill((5, 33), "u8", seed=context.rng, high=2)
+    expected = reference.where(mask, a, b)
+    result = ops.where(*map(context.tensor, (mask, a, b)), out=context.output(expected))
+    _validate("where", result, expected)
 
 
 def _cast(context: CaseContext, type: str, to: str, shape: Shape) -> None:

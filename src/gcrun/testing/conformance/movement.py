@@ -1,4 +1,4 @@
-"""Cases that only move data, and so must be exact: round trips, re-layouts and reshapes."""
+"""Cases that only move data, and so must be exact: round trips, re-layouts, views and the like."""
 
 from __future__ import annotations
 
@@ -41,6 +41,9 @@ def cases() -> Iterator[Case]:
     types = make("type", ["f32", "f16", "u8", "s8", "s16"])
     yield from for_each("reshape", types * load_dataset("SmallReshapeLayer") * _PADDED, _reshape)
     yield from for_each("reshape/validate", load_dataset("ReshapeValidate"), _reshape_validity)
+    bodies = {"view": _view, "permute": _permute, "broadcast_to": _broadcast}
+    for name, body in (bodies | {"concat": _concat, "pad": _pad, "take": _take}).items():
+        yield from for_each(name, _ONE_OF_EACH_SIZE, body)
 
 
 def _round_trip(context: CaseContext, type: str, shape: tuple[int, ...], padded: bool) -> None:
@@ -75,6 +78,49 @@ def _reshape(
     source = fill(input, type, seed=context.rng)
     result = ops.reshape(context.tensor(source, padded=padded), output)
     validate(result, reference.reshape(source, output), _EXACT)
+
+
+def _view(context: CaseContext, type: str) -> None:
+    """Views that overlap, and whose elements share words with others that must not change."""
+    expected = fill((9, 37), type, seed=context.rng)
+    x = context.tensor(expected, padded=True)
+    for each in (x, expected):
+        each[1:, 1::2] = each[:0:-1, :18]
+        each[:, 3:12] = each[:, 20:29].T
+    validate(x, expected, _EXACT)
+
+
+def _moved(context: CaseContext, op: str, x: Any, *arguments: object) -> None:
+    """`x` is an array or a list of them."""
+    expected = getattr(reference, op)(x, *arguments)
+    given = [*map(context.tensor, x)] if isinstance(x, list) else context.tensor(x)
+    out = context.output(expected, padded=True)
+    validate(getattr(ops, op)(given, *arguments, out=out), expected, _EXACT)
+
+
+def _permute(context: CaseContext, type: str) -> None:
+    _moved(context, "permute", fill((3, 5, 33), type, seed=context.rng), (2, 0, 1))
+
+
+def _broadcast(context: CaseContext, type: str) -> None:
+    _moved(context, "broadcast_to", fill((3, 1, 33), type, seed=context.rng), (2, 3, 5, 33))
+
+
+def _concat(context: CaseContext, type: str) -> None:
+    _moved(context, "concat", [fill((5, n), type, seed=context.rng) for n in (3, 16, 33)], 1)
+
+
+def _pad(context: CaseContext, type: str) -> None:
+    _moved(context, "pad", fill((3, 5, 33), type, seed=context.rng), [(0, 1), (2, 0), (1, 3)], 7)
+
+
+def _take(context: CaseContext, type: str) -> None:
+    source = fill((9, 32), type, seed=context.rng)
+    for axis, extent in enumerate(source.shape):
+        indices = context.rng.integers(-extent, extent, (3, 7))
+        expected = reference.take(source, indices, axis)
+        result = ops.take(context.tensor(source), indices, axis, out=context.output(expected))
+        validate(result, expected, _EXACT)
 
 
 def _reshape_validity(
