@@ -219,7 +219,7 @@ def optimize(data: bytes, name: str, passes: Sequence[str]) -> bytes:
 
     def build() -> bytes:
         tool = toolchain.spirv_tool("spirv-opt")
-        if tool is None or not tool.exists():
+        if tool is None:
             raise UnsupportedError(f"{name} asks for spirv-opt; install the package spirv-tools")
         result = _run((tool, *flags), data, name)
         if result.returncode or not is_spirv(result.stdout):

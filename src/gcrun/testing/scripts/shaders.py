@@ -11,7 +11,7 @@ from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl import tools
 from gcrun.glsl.source import join
 from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, Shader, compile_for_device, load_spirv
-from gcrun.spirv.entries import choose, with_one_entry
+from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Op
 from gcrun.spirv.workgroup_layouts import without_workgroup_layouts
@@ -49,18 +49,19 @@ def _compile(script: Script, written: ScriptShader, entry: str | None, info: Dev
     name, target = script.name, info.spirv_target
     if written.version:
         target = min(target, *(each for each, most in TARGETS.items() if most >= written.version))
-    choose(["main"], entry, name)
     source = join(
         "\n" * written.line + _with_whole_paths(script, written.file, written.body),
         name,
         path=Path(name),
         includes={path: _with_whole_paths(script, path, t) for path, t in script.files.items()},
+        language=written.language,
+        entry_point=entry,
     )
     # glslang would move a counter into a block of its own, at a binding that the script may use.
     if _COUNTER.search(source.text) and _COUNTER.search(tools.preprocess(source, vulkan=True)):
         raise UnsupportedError(f"{name} uses OpenGL's atomic_uint; use atomicAdd on a buffer")
     try:
-        return compile_for_device(source, name, target)
+        return compile_for_device(source, name, target, info.backend)
     except CompileError as error:
         if _FOR_OPENGL.search(str(error)):
             raise UnsupportedError(f"the shader is written for OpenGL: {error}") from None

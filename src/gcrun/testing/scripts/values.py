@@ -102,6 +102,20 @@ def reals(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
     return numbers
 
 
+def wrapped_integers(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
+    """Each may be written signed or unsigned, whatever the type, as Amber allows."""
+    what, span = f"a value of type {Scalar(dtype)}", 256**dtype.itemsize
+    numbers = [integer(word, what, -span // 2, span - 1) % span for word in words]
+    return np.array(numbers, f"u{dtype.itemsize}").view(dtype)
+
+
+def truncated_halves(floats: Array) -> Array:
+    """Amber rounds toward zero, and the results that its scripts expect depend on that."""
+    with np.errstate(over="ignore"):
+        nearest = floats.astype(np.float16)
+    return np.where(abs(nearest) > abs(floats), np.nextafter(nearest, np.float16(0)), nearest)
+
+
 def tolerances(words: Sequence[str]) -> tuple[tuple[float, ...], tuple[bool, ...]]:
     """The amounts, and which of them are percentages."""
     words = " ".join(words).replace(" %", "%").split()

@@ -15,6 +15,7 @@ from gcrun.testing.scripts.model import (
     ProbeTolerance,
     ScriptProbe,
 )
+from gcrun.testing.scripts.values import truncated_halves
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 COMPARISONS = ("==", "!=", *_ORDERS, "~=")
@@ -43,6 +44,8 @@ def _distance(a: Array, b: Array) -> Array:
 
 def _is_equal(observed: Array, expected: Array, tolerance: ProbeTolerance, component: int) -> Array:
     equal: Array = observed == expected.astype(observed.dtype)
+    if observed.dtype == np.float16:
+        equal |= observed == truncated_halves(expected)
     if observed.dtype.kind == "f" or tolerance.for_integers:
         allowed = np.array(tolerance.amounts[component])
         if tolerance.percent[component]:

@@ -153,4 +153,14 @@ class PipelineReader(NamedTuple):
         if reader.accept("DESCRIPTOR_RANGE"):
             sizes = [reader.integer("a DESCRIPTOR_RANGE for each buffer", -1) for _ in names]
         rows = zip(names, offsets, sizes, strict=True)
-        return [Descriptor(name, offset, None if size < 0 else size) for name, offset, size in rows]
+        return [self._range(*row) for row in rows]
+
+    def _range(self, name: str, offset: int, size: int) -> Descriptor:
+        """A size of -1 is all the rest."""
+        whole = self.script.sizes[name]
+        if not size or ((offset or size > 0) and offset + max(size, 1) > whole):
+            asked = f"{size} bytes" if size >= 0 else "the rest"
+            raise GCError(
+                f"{name[:40]} has {whole} bytes, so {asked} from {offset} cannot be bound"
+            )
+        return Descriptor(name, offset, None if size < 0 else size)

@@ -15,7 +15,15 @@ from gcrun.core.formats import Format, as_format
 from gcrun.core.sizes import round_up
 from gcrun.spirv.types import Scalar
 from gcrun.testing.scripts.amber.reader import Names, Reader
-from gcrun.testing.scripts.values import HEXADECIMAL, Element, Field, integer, reals
+from gcrun.testing.scripts.values import (
+    HEXADECIMAL,
+    Element,
+    Field,
+    integer,
+    reals,
+    truncated_halves,
+    wrapped_integers,
+)
 
 MAX_FIELDS = 1024  # the numbers in a struct
 MAX_DEPTH = 64  # of structs within structs
@@ -137,13 +145,13 @@ def read_struct(reader: Reader, structs: Names[Struct]) -> None:
 
 
 def read_numbers(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
-    """As in Amber, an integer may be written signed or unsigned, and hexadecimal gives a value."""
-    what, span = f"a value of type {Scalar(dtype)}", 256**dtype.itemsize
-    if dtype.kind == "f":
-        is_hex = HEXADECIMAL.fullmatch
-        return reals([str(integer(w, what, 0, 2**64)) if is_hex(w) else w for w in words], dtype)
-    numbers = [integer(_whole(word), what, -span // 2, span - 1) % span for word in words]
-    return np.array(numbers, f"u{dtype.itemsize}").view(dtype)
+    """As in Amber, hexadecimal gives a float's value and not its bits."""
+    if dtype.kind != "f":
+        return wrapped_integers([_whole(word) for word in words], dtype)
+    what = f"a value of type {Scalar(dtype)}"
+    words = [str(integer(w, what, 0, 2**64)) if HEXADECIMAL.fullmatch(w) else w for w in words]
+    numbers = reals(words, dtype)
+    return truncated_halves(reals(words, np.dtype("f4"))) if dtype == np.float16 else numbers
 
 
 def _whole(word: str) -> str:

@@ -120,7 +120,8 @@ class CommandReader:
 
     def _values(self, buffer: str, type_name: str, offset: str, numbers: list[str]) -> Values:
         start = integer(offset, "an offset", 0, 2**64)
-        return parse_values(type_name, start, numbers, self._layouts[buffer.partition(" ")[0]])
+        layout = self._layouts[buffer.partition(" ")[0]]
+        return parse_values(type_name, start, numbers, layout, wraps=self._is_amber)
 
     def _write(
         self, line: int, buffer: str, type_name: str, offset: str, numbers: list[str]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from gcrun.testing.scripts.values import (
     integer,
     read_values,
     reals,
+    wrapped_integers,
 )
 
 
@@ -64,7 +66,7 @@ class BlockLayout(NamedTuple):
         return Element(tuple(fields), major * stride)
 
 
-def _numbers(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
+def _numbers(words: Sequence[str], dtype: np.dtype[Any], wraps: bool) -> Array:
     """In hexadecimal, a number gives the bits of any type."""
     what = f"a value of type {Scalar(dtype)}"
     bits = {
@@ -75,6 +77,8 @@ def _numbers(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
     words = ["0" if at in bits else word for at, word in enumerate(words)]
     if dtype.kind == "f":
         numbers = reals(words, dtype)
+    elif wraps:
+        numbers = wrapped_integers(words, dtype)
     else:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         numbers = np.array([integer(word, what, low, high) for word in words], dtype)
@@ -83,11 +87,13 @@ def _numbers(words: Sequence[str], dtype: np.dtype[Any]) -> Array:
     return numbers
 
 
-def parse_values(type_name: str, offset: int, words: Sequence[str], layout: BlockLayout) -> Values:
+def parse_values(
+    type_name: str, offset: int, words: Sequence[str], layout: BlockLayout, *, wraps: bool
+) -> Values:
     if type_name not in TYPES:
         raise GCError(f"{type_name[:40]!r} is not a type." + did_you_mean(type_name[:40], TYPES))
     element = layout.element(*TYPES[type_name])
     each = len(element.fields)
     if not words or len(words) % each:
         raise GCError(f"{type_name} takes {each} values or a multiple of that, not {len(words)}")
-    return read_values(element, offset, words, _numbers)
+    return read_values(element, offset, words, functools.partial(_numbers, wraps=wraps))
