@@ -22,7 +22,7 @@ def case(path):
     return pytest.param(path, id=str(path.relative_to(FOLDER)), marks=marks)
 
 
-@pytest.mark.parametrize("path", map(case, CORPUS))
+@pytest.mark.parametrize("path", [case(path) for path in CORPUS])
 def test_a_public_script_passes_until_an_expectation_is_changed(run_text, tmp_path, path):
     text = path.read_text(encoding="utf-8")
     for name in re.findall(r"^BUFFER .* FILE (?:TEXT|BINARY|PNG) (\S+)", text, re.M):

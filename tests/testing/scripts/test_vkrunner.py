@@ -236,3 +236,10 @@ def test_a_shader_for_opengl_is_unsupported(run, line):
     with pytest.raises(UnsupportedError, match="OpenGL"):
         run(SCRIPT.replace("310 es", f"450\n{line}"))
     assert run(SCRIPT.replace("310 es", f"450\n// {line}")) == 2
+
+
+def test_amber_counts_a_size_in_elements(run):
+    text = "[test]\nssbo 0 4\nprobe ssbo int 0 12 == 0"
+    assert run(text, name="case.vkscript") == 1
+    with pytest.raises(GCError, match="past the 4 bytes"):
+        run(text)
