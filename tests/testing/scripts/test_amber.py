@@ -56,7 +56,7 @@ def test_commands_run_in_order(run_text, gc_device):
 
 
 def test_only_the_first_failures_are_shown(run_text):
-    with pytest.raises(AssertionError, match=r"(which is not.*\n){20}and 980 more probes$"):
+    with pytest.raises(AssertionError, match=r"^(.*which is not.*\n){20}and 980 more probes$"):
         run_text("BUFFER b DATA_TYPE int8 DATA 1 END\nREPEAT 1000\nEXPECT b IDX 0 EQ 2\nEND")
 
 
@@ -170,7 +170,7 @@ COPY a TO c
     ("right", "wrong", "message"),
     [
         ("c EQ_BUFFER a", "c EQ_BUFFER b", "c holds 0 at byte 0, .* 30 of b .4 of 4"),
-        ("a RMSE_BUFFER b TOLERANCE 35", "a RMSE_BUFFER b TOLERANCE 34", "error .* is 34.3802,"),
+        ("a RMSE_BUFFER b TOLERANCE 34", "a RMSE_BUFFER b TOLERANCE 33", "error .* is 33.3467,"),
         (
             "a EQ_HISTOGRAM_EMD_BUFFER b TOLERANCE 0.125",
             "a EQ_HISTOGRAM_EMD_BUFFER b TOLERANCE 0.12",
@@ -226,7 +226,12 @@ DEEP = "STRUCT s0\nint8 a\nEND\n" + "".join(
         ("compute first", "graphics first", UnsupportedError, ":16: .* graphics"),
         ("compute scale", "miss scale", UnsupportedError, ":3: .* ray tracing"),
         ("GLSL", "OPENCL-C", UnsupportedError, ":3: .* OpenCL C"),
-        ("# Scales", "DEVICE_FEATURE Some.thing\n#", UnsupportedError, ":2: it requires Some.thing"),
+        (
+            "# Scales",
+            "DEVICE_FEATURE Some.thing\n#",
+            UnsupportedError,
+            ":2: it requires Some.thing",
+        ),
         ("# Scales", "DEVICE_EXTENSION VK_NOT_made\n#", UnsupportedError, ":2: .*VK_NOT_made, w"),
         ("# Scales", "IMAGE i FORMAT R8_UINT WIDTH 1 SAMPLES 4\n#", UnsupportedError, "multisam"),
         ("*= scale", "*= scal", CompileError, ":8: 'scal' : undeclared"),

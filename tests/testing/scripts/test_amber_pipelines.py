@@ -35,7 +35,13 @@ def test_specialization_and_push_constants(run_text):
         layout(push_constant) uniform P { int pushed; };
         layout(binding = 0) buffer O { ivec4 o; };
         void main() { o = ivec4(gl_WorkGroupSize.x, 2 * F, B, I + pushed); }"""
-    settings = ["0 AS uint32 3", "1 AS float 2.5", "2 AS uint32 7", "3 AS uint32 -4", "9 AS float 1"]
+    settings = [
+        "0 AS uint32 3",
+        "1 AS float 2.5",
+        "2 AS uint32 7",
+        "3 AS uint32 -4",
+        "9 AS float 1",
+    ]
     text = script(
         shader,
         "3 5 1 6",
@@ -83,7 +89,9 @@ def test_hexadecimal_and_passes(run_text):
     source = """#version 450
         layout(binding = 0) buffer O { int o[]; };
         void main() { o[0] = 5; o[min(o[1], 1) + 1] = 7; }"""
-    assert run_text(script(compile_shader(source).spirv.hex(" "), "7 -1", language="SPIRV-HEX")) == 1
+    assert (
+        run_text(script(compile_shader(source).spirv.hex(" "), "7 -1", language="SPIRV-HEX")) == 1
+    )
     clamped = "SHADER_OPTIMIZATION s\n--graphics-robust-access merge-return\n-O\nEND"
     assert run_text(script(source.replace("+ 1", "+ 99"), "5 7", within=clamped)) == 1
     for wrong, message in [("-Oconfig=/x", "is not a pass"), ("--no-such", "spirv-opt says")]:
@@ -223,7 +231,8 @@ def test_an_image_is_written_and_then_sampled(run_text, gc_device):
         layout(binding = 2) uniform highp sampler2D part;
         void main() {{
             float between = textureLod(whole, vec2(1.5, -3.0), 0.0).r;
-            o = ivec3(round(10.0 * between), textureSize(part, 0).x, texelFetch(whole, ivec2(1, 0), 1));
+            float lower = texelFetch(whole, ivec2(1, 0), 1).r;
+            o = ivec3(round(10.0 * between), textureSize(part, 0).x, lower);
         }}"""
     bind = "BIND BUFFER picture AS combined_image_sampler SAMPLER smooth DESCRIPTOR_SET 0 BINDING"
     text = script(shader, "5 2 1", above=writer, within=f"{bind} 1\n{bind} 2 BASE_MIP_LEVEL 1")

@@ -21,6 +21,7 @@ from gcrun.testing.scripts.model import (
     Expectation,
     Pipeline,
     Script,
+    ShaderChoice,
     WriteSeries,
     WriteValues,
 )
@@ -40,9 +41,11 @@ class ScriptExecutor:
                     f"{script.name}:{wanted.line}: it requires {wanted.text}, "
                     f"which {info.id} ({info.name}) lacks"
                 )
-        self._shaders = {each: build_shader(script, each, info) for each in script.pipelines}
-        for shader in self._shaders.values():
-            check_features(shader, info)
+        self._shaders: dict[ShaderChoice, Shader] = {}
+        for pipeline in script.pipelines:
+            if pipeline.choice not in self._shaders:
+                self._shaders[pipeline.choice] = build_shader(script, pipeline.choice, info)
+                check_features(self._shaders[pipeline.choice], info)
         self._kernels: dict[Pipeline, tuple[KernelState, Specialization]] = {}
         self._buffers = ScriptBuffers(script, device)
         self.read = self._buffers.read
@@ -79,7 +82,7 @@ class ScriptExecutor:
         kernel.run(command.groups, variant, contents, push)
 
     def _kernel(self, pipeline: Pipeline) -> tuple[KernelState, Specialization]:
-        shader = self._shaders[pipeline]
+        shader = self._shaders[pipeline.choice]
         constants = _constants(pipeline, shader)
         local_size = shader.interface.local_size(constants)
         size = _subgroup_size(pipeline, local_size, self._device.info)

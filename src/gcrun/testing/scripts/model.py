@@ -29,6 +29,14 @@ class ScriptShader(NamedTuple):
     file: str = ""  # the one of the script's `files` that holds it
 
 
+class ShaderChoice(NamedTuple):
+    """All that a pipeline's SPIR-V is built from."""
+
+    shader: ScriptShader
+    entry_point: str | None
+    passes: tuple[str, ...]
+
+
 class Place(NamedTuple):
     """GLES numbers each kind of descriptor apart, and so do scripts."""
 
@@ -58,6 +66,11 @@ class Pipeline:
     full_subgroups: bool = False
     bindings: dict[Place, Sequence[Descriptor]] = field(default_factory=dict)
     push: str | None = None  # a buffer
+
+    @property
+    def choice(self) -> ShaderChoice:
+        assert self.shader is not None
+        return ShaderChoice(self.shader, self.entry_point, tuple(self.passes))
 
 
 class ProbeTolerance(NamedTuple):

@@ -13,9 +13,9 @@ from gcrun.glsl.source import join
 from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, Shader, compile_for_device, load_spirv
 from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.module import Module
-from gcrun.spirv.opcodes import Op
+from gcrun.spirv.opcodes import ExecutionModel, Op
 from gcrun.spirv.workgroup_layouts import without_workgroup_layouts
-from gcrun.testing.scripts.model import Pipeline, Script, ScriptShader
+from gcrun.testing.scripts.model import Script, ScriptShader, ShaderChoice
 
 _COUNTER = re.compile(r"\batomic_uint\b")
 _FOR_OPENGL = re.compile(  # in glslang's words
@@ -27,10 +27,9 @@ _NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout"
 _CHANGES_RESULTS = "--graphics-robust-access"
 
 
-def build_shader(script: Script, pipeline: Pipeline, info: DeviceInfo) -> Shader:
+def build_shader(script: Script, choice: ShaderChoice, info: DeviceInfo) -> Shader:
     """Errors name the script's own lines."""
-    written, name, entry = pipeline.shader, script.name, pipeline.entry_point
-    assert written is not None
+    (written, entry, passes), name = choice, script.name
     if isinstance(written.body, bytes):
         shader = _load(written.body, name, entry)
     elif written.language == "assembly":
@@ -39,8 +38,8 @@ def build_shader(script: Script, pipeline: Pipeline, info: DeviceInfo) -> Shader
     else:
         shader = _compile(script, written, entry, info)
     # A GLES driver takes source, which no pass can be applied to.
-    if pipeline.passes and (info.backend != "gles" or _CHANGES_RESULTS in pipeline.passes):
-        return load_spirv(tools.optimize(shader.spirv, name, pipeline.passes), name)
+    if passes and (info.backend != "gles" or _CHANGES_RESULTS in passes):
+        return load_spirv(tools.optimize(shader.spirv, name, passes), name)
     return shader
 
 
@@ -106,8 +105,8 @@ def _assemble(text: str, name: str, entry: str | None, versions: list[tuple[int,
 
 
 def _load(data: bytes, name: str, entry: str | None) -> Shader:
-    module = Module(data, name)
-    if entry is None and any(each.name == "main" for each in module.all(Op.EntryPoint)):
+    entries = [(e.execution_model, e.name) for e in Module(data, name).all(Op.EntryPoint)]
+    if entry is None and (ExecutionModel.GLCompute, "main") in entries:
         entry = "main"
     data = with_one_entry(data, name, entry)
     try:
