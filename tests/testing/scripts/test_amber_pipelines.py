@@ -142,10 +142,10 @@ def test_assembly_takes_the_version_that_it_is_valid_in(run_text):
     assert run_text(text.replace("SHADER compute", "SHADER multi")) == 1
     assert run_text(text.replace("TYPE compute ENTRY_POINT fill", "")) == 1
     with pytest.raises(GCError, match=r"SPIR-V 1\.3 or earlier"):
-        run_text(text.replace("-ASM", "-ASM TARGET_ENV vulkan1.0"))
+        run_text(text.replace("-ASM", "-ASM TARGET_ENV vulkan1.1"))
     with pytest.raises(GCError, match="OpStore"):
         run_text(text.replace("%shared %value", "%shared %two"))
-    with pytest.raises(CompileError, match=r"case.amber:15: .*OpTypeVod"):
+    with pytest.raises(CompileError, match=r"case.amber:14: .*OpTypeVod"):
         run_text(text.replace("OpTypeVoid", "OpTypeVod"))
 
 
