@@ -238,7 +238,7 @@ def test_the_size_may_be_a_formula(gcrun, size):
     np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
 
 
-def test_an_amber_file_runs_unless_it_is_amberscript(gcrun):
-    Path("a.amber").write_text("#!amber\nSHADER compute s GLSL\n")
+def test_an_amber_file_holds_either_format(gcrun):
+    Path("a.amber").write_text("#!amber\nBUFFER b DATA_TYPE int8 DATA 1 END\nEXPECT b IDX 0 EQ 1")
     Path("b.amber").write_text("[test]\nssbo 0 4\nprobe ssbo int 0 0 == 0\n")
-    assert "1 unsupported, 1 pass" in gcrun("run a.amber b.amber", 3)
+    assert "2 pass" in gcrun("run a.amber b.amber")

@@ -148,9 +148,10 @@ def test_scripts_are_tests_on_request(project, tmp_path):
     (tmp_path / "right.shader_test").write_text(SCRIPT)
     (tmp_path / "wrong.vkscript").write_text(SCRIPT.replace("42", "43"))
     (tmp_path / "exotic.shader_test").write_text(f"[require]\nnoSuchFeature\n{SCRIPT}")
+    (tmp_path / "graphics.amber").write_text("#!amber\nSHADER vertex v PASSTHROUGH")
     assert "no tests ran" in project("")
     output = project("", "--gc-scripts")
-    assert "1 failed, 1 passed, 1 skipped" in output
+    assert "1 failed, 1 passed, 2 skipped" in output
     assert "wrong.vkscript:10" in output
     output = project("", "right.shader_test", "--gc-profile=gles3.1", ini="gc_scripts = true")
     assert "1 failed" in output
