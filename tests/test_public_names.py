@@ -7,26 +7,26 @@ import pytest
 
 PUBLIC = {
     "gcrun": """
-        GCAbsLayer GCAbsoluteDifference GCExpLayer GCFloor GCLogLayer GCNegLayer GCRsqrtLayer
-        GCSinLayer GCComparison GCSelect GCConcatenateLayer GCPadLayer GCGather GCPermute
-        GCImage Sampler image
-        empty full zeros
         Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
-        DeviceLostError FixedPointStage GCAccessor GCActivationLayer GCArithmeticAddition
-        GCArithmeticDivision GCArithmeticSubtraction GCCast GCElementwiseMax GCElementwiseMin
-        GCElementwisePower GCElementwiseSquaredDiff GCError GCGEMM GCGEMMInterleave4x4
-        GCGEMMInterleaveBlocked GCGEMMLowp GCGEMMTranspose1xW GCPReluLayer
-        GCPixelWiseMultiplication GCReshapeLayer GCTensor GCTranspose GCWarning GemmVariant
-        Kernel OutOfMemoryError Padding QuantizationInfo RoundingPolicy Sketch Status TensorInfo
-        UnsupportedError ValidRegion Workload bench device devices fuse ops reference tensor
-        testing
+        DeviceLostError FixedPointStage GCAbsLayer GCAbsoluteDifference GCAccessor
+        GCActivationLayer GCArithmeticAddition GCArithmeticDivision GCArithmeticSubtraction
+        GCBatchNormalizationLayer GCCast GCComparison GCConcatenateLayer GCConvolutionLayer
+        GCDepthwiseConvolutionLayer3x3 GCDirectConvolutionLayer GCElementwiseMax
+        GCElementwiseMin GCElementwisePower GCElementwiseSquaredDiff GCError GCExpLayer GCFloor
+        GCFullyConnectedLayer GCGEMM GCGEMMInterleave4x4 GCGEMMInterleaveBlocked GCGEMMLowp
+        GCGEMMTranspose1xW GCGather GCImage GCLogLayer GCNegLayer GCPReluLayer GCPadLayer
+        GCPermute GCPixelWiseMultiplication GCPoolingLayer GCReshapeLayer GCRsqrtLayer GCScale
+        GCSelect GCSinLayer GCTensor GCTranspose GCWarning GemmVariant Kernel OutOfMemoryError
+        Padding QuantizationInfo RoundingPolicy Sampler Sketch Status TensorInfo
+        UnsupportedError ValidRegion Workload bench device devices empty full fuse image ops
+        reference tensor testing zeros
     """,
     "gcrun.ops": """
-        abs cos erf exp floor log neg rsqrt sigmoid silu sin sqrt equal greater greater_equal
-        less less_equal not_equal where absolute_diff concat pad take
-        broadcast_to permute
-        activation add cast div gemm gemmlowp interleave4x4 interleave_blocked maximum minimum
-        mul pow prelu reshape squared_diff sub transpose transpose1xw
+        abs absolute_diff activation add avg_pool2d batch_norm broadcast_to cast concat conv2d
+        cos div equal erf exp floor gemm gemmlowp greater greater_equal interleave4x4
+        interleave_blocked less less_equal log max_pool2d maximum minimum mul neg not_equal pad
+        permute pow prelu reshape resize rsqrt sigmoid silu sin sqrt squared_diff sub take
+        transpose transpose1xw where
     """,
     "gcrun.testing": """
         AbsoluteTolerance BoundTolerance CheckError CheckReport Dataset Finding
@@ -38,12 +38,12 @@ PUBLIC = {
         sum_tolerance
     """,
     "gcrun.reference": """
-        abs cos erf exp floor log neg rsqrt sigmoid silu sin sqrt equal greater greater_equal
-        less less_equal not_equal where absolute_diff concat pad take
-        broadcast_to permute
-        activation add cast dequantize div gemm gemmlowp interleave4x4 interleave_blocked
-        maximum minimum mul pow prelu quantize reshape squared_diff sub transpose transpose1xw
-        argmax layer_norm max mean min rms_norm softmax sum
+        abs absolute_diff activation add argmax avg_pool2d batch_norm broadcast_to cast concat
+        conv2d cos dequantize div equal erf exp floor gemm gemmlowp greater greater_equal
+        interleave4x4 interleave_blocked layer_norm less less_equal log max max_pool2d maximum
+        mean min minimum mul neg not_equal pad permute pow prelu quantize reshape resize
+        rms_norm rsqrt sigmoid silu sin softmax sqrt squared_diff sub sum take transpose
+        transpose1xw where
     """,
     "gcrun.bench": """
         Ceilings Timing Trial TuneResult ceilings measure tune tune_gemm tuned

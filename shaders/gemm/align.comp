@@ -11,7 +11,7 @@ layout(std430, binding = 0) writeonly buffer Copy { Quad copy[]; };
 Quad gathered(Quad quads[4], uint i) {
 #if defined(F32)
     return uvec4(quads[0][i], quads[1][i], quads[2][i], quads[3][i]);
-#elif defined(F16)
+#elif defined(HALVES)
     uvec4 bits = uvec4(quads[0][i / 2u], quads[1][i / 2u], quads[2][i / 2u], quads[3][i / 2u]) >> i % 2u * 16u & 0xffffu;
     return bits.xz | bits.yw << 16;
 #else
@@ -29,6 +29,6 @@ void main() {
 
     Quad quads[4];
     REPEAT_4(0u, j, 4u, quads[j] = B_ALONG_K ? read_quad(B, batch, column + j, k) : read_quad(B, batch, column, k + j);)
-    uint at = (p.d_offset + batch * p.d_batch + k * p.d_row + column) / 4u;
+    uint at = (repeated(p.d_offset, p.d_repeat) + batch * p.d_batch + k * p.d_row + column) / 4u;
     REPEAT_4(0u, j, min(p.k - k, 4u), copy[at + j * (p.d_row / 4u)] = B_ALONG_K ? gathered(quads, j) : quads[j];)
 }

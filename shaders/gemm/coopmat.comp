@@ -1,5 +1,5 @@
 #version 450
-// F16 GEMM on any matrix units: tiles of A and B go through shared memory.
+// F16 or BF16 GEMM on any matrix units: tiles of A and B go through shared memory.
 //
 //          TILE_N           A workgroup computes TILE_M x TILE_N results, TILE_K of K at a time.
 //   +---------+---------+   Its subgroups form a grid of GROUPS_M x GROUPS_N, and each holds
@@ -44,6 +44,9 @@ const uint TILE_MEMORY = BUFFERS * BUFFER_SIZE;
 
 uint addresses[LOADS];  // A's, then B's
 uvec4 fetched[LOADS];
+#ifdef CONVOLUTION
+Place pixels[LOADS];  // of A's loads, whose `addresses` are then their first k
+#endif
 MatrixA a[UNITS_M], a_next[UNITS_M];
 MatrixB b[UNITS_N], b_next[UNITS_N];
 MatrixSum sums[UNITS_M * UNITS_N];
@@ -80,6 +83,12 @@ bool load_position(uint load, out uvec2 at) {
 }
 
 void fetch_octet(uint load, uint k) {
+#ifdef CONVOLUTION
+    if (side_of(load) == A) {  // most often all the loads have one k, and so one tap
+        fetched[load] = gather_octet(pixels[load], addresses[THREADS % run_octets(A) == 0u ? 0u : load] + k);
+        return;
+    }
+#endif
     fetched[load] = read_octet(side_of(load), addresses[load] + octet_step(side_of(load), k));
 }
 
@@ -98,13 +107,21 @@ uvec2 operand_position(Job job, uint load, uint k) {
 void locate(Job job, uint load) {
     uvec2 at = operand_position(job, load, job.k_begin);
     addresses[load] = octet_address(side_of(load), job.batch, at.x, at.y);
+#ifdef CONVOLUTION
+    pixels[load] = pixel_of(job.batch, at.x);
+    if (side_of(load) == A) addresses[load] = at.y;
+#endif
 }
 
 // A load of the tile at `k`, with zeros from the end of K on.
 void fetch_ragged(Job job, uint load, uint k) {
     bool side = side_of(load);
     uvec2 at = operand_position(job, load, k);
+#ifdef CONVOLUTION
+    uvec4 octet = side == A ? gather_octet(pixels[load], at.y) : read_octet(B, octet_address(B, job.batch, at.x, at.y));
+#else
     uvec4 octet = read_octet(side, octet_address(side, job.batch, at.x, at.y));
+#endif
     int left = int(job.k_end - at.y);
     fetched[load] = along_k(side) ? leading_halves(octet, left) : left > 0 ? octet : uvec4(0);
 }

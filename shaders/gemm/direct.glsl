@@ -45,7 +45,19 @@ shared Sum4 slice_sums[SLICES > 1u ? THREADS * SUMS : 1u];
 #define add_product(sum, factor, quad) sum += factor * quad
 #endif
 
+#ifdef CONVOLUTION
+Place pixels[ROWS];  // of the narrow operand, if that is A
+
+Sum4 gather_values(Job job, Place pixel, Taps taps, uint k) {
+    Sum4 values = decode(A, gather_quad(pixel, taps));
+    return RAGGED ? within(values, true, k, job.k_end) : values;
+}
+#endif
+
 Sum4 read_values(bool side, Job job, uint line, uint k) {
+#ifdef CONVOLUTION
+    if (side == A) return gather_values(job, pixel_of(job.batch, line), taps_of(k), k);
+#endif
     Sum4 values = decode(side, read_quad(side, job.batch, line, k));
     return RAGGED ? within(values, along_k(side), k, job.k_end) : values;
 }
@@ -105,6 +117,9 @@ void main() {
 
     Sum4 sums[SUMS];
     UNROLLED for (uint i = 0u; i < SUMS; ++i) sums[i] = Sum4(0);
+#ifdef CONVOLUTION
+    UNROLLED for (uint row = 0u; row < ROWS; ++row) pixels[row] = pixel_of(job.batch, narrow_line + row);
+#endif
     ROLLED for (uint k = job.k_begin + slice * 4u; k < job.k_end; k += 4u * STEPS * SLICES) {
         Sum4 blocks[STEPS * QUADS * 4u];
         UNROLLED for (uint i = 0u; i < STEPS * QUADS; ++i) {
@@ -112,7 +127,17 @@ void main() {
             read_block(WIDE, job, wide_line + i % QUADS * LANES * 4u, k + i / QUADS * 4u * SLICES, block);
             UNROLLED for (uint j = 0u; j < 4u; ++j) blocks[i * 4u + j] = block[j];
         }
+#if defined(CONVOLUTION)
+        Taps taps[STEPS];
+        UNROLLED for (uint s = 0u; s < STEPS; ++s) taps[s] = taps_of(k + s * 4u * SLICES);
+        UNROLLED for (uint row = 0u; row < ROWS; ++row) {
 #ifdef ROW_BY_ROW
+            if (narrow_line + row >= line_count(NARROW)) continue;
+#endif
+            UNROLLED for (uint s = 0u; s < STEPS; ++s) {
+                uint at = k + s * 4u * SLICES;
+                Sum4 run = FLIP ? read_run(B, job, 0u, at) : gather_values(job, pixels[row], taps[s], at);
+#elif defined(ROW_BY_ROW)
         uint firsts[STEPS];
         UNROLLED for (uint s = 0u; s < STEPS; ++s) firsts[s] = quad_address(NARROW, job.batch, narrow_line, k + s * 4u * SLICES);
         UNROLLED for (uint row = 0u; row < ROWS; ++row) {

@@ -8,7 +8,7 @@
 
 layout(local_size_x = 32) in;
 layout(std430, binding = 0) writeonly buffer Held { int held[3][32][8]; };
-shared float16_t halves[256];
+shared Factor halves[256];
 shared float floats[256];
 
 #define REPORT(which, Matrix, indices) {                                                  \
@@ -21,7 +21,7 @@ shared float floats[256];
 
 void main() {
     for (uint i = gl_LocalInvocationIndex; i < 256u; i += 32u) {
-        halves[i] = float16_t(i);
+        halves[i] = Factor(i);
         floats[i] = float(i);
     }
     barrier();

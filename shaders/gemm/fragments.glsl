@@ -19,7 +19,7 @@
 #define word_factor(word, j) int8_t(uint8_t((word) >> 8u * (j)))
 #else
 #define PER_WORD 2u
-#define word_factor(word, j) unpackFloat2x16(word)[j]
+#define word_factor(word, j) word_factors(word)[j]
 #endif
 
 // Off, or on a device whose invocations hold elements twice, a fragment is a row-major matrix.

@@ -12,6 +12,10 @@ CONSTANT(16, uint, SUBGROUP, 32u);
 #ifdef I8
 #define Factor int8_t
 #define Factor4 i8vec4
+#elif defined(BF16)
+#extension GL_EXT_bfloat16 : require
+#define Factor bfloat16_t
+#define Factor4 bf16vec4
 #else
 #define Factor float16_t
 #define Factor4 f16vec4

@@ -1,4 +1,4 @@
-// Reading an F16 operand eight neighbouring elements at a time, as operands.glsl reads four.
+// Reading a 16-bit operand eight neighbouring elements at a time, as operands.glsl reads four.
 layout(std430, binding = 1) PINNABLE buffer OctetsA { uvec4 a_octets[]; };
 layout(std430, binding = 2) PINNABLE buffer OctetsB { uvec4 b_octets[]; };
 
@@ -28,3 +28,14 @@ uvec4 read_octet(bool side, uint address) {
 uvec4 leading_halves(uvec4 octet, int count) {
     return octet & word_leading(uint(2 * clamp(count, 0, 8)));
 }
+
+#ifdef CONVOLUTION
+// The octet at `k`, a multiple of 8, of a pixel's patch.
+uvec4 gather_octet(Place pixel, uint k) {
+    if (!A_OCTETS) return uvec4(gather_quad(pixel, taps_of(k)), gather_quad(pixel, taps_of(k + 4u)));
+    Place at = pixel + tap_of(min(k, p.k - 8u));
+    uvec4 octet = uvec4(0);
+    if (in_image(at)) octet = a_octets[at.x >> 3];
+    return octet;
+}
+#endif

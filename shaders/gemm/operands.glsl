@@ -10,7 +10,7 @@ layout(std430, binding = 1) PINNABLE buffer OperandA { Quad a_data[]; };
 layout(std430, binding = 2) PINNABLE buffer OperandB { Quad b_data[]; };
 
 #ifdef LONG_READS
-#ifdef F16
+#ifdef HALVES
 #define LongQuad uint64_t
 #define from_long(quad) unpackUint2x32(quad)
 #else
@@ -51,7 +51,7 @@ uint read_word_inside(bool side, uint at) {
     return side == B ? b_words[at] : a_words[at];
 #elif defined(F32)
     return side == B ? b_data[at >> 2][at & 3u] : a_data[at >> 2][at & 3u];
-#elif defined(F16)
+#elif defined(HALVES)
     return side == B ? b_data[at >> 1][at & 1u] : a_data[at >> 1][at & 1u];
 #else
     return side == B ? b_data[at] : a_data[at];
@@ -66,7 +66,7 @@ Quad read_unaligned(bool side, uint at) {
 #if defined(F32)
     return uvec4(read_word(side, at), read_word(side, at + 1u), read_word(side, at + 2u),
                  read_word(side, at + 3u));
-#elif defined(F16)
+#elif defined(HALVES)
     uint word = at >> 1;
     uvec3 words = uvec3(read_word(side, word), read_word(side, word + 1u), read_word(side, word + 2u));
     uint shift = (at & 1u) * 16u;
@@ -83,7 +83,8 @@ Quad read_unaligned(bool side, uint at) {
 uint run_address(bool side, uint batch, uint line, uint k, uint length, bool whole) {
     uvec2 inside = min(uvec2(line, k), uvec2(line_count(side), p.k) - 1u);
     uvec2 outer_inner = along_k(side) ? inside : inside.yx;
-    uvec3 view = side == B ? uvec3(p.b_offset, p.b_stride, p.b_batch) : uvec3(p.a_offset, p.a_stride, p.a_batch);
+    uvec3 view = side == B ? uvec3(repeated(p.b_offset, p.b_repeat), p.b_stride, p.b_batch)
+                           : uvec3(repeated(p.a_offset, p.a_repeat), p.a_stride, p.a_batch);
     if (whole) view /= length;
     return view.x + batch * view.z + outer_inner.x * view.y + outer_inner.y / length * (whole ? 1u : length);
 }
@@ -121,6 +122,8 @@ Sum4 decode(bool side, Quad quad) {
     return uintBitsToFloat(quad);
 #elif defined(F16)
     return vec4(unpackHalf2x16(quad.x), unpackHalf2x16(quad.y));
+#elif defined(BF16)
+    return uintBitsToFloat(uvec4(quad << 16, quad & 0xffff0000u).xzyw);
 #else
     uvec4 high = uvec4(quad) << uvec4(24, 16, 8, 0);
     ivec4 values = (side == B ? B_SIGNED : A_SIGNED) ? ivec4(high) >> 24 : ivec4(high >> 24);
@@ -139,3 +142,7 @@ uvec2 quad_position(bool side, uint index, uint lines, uint depth) {
     return along_k(side) ? uvec2(index / (depth / 4u), index % (depth / 4u) * 4u)
                          : uvec2(index % (lines / 4u) * 4u, index / (lines / 4u));
 }
+
+#ifdef CONVOLUTION
+#include "patches.glsl"
+#endif

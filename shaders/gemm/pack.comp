@@ -60,7 +60,7 @@ void stage(Job job, uvec2 at, Quad quad) {
 #ifdef I8
 #define FACTORS_WORD(m, e) uint(pack32(i8vec4(m[e], m[e + 1u], m[e + 2u], m[e + 3u])))
 #else
-#define FACTORS_WORD(m, e) packFloat2x16(f16vec2(m[e], m[e + 1u]))
+#define FACTORS_WORD(m, e) factors_word(Factor2(m[e], m[e + 1u]))
 #endif
 
 void store_fragment(uint source, uint target) {

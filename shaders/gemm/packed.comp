@@ -34,7 +34,7 @@ const uint B_SHARE = B_LOADS / B_FRAGMENTS;
 const uint SLICES = 1u;
 const uint TILE_MEMORY = 1u;
 Sum4 restore(Job job, uint row, uint column, Sum4 packed_sums);
-#ifndef F16
+#ifndef HALVES
 #define RESTORE restore
 #endif
 #include "strips.glsl"

@@ -1,11 +1,26 @@
 // What every GEMM shader starts from: the element type, the launch's parameters, and the tile of
 // D = alpha * A @ B + beta * C that a workgroup computes.
 //
-// One of F32, F16 and I8 is defined. A Quad is four neighbouring elements as they are stored, and
-// a Sum4 is four of the values that products are summed in. Offsets and strides count elements.
+// One of F32, F16, BF16 and I8 is defined. A Quad is four neighbouring elements as they are stored,
+// and a Sum4 is four of the values that products are summed in. Offsets and strides count elements.
 #include "prelude.glsl"
 #include "loops.glsl"
 #pragma gcrun in_bounds
+
+#if defined(F16) || defined(BF16)
+#define HALVES
+#endif
+
+// Two 16-bit factors of a matrix unit, and the word that holds them.
+#ifdef BF16
+#define Factor2 bf16vec2
+#define word_factors(word) uintBitsToBFloat16EXT(unpack16(word))
+#define factors_word(pair) pack32(bfloat16BitsToUintEXT(pair))
+#else
+#define Factor2 f16vec2
+#define word_factors unpackFloat2x16
+#define factors_word packFloat2x16
+#endif
 
 #ifdef I8
 #define Quad uint
@@ -14,7 +29,7 @@
 #define sum_bits uvec4
 #define bits_sum ivec4
 #else
-#ifdef F16
+#ifdef HALVES
 #define Quad uvec2
 #else
 #define Quad uvec4
@@ -62,7 +77,19 @@ PARAMS {
     uint first_batch, batch_step, first_row, first_column;  // of this launch in the whole output
     uint splits, depth;                                     // K is cut into `splits` runs of `depth`
     Sum alpha, beta;                                        // for I8, what is added to A and to B
+#ifdef REPEATED
+    uint a_repeat, b_repeat, c_repeat, d_repeat;
+#endif
 } p;
+
+// Batches that one stride cannot reach, such as the heads of several sequences, have a second one:
+// each layer of the grid repeats the launch that much further on.
+#ifdef REPEATED
+#define repeated(offset, stride) (offset + gl_WorkGroupID.z * (stride))
+#define flat_group() (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+#else
+#define repeated(offset, stride) (offset)
+#endif
 
 // Neighbouring workgroups go down a band of this many tile rows, so that they share A and B in cache.
 CONSTANT(1, uint, BAND, 8u);

@@ -16,7 +16,7 @@ void main() {
     if (index >= total) return;
 
     Sum4 sums = Sum4(0);
-    for (uint split = 0u; split < p.splits; ++split) sums += partials[split * total + index];
+    for (uint split = 0u; split < p.splits; ++split) sums += partials[repeated(split * total + index, p.splits * total)];
     uint row = index / quads;
     emit(Job(row / p.m, 0u, 0u, 0u, 0u, 0u), row % p.m, index % quads * 4u, sums);
 }

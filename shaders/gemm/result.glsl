@@ -2,8 +2,15 @@
 //
 // With PARTIAL, D is scratch that takes the bare sums of each split, for reduce.comp to finish.
 // With EPILOGUE defined, the host supplies epilogue.glsl. NO_C gives C's binding to it.
+// F32_C and F32_D say that C and D of a 16-bit product are F32.
 #include "half.glsl"
 #include "ops/word.glsl"
+#ifdef BF16
+#include "ops/bf16.glsl"
+#endif
+#if defined(HALVES) && !defined(F32_D)
+#define D_HALVES
+#endif
 
 CONSTANT(8, bool, PARTIAL, false);
 CONSTANT(9, bool, HAS_C, false);
@@ -17,13 +24,18 @@ CONSTANT(42, bool, UNROLL, false);       // speed counts for more than the time 
 #define NEXT_BINDING 4  // ES takes only a literal for a binding
 #endif
 
-#ifdef F16
+#ifdef D_HALVES
 layout(std430, binding = 0) buffer Result { uvec2 d_data[]; };
 #define D_WORD(at) d_data[(at) >> 1][(at) & 1u]
-#ifdef HALF_STORES
+#if defined(HALF_STORES) && defined(BF16)
+layout(std430, binding = 0) buffer HalfResult { uint16_t d_halves[]; };
+#define low_half(bits) uint16_t(bits)
+#elif defined(HALF_STORES)
 layout(std430, binding = 0) buffer HalfResult { float16_t d_halves[]; };
+#define low_half(bits) unpackFloat2x16(bits).x
 #endif
 #else
+#undef HALF_STORES
 layout(std430, binding = 0) buffer Result { uvec4 d_data[]; };
 #define D_WORD(at) d_data[(at) >> 2][(at) & 3u]
 #endif
@@ -39,6 +51,9 @@ layout(std430, binding = C_BINDING) readonly buffer OperandC { uint c_data[]; };
 
 #ifdef EPILOGUE
 CONSTANT(63, uint, STACKED_ROWS, 0u);  // if D is batches one below another, the rows of each
+#ifdef REPEATED
+CONSTANT(62, uint, REPEAT_STEP, 0u);  // as batch_step, from one repeat to the next
+#endif
 #define REAL_PACK_ROUNDS PACK_ROUNDS
 #include "epilogue.glsl"
 #define HAS_EPILOGUE true
@@ -48,20 +63,27 @@ CONSTANT(63, uint, STACKED_ROWS, 0u);  // if D is batches one below another, the
 const bool EMIT_IS_SHORT = UNROLL && D_ALIGNED && !HAS_EPILOGUE;  // so a loop over it may be unrolled
 
 Sum finish(Sum sum, uint batch, uint row, uint column) {
-    uint at = p.c_offset + batch * p.c_batch + row * p.c_row + column * p.c_column;
-#if defined(F32)
+    uint at = repeated(p.c_offset, p.c_repeat) + batch * p.c_batch + row * p.c_row + column * p.c_column;
+#if defined(F32) || defined(F32_C)
     float value = HAS_C ? p.alpha * sum + p.beta * uintBitsToFloat(C_WORD(at)) : p.alpha * sum;
 #elif defined(F16)
     float value = p.alpha * sum;
     if (HAS_C) value += p.beta * half_value(C_WORD(at >> 1) >> ((at & 1u) * 16u));
+#elif defined(BF16)
+    float value = p.alpha * sum;
+    if (HAS_C) value += p.beta * bf16_load(C_WORD(at >> 1), at);
 #else
     int value = HAS_C ? sum + int(C_WORD(at)) : sum;
 #endif
 #ifdef EPILOGUE
     row += p.first_row;
     uint stacked = STACKED_ROWS == 0u ? 0u : row / max(STACKED_ROWS, 1u);
-    value = epilogue(value, p.first_batch + (batch + stacked) * p.batch_step, row - stacked * STACKED_ROWS,
-                     p.first_column + column);
+#ifdef GROUPED  // the batches are a convolution's groups, which lie side by side
+    value = epilogue(value, stacked, row - stacked * STACKED_ROWS, p.first_batch + batch * p.batch_step + p.first_column + column);
+#else
+    value = epilogue(value, repeated(p.first_batch, REPEAT_STEP) + (batch + stacked) * p.batch_step,
+                     row - stacked * STACKED_ROWS, p.first_column + column);
+#endif
 #endif
     return value;
 }
@@ -69,7 +91,7 @@ Sum finish(Sum sum, uint batch, uint row, uint column) {
 void store_bits(uint word, uint bits, uint mask) {
 #ifdef HALF_STORES
     if (mask == 0xffffffffu) D_WORD(word) = bits;
-    else if (mask != 0u) d_halves[2u * word + (mask >> 31)] = unpackFloat2x16(bits >> (mask >> 31) * 16u).x;
+    else if (mask != 0u) d_halves[2u * word + (mask >> 31)] = low_half(bits >> (mask >> 31) * 16u);
 #else
     WORD_STORE(D_WORD(word), mask, bits)
 #endif
@@ -77,7 +99,7 @@ void store_bits(uint word, uint bits, uint mask) {
 
 void store_words(uint at, uvec4 words, uint count) {
     if (D_ALIGNED) {
-#ifdef F16
+#ifdef D_HALVES
         d_data[at >> 1] = words.xy;
         d_data[(at >> 1) + 1u] = words.zw;
 #else
@@ -93,12 +115,16 @@ void store_words(uint at, uvec4 words, uint count) {
 
 // Stores the first `count` of four values from element `at` on.
 void store_values(uint at, Sum4 values, uint count) {
-#if defined(F32)
+#if !defined(I8) && !defined(D_HALVES)
     store_words(at, sum_bits(values), count);
-#elif defined(F16)
+#elif defined(D_HALVES)
+#ifdef BF16
+    uvec2 words = uvec2(bf16_bits(values.x), bf16_bits(values.z)) | uvec2(bf16_bits(values.y), bf16_bits(values.w)) << 16;
+#else
     uvec2 words = PACK_ROUNDS
         ? uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw))
         : uvec2(half_bits(values.x), half_bits(values.z)) | uvec2(half_bits(values.y), half_bits(values.w)) << 16;
+#endif
     if (D_ALIGNED) {
         d_data[at >> 2] = words;
         return;
@@ -126,7 +152,7 @@ void store_values(uint at, Sum4 values, uint count) {
 
 // Takes the sums of four columns from `column`, a multiple of 4. The first must be inside D.
 void emit_inside(Job job, uint row, uint column, Sum4 sums) {
-    uint at = p.d_offset + job.batch * p.d_batch + row * p.d_row + column;
+    uint at = repeated(p.d_offset, p.d_repeat) + job.batch * p.d_batch + row * p.d_row + column;
     if (PARTIAL) {
         store_words(at + job.split * p.d_split, sum_bits(sums), 4u);
         return;

@@ -48,6 +48,9 @@ shared Sum4 tiles[BUFFERS * BUFFER_QUADS > SUM_QUADS ? BUFFERS * BUFFER_QUADS : 
 
 uint addresses[LOADS];  // A's, then B's
 Quad fetched[LOADS];
+#ifdef CONVOLUTION
+Place pixels[A_LOADS];
+#endif
 Sum4 a[2u * QUADS_M];  // of this k and of the next
 Sum4 b[2u * QUADS_N];
 Sum4 sums[QUADS];
@@ -79,7 +82,7 @@ bool load_position(uint load, out uvec2 at) {
 // Where no operand can be read as quads along K, an invocation takes four k that lie a quarter of the
 // tile apart, so that its neighbours read neighbouring words. The tile holds them as if in a row.
 bool is_spread() {
-#ifdef F32
+#if defined(F32) && !defined(CONVOLUTION)
     bool has_quads = along_k(A) && is_aligned(A) || along_k(B) && is_aligned(B);
     return (along_k(A) || along_k(B)) && !has_quads;
 #else
@@ -112,6 +115,18 @@ Quad read_load(uint load, uint address, bool is_ragged) {
 #endif
     return read_at(side, address);
 }
+
+#ifdef CONVOLUTION
+// A load of A for the tile at `k`.
+Quad gather_load(uint load, uint k) {
+    uvec2 at;
+    load_position(THREADS % (TILE_K / 4u) == 0u ? 0u : load, at);  // shows that the loads share taps
+    return gather_quad(pixels[load], taps_of(k + at.y));
+}
+#define FIRST_READ A_LOADS
+#else
+#define FIRST_READ 0u
+#endif
 
 void stash_quad(uint load, uint j, Sum4 quad, uint base, uint remaining) {
     uvec2 at;
@@ -197,7 +212,15 @@ void main() {
 
     // The last tile, which may be ragged, goes first, so that the loop has no case to tell apart.
     uint last = job.k_begin + (job.k_end - job.k_begin - 1u) / TILE_K * TILE_K;
-    UNROLLED for (uint i = 0u; i < LOADS; ++i) {
+#ifdef CONVOLUTION
+    UNROLLED for (uint i = 0u; i < A_LOADS; ++i) {
+        uvec2 at;
+        load_position(i, at);
+        pixels[i] = pixel_of(job.batch, job.row + at.x);
+        fetched[i] = gather_load(i, last);
+    }
+#endif
+    UNROLLED for (uint i = FIRST_READ; i < LOADS; ++i) {
         fetched[i] = read_load(i, load_address(job, i, last), true);
         addresses[i] = load_address(job, i, job.k_begin);
     }
@@ -210,7 +233,10 @@ void main() {
         // The last round has nothing left to fetch. Quads take the first tile again, to spare a branch.
         uint ahead = k < last ? k - job.k_begin : 0u;
         if (!is_spread() || k < last) {
-            UNROLLED for (uint i = 0u; i < LOADS; ++i) {
+#ifdef CONVOLUTION
+            UNROLLED for (uint i = 0u; i < A_LOADS; ++i) fetched[i] = gather_load(i, job.k_begin + ahead);
+#endif
+            UNROLLED for (uint i = FIRST_READ; i < LOADS; ++i) {
                 fetched[i] = read_load(i, addresses[i] + address_step(side_of(i), ahead), false);
             }
         }

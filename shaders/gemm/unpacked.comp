@@ -1,5 +1,5 @@
 #version 450
-// F16 GEMM on matrix units, fed straight from A and B with no repacking and no staging.
+// F16 or BF16 GEMM on matrix units, fed straight from A and B with no repacking and no staging.
 //
 // It is for devices that hold a 16x16 matrix as 8 x 4 invocations, each with four pairs of elements:
 // two neighbouring k, of one of two lines, in one of two halves of K. The host has probed that.
@@ -39,6 +39,9 @@ const uint TILE_MEMORY = 1u;
 // octets are those of its lines. Across, their eight words each hold one k of both lines.
 uint addresses[2u * UNITS];
 uvec4 fetched[STAGES * 2u * UNITS];
+#ifdef CONVOLUTION
+Place pixels[2u * UNITS];  // in place of A's addresses
+#endif
 uint masks[4];  // of the pairs of this step; zero past the end of K
 MatrixSum sums[UNITS_M * UNITS_N];
 
@@ -63,6 +66,10 @@ void locate(Job job, uint unit, uvec2 corner, uint line_lane) {
         : reads_quads(side) ? quad_address(side, job.batch, line, 0u)
         : run_address(side, job.batch, line, 0u, 2u, false);
     addresses[2u * unit + 1u] = octet_address(side, job.batch, line + 1u, 0u);
+#ifdef CONVOLUTION
+    pixels[2u * unit] = pixel_of(job.batch, line);
+    pixels[2u * unit + 1u] = pixel_of(job.batch, line + 1u);
+#endif
 }
 
 void fetch_across(uint stage, uint unit, uint j, uint k) {
@@ -81,6 +88,12 @@ void fetch_across(uint stage, uint unit, uint j, uint k) {
 // Reads the eight k from `k` on. Those past `last` are moved back inside.
 void fetch_unit(uint stage, uint unit, uint k, uint last) {
     bool side = side_of(unit);
+#ifdef CONVOLUTION
+    if (side == A) {
+        TIMES(2, i, fetched[(stage * UNITS + unit) * 2u + i] = gather_octet(pixels[2u * unit + i], k);)
+        return;
+    }
+#endif
     if (along_k(side)) {
         uint at = (stage * UNITS + unit) * 2u, step = octet_step(side, min(k, last) & ~7u);
         fetched[at] = read_octet(side, addresses[2u * unit] + step);
@@ -103,16 +116,16 @@ uint pair_mask(int left) {
 
 // Pair number `pair` of the eight k of one of a unit's two lines. The mask is also what keeps
 // NVIDIA's compiler from taking the words apart as soon as they are loaded.
-f16vec2 pair_of(uint stage, uint unit, uint line, uint pair) {
+Factor2 pair_of(uint stage, uint unit, uint line, uint pair) {
     uint at = (stage * UNITS + unit) * 2u;
     uvec4 words = fetched[at + pair / 2u];
     uvec2 two = pair % 2u == 0u ? words.xy : words.zw;
     uint across = line == 0u ? two.x & 0xffffu | two.y << 16 : two.x >> 16 | two.y & 0xffff0000u;
-    return unpackFloat2x16((along_k(side_of(unit)) ? fetched[at + line][pair] : across) & masks[pair]);
+    return word_factors((along_k(side_of(unit)) ? fetched[at + line][pair] : across) & masks[pair]);
 }
 
 #define FILL(matrix, pairs, unit) TIMES(4, i,                                        \
-    f16vec2 pair = pair_of(stage, unit, pairs >> 2u * i & 1u, 2u * part + (pairs >> 2u * i + 1u & 1u)); \
+    Factor2 pair = pair_of(stage, unit, pairs >> 2u * i & 1u, 2u * part + (pairs >> 2u * i + 1u & 1u)); \
     matrix[2u * i] = pair.x;                                                                 \
     matrix[2u * i + 1u] = pair.y;)
 

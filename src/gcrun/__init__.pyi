@@ -20,6 +20,13 @@ from .core.options import FixedPointStage as FixedPointStage
 from .core.options import RoundingPolicy as RoundingPolicy
 from .core.tensor_info import TensorInfo as TensorInfo
 from .core.tensor_info import ValidRegion as ValidRegion
+from .ops.convolution.layers import GCConvolutionLayer as GCConvolutionLayer
+from .ops.convolution.layers import GCDepthwiseConvolutionLayer3x3 as GCDepthwiseConvolutionLayer3x3
+from .ops.convolution.layers import GCDirectConvolutionLayer as GCDirectConvolutionLayer
+from .ops.convolution.layers import GCFullyConnectedLayer as GCFullyConnectedLayer
+from .ops.convolution.normalizing import GCBatchNormalizationLayer as GCBatchNormalizationLayer
+from .ops.convolution.pooling import GCPoolingLayer as GCPoolingLayer
+from .ops.convolution.resizing import GCScale as GCScale
 from .ops.elementwise.activations import GCActivationLayer as GCActivationLayer
 from .ops.elementwise.casting import GCCast as GCCast
 from .ops.elementwise.choosing import GCSelect as GCSelect

@@ -4,6 +4,10 @@ Each takes GCTensors or arrays and returns a GCTensor: `out`, if that is one. An
 `out` receives a copy. The work is queued, and reading the result waits for it.
 """
 
+from gcrun.ops.convolution.convolving import conv2d
+from gcrun.ops.convolution.normalizing import batch_norm
+from gcrun.ops.convolution.pooling import avg_pool2d, max_pool2d
+from gcrun.ops.convolution.resizing import resize
 from gcrun.ops.elementwise.activations import activation
 from gcrun.ops.elementwise.arithmetic import (
     absolute_diff,
@@ -53,9 +57,12 @@ __all__ = [
     "absolute_diff",
     "activation",
     "add",
+    "avg_pool2d",
+    "batch_norm",
     "broadcast_to",
     "cast",
     "concat",
+    "conv2d",
     "cos",
     "div",
     "equal",
@@ -71,6 +78,7 @@ __all__ = [
     "less",
     "less_equal",
     "log",
+    "max_pool2d",
     "maximum",
     "minimum",
     "mul",
@@ -81,6 +89,7 @@ __all__ = [
     "pow",
     "prelu",
     "reshape",
+    "resize",
     "rsqrt",
     "sigmoid",
     "silu",

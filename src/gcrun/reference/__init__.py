@@ -27,6 +27,7 @@ from gcrun.reference.comparisons import (
     not_equal,
     where,
 )
+from gcrun.reference.images import avg_pool2d, batch_norm, conv2d, max_pool2d, resize
 from gcrun.reference.layout import (
     broadcast_to,
     concat,
@@ -63,9 +64,12 @@ __all__ = [
     "activation",
     "add",
     "argmax",
+    "avg_pool2d",
+    "batch_norm",
     "broadcast_to",
     "cast",
     "concat",
+    "conv2d",
     "cos",
     "dequantize",
     "div",
@@ -84,6 +88,7 @@ __all__ = [
     "less_equal",
     "log",
     "max",
+    "max_pool2d",
     "maximum",
     "mean",
     "min",
@@ -97,6 +102,7 @@ __all__ = [
     "prelu",
     "quantize",
     "reshape",
+    "resize",
     "rms_norm",
     "rsqrt",
     "sigmoid",

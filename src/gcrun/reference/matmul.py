@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from gcrun.core.arguments import as_float32
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, DataTypeLike, as_data_type, is_float
 from gcrun.core.errors import GCError
 from gcrun.core.options import (
     Activation,
@@ -34,15 +34,24 @@ def gemm(
     transpose_a: bool = False,
     transpose_b: bool = False,
     activation: ActivationLike | None = None,
+    out_type: DataTypeLike | None = None,
 ) -> Array:
     """activation(alpha * a @ b + beta * c) in float64. With beta = 0, c is not read."""
     left, right = _matrix(a, transpose_a), _matrix(b, transpose_b)
     result = as_float32(alpha, "alpha") * _product(left, right, np.float64)
     if c is not None and beta != 0:
         result = result + as_float32(beta, "beta") * np.asarray(c).astype(np.float64)
+    return activated(
+        result, activation, left.dtype if out_type is None else as_data_type(out_type).dtype
+    )
+
+
+def activated(result: Array, activation: ActivationLike | None, dtype: np.dtype[Any]) -> Array:
+    """A float64 result after its activation, whose parameters are first rounded to its type."""
     if activation is None:
         return result
-    chosen, stored = as_activation(activation), np.result_type(left.dtype, np.float16).type
+    chosen = as_activation(activation)
+    stored = (dtype if is_float(dtype) else np.result_type(dtype, np.float16)).type
     rounded = Activation(chosen.function, float(stored(chosen.a)), float(stored(chosen.b)))
     return activations.activation(result, rounded)
 

@@ -74,7 +74,7 @@ def emulated(products, monkeypatch):
 
     def emulate(held, **changes):
         monkeypatch.setattr(builder, "builtin", with_units)
-        monkeypatch.setattr(elements, "pair_orders", lambda _: elements.recognise(held))
+        monkeypatch.setattr(elements, "pair_orders", lambda *_: elements.recognise(held))
         tiles = (MatrixTile(16, 16, 16, F16, F16, F32),)
         info = dataclasses.replace(device.info, matrix_tiles=tiles, subgroup_sizes=(32,), **changes)
         return device.internal.held_to(info)

@@ -53,6 +53,7 @@ _COMPONENT_TYPES = {  # VkComponentTypeKHR
     5: DataType.S32,
     7: DataType.U8,
     9: DataType.U32,
+    1000141000: DataType.BF16,
 }
 
 

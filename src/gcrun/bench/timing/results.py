@@ -62,6 +62,7 @@ class BenchResult:
             return None
         on_matrix_units = {
             "f16": ceilings.f16_matrix,
+            "bf16": ceilings.f16_matrix,
             "f32": self.split and (ceilings.f16_matrix or 0) / 3,  # as three F16 products
             "": 0,  # a user's shader, of whose types nothing is known
         }.get(self.data_type, ceilings.int8_matrix)

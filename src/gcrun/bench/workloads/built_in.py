@@ -10,6 +10,7 @@ from gcrun.bench.timing.runs import Benchmark, Prepared
 from gcrun.bench.workloads import operators
 from gcrun.bench.workloads.products import GemmWorkload, variant_names
 from gcrun.bench.workloads.shapes import GemmSpec, gemm_type, parse_extents
+from gcrun.core.dtypes import as_data_type
 from gcrun.core.errors import GCError
 from gcrun.runtime.device import Device
 
@@ -29,8 +30,10 @@ def chosen_ops(names: Sequence[str]) -> list[str]:
 
 def check_types(op: str, types: Sequence[str]) -> None:
     for kind in types:
-        if (gemm_type(kind) in PRODUCTS["gemm"]) != (op == "gemm"):
-            raise GCError(f"--op gemm takes f32 or f16, and --op gemmlowp 8-bit types; not {kind}")
+        if as_data_type(gemm_type(kind)).is_float != (op == "gemm"):
+            raise GCError(
+                f"--op gemm takes f32, f16 or bf16, and --op gemmlowp 8-bit types; not {kind}"
+            )
 
 
 def default_square(device: Device) -> str:

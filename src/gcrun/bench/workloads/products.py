@@ -71,7 +71,7 @@ class GemmWorkload:
         if spec.is_8_bit:
             self._inputs = [self._upload(a, b, None, None)]
             return
-        units = spec.dtype == "f16" or spec.split
+        units = spec.dtype != "f32" or spec.split
         bound = gemm_tolerance(a, b, c, matrix_units=units, **self._options)
         self._inputs = [self._upload(a, b, c, bound)]
         if k >= _DEEP:

@@ -47,7 +47,7 @@ class GemmSpec(NamedTuple):
 
     @property
     def is_8_bit(self) -> bool:
-        return self.dtype not in ("f32", "f16")
+        return self.dtype not in ("f32", "f16", "bf16")
 
     @property
     def op(self) -> str:
@@ -83,8 +83,8 @@ def element_type(value: DataTypeLike) -> str:
 
 def gemm_type(value: DataTypeLike) -> str:
     kind = as_data_type(element_type(value))
-    if kind not in (DataType.F32, DataType.F16) and kind.dtype.itemsize != 1:
-        raise GCError(f"GEMM takes f32 or f16, or an 8-bit type such as u8, not {kind}")
+    if kind not in (DataType.F32, DataType.F16, DataType.BF16) and kind.dtype.itemsize != 1:
+        raise GCError(f"GEMM takes f32, f16 or bf16, or an 8-bit type such as u8, not {kind}")
     return str(kind)
 
 

@@ -2,6 +2,7 @@
 
 floating, lowp, operation   the operators: their options, and what they accept
 problem                     the operands as strided views, cut into blocks that fit a binding
+patches                     a convolution's A, which is gathered from an image
 selection, stored, costs    which variant: the caller's, a stored tuning's or the likely fastest
 presets, waves              the parameter sets to choose from, and their splits of K
 variants, *tilings          the shaders with their parameters, and whether a device can run them

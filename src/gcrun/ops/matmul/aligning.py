@@ -36,8 +36,10 @@ def _as_rows(builder: Builder, b: View, product_size: Axes) -> View:
     size = Axes(batches if b.strides.batch else 1, 1, n, k)
     row = round_up(n, _OCTET)
     is_new = not builder.has_scratch(b)
-    operand = builder.scratch(b, size.batch * k * row * b.element_size)
-    copy = View(operand, b.element_size, 0, Axes(k * row * (size.batch > 1), 0, 1, row))
+    repeats, elements = b.repeats if b.repeat_stride else 1, size.batch * k * row
+    operand = builder.scratch(b, repeats * elements * b.element_size)
+    strides = Axes(k * row * (size.batch > 1), 0, 1, row)
+    copy = View(operand, b.element_size, 0, strides, b.repeats, elements * (repeats > 1))
     whole = Problem(size, b, b, None, copy, Axes(), 0)
     extents = fitting_extents(size, [b, copy], lambda _: (), builder.limit)
     for block in whole.blocks(extents) if is_new else ():
@@ -45,8 +47,9 @@ def _as_rows(builder: Builder, b: View, product_size: Axes) -> View:
         target, offset = builder.window(block.d, block.size._replace(n=round_up(block.size.n, 4)))
         values |= block.size._asdict() | {"batches": block.size.batch, "d_offset": offset}
         values |= {"d_row": block.d.strides.k, "d_batch": block.d.strides.batch}
+        values["d_repeat"] = copy.repeat_stride
         squares = block.size.batch * ceil_div(block.size.k, 4) * ceil_div(block.size.n, 4)
         groups = ceil_div(squares, _THREADS)
         once = builder.product.constant_b
-        builder.add("align", groups, values, [target, source, source], once=once)
+        builder.add("align", groups, values, [target, source, source], once=once, repeats=repeats)
     return copy

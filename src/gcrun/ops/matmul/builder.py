@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,11 +24,14 @@ from gcrun.ops.plan import (
 from gcrun.runtime.device import Device
 
 # The members of problem.glsl's PARAMS. A shader reads only some of them.
+_STRIDES = (  # which may be negative
+    *("a_stride", "b_stride", "c_row", "c_column", "d_row"),
+    *(f"{side}_{name}" for side in "abcd" for name in ("batch", "repeat")),
+)
 _UNUSED_PARAMS = dict.fromkeys(
     (
-        *("m", "n", "k", "batches", "splits", "depth", "alpha", "beta"),
-        *(f"{side}_{name}" for side in "ab" for name in ("offset", "stride", "batch", "last")),
-        *("c_offset", "c_row", "c_column", "c_batch", "d_offset", "d_row", "d_split", "d_batch"),
+        *("m", "n", "k", "batches", "splits", "depth", "alpha", "beta", *_STRIDES),
+        *("a_offset", "b_offset", "c_offset", "d_offset", "a_last", "b_last", "d_split"),
         *("first_batch", "batch_step", "first_row", "first_column"),
     ),
     0,
@@ -75,9 +79,13 @@ class Builder:
 
     def window(self, view: View, size: Axes) -> tuple[Window, int]:
         """What to bind for a view, and the view's offset in that."""
-        start = view.offset * view.element_size
-        bound = window(self.device, view.operand, start, start + view.span_bytes(size))
-        return bound, (start - bound.offset) // view.element_size
+        return self.window_over(view, *view.layout(size).span())
+
+    def window_over(self, view: View, low: int, high: int) -> tuple[Window, int]:
+        """The same, for the elements from `low` to `high`."""
+        size = view.element_size
+        bound = window(self.device, view.operand, low * size, (high + 1) * size)
+        return bound, view.offset - bound.offset // size
 
     def result_bindings(self, block: Problem) -> int:
         """The storage bindings that result.glsl takes."""
@@ -92,6 +100,7 @@ class Builder:
             "d_offset": d_offset,
             "d_row": block.d.strides.m,
             "d_batch": block.d.strides.batch,
+            "d_repeat": block.d.repeat_stride,
             "D_ALIGNED": block.d.is_aligned(N) and block.size.n % 4 == 0,
             "D_BYTES": block.d.element_size == 1,
             **pack_rounds(self.device),
@@ -106,9 +115,11 @@ class Builder:
             batch, row, column, _ = block.c.strides
             values |= {"HAS_C": True, "c_offset": c_offset}
             values |= {"c_batch": batch, "c_row": row, "c_column": column}
+            values["c_repeat"] = block.c.repeat_stride
         if epilogue := self.product.epilogue:
             values |= epilogue.constants
             values["STACKED_ROWS"] = block.stacked_rows if epilogue.inputs else 0
+            values["REPEAT_STEP"] = block.repeat_step if epilogue.inputs else 0
         return [*windows, *self.product.epilogue_windows], values
 
     def add(
@@ -121,12 +132,20 @@ class Builder:
         finishes: Problem | None = None,
         tiling: Tiling | None = None,
         once: bool = False,
+        repeats: int = 1,
     ) -> None:
         """Add a dispatch. `finishes` is the block whose results it stores, if it does."""
         product, info = self.product, self.device.info
         defines: dict[str, int | str] = {product.kind.name: 1}
         if info.vendor == "google" and not info.is_gpu:  # SwiftShader would compile for ever
             defines["NEVER_UNROLL"] = 1
+        patches = values.get("patches")
+        wanted = {"REPEATED": repeats > 1, "CONVOLUTION": patches}
+        if finishes:
+            wanted["GROUPED"] = finishes.is_grouped and product.epilogue
+            for name, view in (("F32_C", finishes.c), ("F32_D", finishes.d)):
+                wanted[name] = product.kind.element_size == 2 and view and view.element_size == 4
+        defines |= {name: 1 for name, is_wanted in wanted.items() if is_wanted}
         includes = {}
         if finishes and product.epilogue:
             defines |= {"EPILOGUE": 1} if self._binds_c(finishes) else {"EPILOGUE": 1, "NO_C": 1}
@@ -144,11 +163,13 @@ class Builder:
         common = {"alpha": product.alpha, "beta": product.beta}
         common |= {"A_SIGNED": product.signed[0], "B_SIGNED": product.signed[1]}
         common["UNROLL"] = info.is_gpu
-        grid = fold_grid(self.device, groups)
-        dispatch = kernel.dispatch(grid, {**_UNUSED_PARAMS, **common, **values})
+        given = {**_UNUSED_PARAMS, **common, **values}
+        given |= {name: value % 2**32 for name in _STRIDES if isinstance(value := given[name], int)}
+        dispatch = kernel.dispatch((*fold_grid(self.device, groups)[:2], repeats), given)
+        last = [patches] if isinstance(patches, bytes) else []
         # An absent C is never read, but its binding needs a buffer: the one before it serves.
-        spare = len(dispatch.shader.interface.slots) - len(windows)
-        step = Step(dispatch, (*windows, *[windows[-1]] * spare))
+        spare = len(dispatch.shader.interface.slots) - len(windows) - len(last)
+        step = Step(dispatch, (*windows, *[windows[-1]] * spare, *last))
         (self._once if once else self._steps).append(step)
 
     def _binds_c(self, block: Problem) -> bool:
@@ -170,5 +191,23 @@ def operand_values(
         f"{side}_offset": offset,
         f"{side}_stride": view.strides[line_axis if along_k else K],
         f"{side}_batch": view.strides.batch,
+        f"{side}_repeat": view.repeat_stride,
         f"{side}_last": bound.size // 4 - 1,
+    }
+
+
+def a_values(builder: Builder, block: Problem) -> tuple[Window, dict[str, object]]:
+    """The same for a block's A, which patches.glsl reads if the product is a convolution."""
+    if block.patches is None:
+        return operand_values(builder, "a", block.a, block.size)
+    _, line, _, k = block.origin
+    bound, origin = builder.window_over(
+        block.a, *block.patches.pixels.span(line, line + block.size.m)
+    )
+    grain = math.gcd(block.patches.grain(), k, block.size.k)
+    return bound, {
+        "A_ALIGNED": grain % 4 == 0,
+        "A_OCTETS": grain % 8 == 0,
+        "a_batch": block.a.strides.batch,
+        "patches": block.patches.block(origin, line, k),
     }

@@ -31,6 +31,8 @@ class Fitted(NamedTuple):
 
 
 def table_name(kind: Kind, transpose_b: bool) -> str:
+    """BF16 takes as long as F16."""
+    kind = Kind.F16 if kind is Kind.BF16 else kind
     return f"{kind.value}, B as {'[N, K]' if transpose_b else '[K, N]'}"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.core.resources import SHADERS
+from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.plan import builtin, cached
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import make_work
@@ -17,9 +18,9 @@ SIDE = 16
 LANES = 32
 
 
-def pair_orders(device: Device) -> dict[str, int] | None:
+def pair_orders(device: Device, kind: Kind) -> dict[str, int] | None:
     """unpacked.comp's constants for this device, or None if it holds matrices in another way."""
-    return cached(device, __name__, lambda: recognise(_probe(device)))
+    return cached(device, (__name__, kind), lambda: recognise(_probe(device, kind)))
 
 
 def recognise(held: Array) -> dict[str, int] | None:
@@ -41,10 +42,11 @@ def _pair_order(indices: Array) -> int | None:
     return None
 
 
-def _probe(device: Device) -> Array:
+def _probe(device: Device, kind: Kind) -> Array:
     """Submitted directly, so that no command list records it and no check looks at it."""
     held = tensor(np.zeros((3, LANES, SIDE * SIDE // LANES), np.int32), device=device)
-    kernel = builtin(device, SHADERS / "gemm/elements.comp", subgroup_size=LANES, portable=False)
+    source, defines = SHADERS / "gemm/elements.comp", {kind.name: 1}
+    kernel = builtin(device, source, defines=defines, subgroup_size=LANES, portable=False)
     device.internal.submit(
         make_work(device, [(kernel.dispatch((1, 1, 1), {}), [held.internal.range()])])
     )

@@ -1,4 +1,4 @@
-"""GEMM in F32 and F16."""
+"""GEMM in F32, F16 and BF16."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
-from gcrun.ops.matmul.problem import check_addend, shapes_of
+from gcrun.ops.matmul.problem import check_addend, has_rows, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import Output, TensorLike, call_by_signature, info_of, result_info
@@ -39,31 +39,38 @@ class Precision(enum.Enum):
     SPLIT = "split"
 
 
-def kind_of(data_type: DataType) -> Kind:
+def kind_of(data_type: DataType, name: str = "gemm") -> Kind:
     if not data_type.is_float or data_type.value not in [kind.value for kind in Kind]:
-        cure = "; for 8-bit products use gemmlowp" if data_type.dtype.itemsize == 1 else ""
-        raise GCError(f"gemm takes float32 (f32) or float16 (f16), not {data_type}{cure}")
+        is_lowp = name == "gemm" and data_type.dtype.itemsize == 1
+        raise GCError(
+            f"{name} takes float32 (f32), float16 (f16) or bfloat16 (bf16), not {data_type}"
+            + "; for 8-bit products use gemmlowp" * is_lowp
+        )
     return Kind(data_type.value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm(MatrixProduct):
-    alpha: float | Variable
-    beta: float | Variable
+    alpha: float | Variable = 1.0
+    beta: float | Variable = 1.0
     activation: Activation | None
+    out_type: DataType | None = None
 
     @property
     def name(self) -> str:
         return "gemm"
 
     def kind(self, a: TensorInfo) -> Kind:
-        return kind_of(a.data_type)
+        return kind_of(a.data_type, self.name)
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         a, b, *addend = inputs
         self.kind(a)
+        out_type = self.out_type or a.data_type
+        if out_type not in (a.data_type, DataType.F32):
+            raise GCError(f"a product of {a.data_type} gives that type or f32, not {out_type}")
         for letter, other in zip("BC", inputs[1:], strict=False):
-            if other.data_type is not a.data_type:
+            if other.data_type not in (a.data_type, out_type if letter == "C" else None):
                 raise GCError(
                     f"gemm needs one data type throughout, but A is {a.data_type} ({a.dtype}) "
                     f"and {letter} is {other.data_type} ({other.dtype})"
@@ -71,7 +78,13 @@ class Gemm(MatrixProduct):
         shape = shapes_of(self.name, a, b, self.transposes).result
         for c in addend:
             check_addend(self.name, "C", c, shape)
-        return TensorInfo(shape, a.data_type)
+        return TensorInfo(shape, out_type)
+
+    def writes_view(self, info: TensorInfo) -> bool:
+        """Columns of neighbours are the rows of the transposed product, whose B is not constant."""
+        layout = info.internal.layout
+        columns = layout.permuted(range(len(layout.shape) - 1))
+        return has_rows(layout) or (has_rows(columns) and not self.constant_b)
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         epilogue = (
@@ -86,6 +99,8 @@ class Gemm(MatrixProduct):
 
         Also None if the output's padding calls for a variant that would sum in another order.
         """
+        if epilogue.inputs and not has_rows(output.internal.layout):
+            return None
         if not output.is_dense:
             dense = TensorInfo(output.shape, output.data_type)
             if self.choose(device, inputs, output) != self.choose(device, inputs, dense):
@@ -110,6 +125,7 @@ def _signature(
     activation: ActivationLike | None,
     variant: GemmVariant | str | None,
     precision: str,
+    out_type: DataTypeLike | None,
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The options and the numbers for `_operation`. A factor of 1 is left to its default."""
     numbers = {}
@@ -121,7 +137,7 @@ def _signature(
         has_addend = has_addend and not -_ROUNDS_TO_ZERO <= beta <= _ROUNDS_TO_ZERO
     function = None if activation is None else split_activation(activation, numbers)
     flags = (has_addend, bool(transposes[0]), bool(transposes[1]), bool(constant_b))
-    return (flags, function, variant, precision, tunings.generation()), numbers
+    return (flags, function, variant, precision, out_type, tunings.generation()), numbers
 
 
 def _operation(
@@ -129,6 +145,7 @@ def _operation(
     function: ActivationLike | None,
     variant: GemmVariant | str | None,
     precision: str,
+    out_type: DataTypeLike | None,
     tuning_generation: int,
     alpha: float | Variable = 1.0,
     beta: float | Variable = 1.0,
@@ -144,6 +161,7 @@ def _operation(
         activation=built_activation(function, **parameters),
         variant=as_variant(variant),
         split_precision=as_enum(Precision, precision, "precision") is Precision.SPLIT,
+        out_type=None if out_type is None else as_data_type(out_type),
         tuning_generation=tuning_generation,
     )
 
@@ -172,15 +190,17 @@ def gemm(
     activation: ActivationLike | None = None,
     variant: GemmVariant | str | None = None,
     precision: str = "full",
+    out_type: DataTypeLike | None = None,
     out: Output = None,
 ) -> GCTensor:
-    """activation(alpha * a @ b + beta * c), in F32 or F16, summed in F32.
+    """activation(alpha * a @ b + beta * c), in F32, F16 or BF16, summed in F32.
 
     Batches broadcast as in NumPy. `c` is a matrix or a bias, and is not read when beta is 0.
     `precision="split"` lets F32 run on matrix units, as three F16 products.
+    `out_type="f32"` keeps the sums of an F16 or BF16 product unrounded; `c` may then be F32 too.
     """
-    transposes = (transpose_a, transpose_b)
-    options, numbers = _signature(c, alpha, beta, transposes, False, activation, variant, precision)
+    given = (alpha, beta, (transpose_a, transpose_b), False, activation, variant)
+    options, numbers = _signature(c, *given, precision, out_type)
     return call_by_signature(_operation, options, numbers, _read_inputs(options, a, b, c), out)
 
 
@@ -210,10 +230,11 @@ class GCGEMM(ProductOperator):
         activation: ActivationLike | None = None,
         variant: GemmVariant | str | None = None,
         precision: str = "full",
+        out_type: DataTypeLike | None = None,
     ) -> Status:
         def make() -> Gemm:
             given = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
-            options, numbers = _signature(c, *given, precision)
+            options, numbers = _signature(c, *given, precision, out_type)
             return _operation(*options, **numbers)
 
         return GCGEMM._validate(make, [a, b] if c is None else [a, b, c], dst)
@@ -233,9 +254,10 @@ class GCGEMM(ProductOperator):
         activation: ActivationLike | None = None,
         variant: GemmVariant | str | None = None,
         precision: str = "full",
+        out_type: DataTypeLike | None = None,
     ) -> None:
         given = (alpha, beta, (transpose_a, transpose_b), constant_b, activation, variant)
-        options, numbers = _signature(c, *given, precision)
+        options, numbers = _signature(c, *given, precision, out_type)
         factors: dict[str, Any] = {
             name: named(name) for name in ("alpha", "beta") if name in numbers
         }

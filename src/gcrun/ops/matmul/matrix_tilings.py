@@ -16,19 +16,27 @@ from gcrun.ops.matmul.problem import Axes
 from gcrun.ops.matmul.tilings import GivenTile, Kind, Tiling, pinned_loads, require
 from gcrun.runtime.device import Device
 
+# The type of the factors and of the sums, the first glslang that has them, and the features.
+_HALVES = (DataType.F16, DataType.F32, (13,), {"shaderFloat16"})
+_BFLOAT_FEATURES = {"shaderBFloat16Type", "shaderBFloat16CooperativeMatrix", "shaderInt16"}
+_UNITS: Mapping[Kind, tuple[DataType, DataType, tuple[int, ...], set[str]]] = {
+    Kind.F32: _HALVES,
+    Kind.F16: _HALVES,
+    Kind.BF16: (DataType.BF16, DataType.F32, (15, 3), _BFLOAT_FEATURES),
+    Kind.I8: (DataType.S8, DataType.S32, (13,), {"shaderInt8"}),
+}
+
 
 def matrix_unit(info: DeviceInfo, kind: Kind) -> MatrixTile | None:
     """The device's largest cooperative matrix for `kind`, if the shaders can use it."""
-    if kind is Kind.I8:
-        types, needed = (DataType.S8, DataType.S8, DataType.S32), "shaderInt8"
-    else:
-        types, needed = (DataType.F16, DataType.F16, DataType.F32), "shaderFloat16"
+    factor, sums, release, features = _UNITS[kind]
+    types = (factor, factor, sums)
     tiles = [t for t in info.matrix_tiles if t[3:] == types and {*t[:3]} <= {8, 16, 32, 64}]
     usable = (
         tiles
-        and {needed, "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"} <= info.features
+        and {*features, "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"} <= info.features
         and info.subgroup_sizes
-        and toolchain.glslang().release >= (13,)
+        and toolchain.glslang().release >= release
     )
     return max(tiles, key=lambda tile: tile.m * tile.n * tile.k) if usable else None
 
@@ -40,7 +48,7 @@ class OnMatrixUnits(Tiling):
         if unit is None:
             raise UnsupportedError(
                 f"it needs cooperativeMatrix for {kind.value}, a known subgroup size "
-                "and glslang 13 or newer"
+                f"and glslang {'.'.join(map(str, _UNITS[kind][2]))} or newer"
             )
         return unit
 
@@ -58,7 +66,7 @@ class OnMatrixUnits(Tiling):
 
     def defines(self, info: DeviceInfo, kind: Kind) -> dict[str, int | str]:
         defines: dict[str, int | str] = {**self._counts(info, kind), **pinned_loads(info)}
-        if kind is Kind.F16 and "storageBuffer16BitAccess" in info.features:
+        if kind.element_size == 2 and "storageBuffer16BitAccess" in info.features:
             defines["HALF_STORES"] = 1  # or half a word would take two atomics
         return defines
 
@@ -105,7 +113,7 @@ class Coopmat(OnMatrixUnits, GivenTile):
         }
 
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
-        require(kind is Kind.F16, "it multiplies only f16")
+        require(kind.element_size == 2, "it multiplies only f16 and bf16")
         unit, tile = self.unit(info, kind), self.tile(info, kind)
         steps = (self.groups_m * unit.m, self.groups_n * unit.n, self.slices * unit.k)
         require(
@@ -154,14 +162,14 @@ class Unpacked(OnMatrixUnits):
     def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
         return {"RAGGED": size.k % 8 != 0}
 
-    def probed_constants(self, device: Device) -> Mapping[str, int]:
-        orders = elements.pair_orders(device)
+    def probed_constants(self, device: Device, kind: Kind) -> Mapping[str, int]:
+        orders = elements.pair_orders(device, kind)
         if orders is None:
             raise UnsupportedError("it does not know how this device spreads a matrix over lanes")
         return orders
 
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
-        require(kind is Kind.F16, "it multiplies only f16")
+        require(kind.element_size == 2, "it multiplies only f16 and bf16")
         self.unit(info, kind)
 
 

@@ -16,7 +16,17 @@ from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
 from gcrun.ops.matmul.planner import make_plan, plan_spills
-from gcrun.ops.matmul.problem import Problem, problems, stack_batches
+from gcrun.ops.matmul.problem import (
+    M,
+    N,
+    Problem,
+    as_matrices,
+    has_rows,
+    is_readable,
+    problems,
+    stack_batches,
+    transposed,
+)
 from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
@@ -50,20 +60,35 @@ class MatrixProduct(Operation):
     def may_overwrite(self, index: int) -> bool:
         return self.has_addend and index == 2
 
+    def reads_view(self, index: int, info: TensorInfo) -> bool:
+        is_b = index == 1
+        return index > 1 or is_readable(as_matrices(info, self.transposes[index], is_b), is_b=is_b)
+
+    def writes_view(self, info: TensorInfo) -> bool:
+        return has_rows(info.internal.layout)
+
     def problems(self, inputs: Sequence[TensorInfo], output: TensorInfo) -> list[Problem]:
         operands = {"a": (0, inputs[0]), "b": (1, inputs[1]), "d": (len(inputs), output)}
         if self.has_addend:
             operands["c"] = (2, inputs[2])
-        return [stack_batches(problem) for problem in problems(operands, self.transposes)]
+        found = problems(operands, self.transposes)
+        return [stack_batches(transposed(each) if each.is_by_columns else each) for each in found]
 
     def choose(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Choice:
         """An epilogue has no say, or a fused product would round otherwise than a plain one."""
         kind, found = self.kind(inputs[0]), self.problems(inputs, output)
-        case = GemmCase(kind, found[0].size, self.transposes, self.split_precision, self.constant_b)
+        first, transposes = found[0], self.transposes
+        if not has_rows(output.internal.layout) or any(
+            each.internal.is_view for each in inputs[:2]
+        ):
+            transposes = (not first.a.runs_along_k(M), first.b.runs_along_k(N))
+        size = first.size._replace(batch=first.size.batch * first.d.repeats)
+        options = (self.split_precision, self.constant_b, first.patches is not None)
+        case = GemmCase(kind, size, transposes, *options)
         bare = self._product(1, 1, inputs)
 
         def spills(tiling: Tiling) -> bool:
-            return device.info.is_gpu and plan_spills(device, bare, found[0], tiling)
+            return device.info.is_gpu and plan_spills(device, bare, first, tiling)
 
         return selection.choose(device, case, self.variant, spills)
 
@@ -77,11 +102,7 @@ class MatrixProduct(Operation):
     ) -> Plan:
         """`factors` are alpha and beta, or the offsets."""
         kind = self.kind(inputs[0])
-        windows: list[Window | bytes] = [
-            window(device, number, 0, inputs[number].total_size)
-            for number in range(2 + self.has_addend, len(inputs))
-        ]
-        windows += [epilogue.numbers] if epilogue and epilogue.numbers else []
+        windows = self.epilogue_windows(device, inputs, epilogue)
         mark = _OPEN_OFFSET if kind is Kind.I8 else math.nan
         alpha, beta = (mark if isinstance(each, Variable) else each for each in factors)
         product = replace(
@@ -92,6 +113,15 @@ class MatrixProduct(Operation):
         named = zip(("alpha", "beta"), factors, strict=True)
         variables = {name: each for name, each in named if isinstance(each, Variable)}
         return replace(plan, steps=[_with_variables(step, kind, variables) for step in plan.steps])
+
+    def epilogue_windows(
+        self, device: Device, inputs: Sequence[TensorInfo], epilogue: Epilogue | None
+    ) -> list[Window | bytes]:
+        windows: list[Window | bytes] = [
+            window(device, number, 0, inputs[number].total_size)
+            for number in range(2 + self.has_addend, len(inputs))
+        ]
+        return windows + ([epilogue.numbers] if epilogue and epilogue.numbers else [])
 
     def _product(self, alpha: float, beta: float, inputs: Sequence[TensorInfo]) -> Product:
         signed = (inputs[0].dtype.kind != "u", inputs[1].dtype.kind != "u")

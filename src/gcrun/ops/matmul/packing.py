@@ -77,7 +77,7 @@ def pack_operands(
         values[f"{side}_batch"] = layout.panels if view.strides.batch else 0
         values["a_stride"] = layout.steps
     # In this order, A's and B's steps run side by side.
-    for operand in unpacked if product.kind is not Kind.F16 else ():
+    for operand in unpacked if product.kind in (Kind.F32, Kind.I8) else ():
         _measure_lines(builder, operand)
     for operand in unpacked:
         _pack(builder, tiling, operand)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gcrun.backends.statistics import spills
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.ops.matmul import packing
 from gcrun.ops.matmul.aligning import laid_out_b
-from gcrun.ops.matmul.builder import Builder, Product, operand_values
+from gcrun.ops.matmul.builder import Builder, Product, a_values, operand_values
 from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, fitting_extents
 from gcrun.ops.matmul.tilings import Tiling
@@ -26,7 +26,7 @@ def make_plan(
     device: Device, product: Product, problems: Sequence[Problem], tiling: Tiling
 ) -> Plan:
     builder = Builder(device, product)
-    for problem in problems:
+    for problem in _as_launched(builder, problems, tiling):
         if problem.size.k and not isinstance(tiling, Packed):
             problem = replace(problem, b=laid_out_b(builder, problem))
         if tiling.tail and (cut := tail_cut(device.info, product.kind, tiling, problem.size)):
@@ -35,6 +35,20 @@ def make_plan(
             problem = problem.block(cut.start, cut.tail)
         _Planner(builder, tiling).add(problem)
     return builder.plan()
+
+
+def _as_launched(
+    builder: Builder, problems: Sequence[Problem], tiling: Tiling
+) -> Iterator[Problem]:
+    """Repeats share a dispatch, unless they are so large that each fills the device by itself."""
+    most = builder.device.info.limits.max_workgroup_count[2]
+    for problem in problems:
+        # An aligned copy of B may be eight times as large, and repeats cannot be cut.
+        fits = all(8 * view.span_bytes(problem.size) <= builder.limit for view in problem.views)
+        if fits and problem.d.repeats <= most and not isinstance(tiling, Packed):
+            yield problem
+        else:
+            yield from problem.each_repeat()
 
 
 def plan_spills(device: Device, product: Product, problem: Problem, tiling: Tiling) -> bool:
@@ -57,7 +71,21 @@ class _Planner:
         self._step = tiling.tile(self._info, self._kind)[2]
 
     def add(self, problem: Problem) -> None:
-        needs = functools.partial(self._needs, problem.size.k)
+        if problem.patches is None or not problem.size.k:
+            self._add_blocks(problem)
+            return
+        pixels, line = problem.patches.pixels, problem.origin.m
+
+        def is_too_large(first: int, stop: int) -> bool:
+            low, high = pixels.span(first, stop)
+            return (high + 1 - low) * problem.a.element_size > self._builder.limit
+
+        for first, stop in pixels.runs(line, line + problem.size.m, is_too_large):
+            size = problem.size._replace(m=stop - first)
+            self._add_blocks(problem.block(Axes(m=first - line), size))
+
+    def _add_blocks(self, problem: Problem) -> None:
+        needs = functools.partial(self._needs, problem)
         extents = fitting_extents(problem.size, problem.views, needs, self._builder.limit)
         for block in problem.blocks(extents._replace(k=problem.size.k)):
             runs = list(block.blocks(extents)) if block.size.k else []
@@ -80,10 +108,11 @@ class _Planner:
             rounds = most
         return ceil_div(k, rounds * step), rounds * step
 
-    def _needs(self, k: int, size: Axes) -> list[tuple[int, Sequence[int]]]:
+    def _needs(self, problem: Problem, size: Axes) -> list[tuple[int, Sequence[int]]]:
+        k = problem.size.k
         splits = ceil_div(k, size.k) * self._split(size.k)[0] if k else 0
-        sums = 4 * size.batch * size.m * round_up(size.n, 4)
-        in_parts = splits != 1 or self._builder.product.epilogue is not None
+        sums = 4 * problem.d.repeats * size.batch * size.m * round_up(size.n, 4)
+        in_parts = splits != 1 or not self._finishes(problem)
         # The need that depends on the epilogue comes last, so that it has no say in how K is cut.
         needs: list[tuple[int, Sequence[int]]] = []
         if isinstance(self._tiling, Packed):
@@ -95,9 +124,11 @@ class _Planner:
         batches, m, n, _ = block.size
         row = round_up(n, 4)
         layer = batches * m * row
-        size = max(4 * splits * layer, 16)
+        repeats = block.d.repeats
+        size = max(4 * repeats * splits * layer, 16)
         sums = Window(self._builder.scratch("sums", size), 0, size)
         values: dict[str, object] = {"PARTIAL": True, "d_row": row, "d_batch": m * row}
+        values["d_repeat"] = splits * layer
         done = 0
         for run in runs:
             self._multiply(run, [sums], values | {"d_offset": done * layer, "d_split": layer})
@@ -105,7 +136,8 @@ class _Planner:
         (target, *rest), values = self._builder.result(block)
         values |= {"m": m, "n": n, "batches": batches, "splits": splits}
         groups = ceil_div(layer // 4, _REDUCE_THREADS)
-        self._builder.add("reduce", groups, values, [target, sums, *rest], finishes=block)
+        windows = [target, sums, *rest]
+        self._builder.add("reduce", groups, values, windows, finishes=block, repeats=repeats)
 
     def _multiply(
         self, block: Problem, result: Sequence[Window | bytes], result_values: Mapping[str, object]
@@ -115,11 +147,11 @@ class _Planner:
         splits, depth = self._split(k)
         values: dict[str, object] = {**tiling.constants(self._info, self._kind)}
         values |= {"m": m, "n": n, "k": k, "batches": batches, "splits": splits, "depth": depth}
-        values |= {**tiling.probed_constants(builder.device), **result_values}
+        values |= {**tiling.probed_constants(builder.device, self._kind), **result_values}
         if isinstance(tiling, Packed):
             a, b, operands = packing.pack_operands(builder, tiling, block)
         else:
-            a, operands = operand_values(builder, "a", block.a, block.size)
+            a, operands = a_values(builder, block)
             b, b_values = operand_values(builder, "b", block.b, block.size)
             operands |= b_values
         values |= operands
@@ -130,4 +162,5 @@ class _Planner:
             [result[0], a, b, *result[1:]],
             finishes=None if "PARTIAL" in values else block,
             tiling=tiling,
+            repeats=block.d.repeats,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from gcrun.core.layout import Layout, broadcast_shape, merged_alike
 from gcrun.core.sizes import ceil_div, round_up
 from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.elementwise.epilogue import result_matrices
+from gcrun.ops.matmul.patches import Patches
 
 BATCH, M, N, K = range(4)
 
@@ -31,14 +33,20 @@ class View:
     element_size: int
     offset: int
     strides: Axes
+    repeats: int = 1  # a second axis of batches, which is never cut
+    repeat_stride: int = 0
 
     def layout(self, size: Sequence[int]) -> Layout:
-        return Layout(tuple(size), self.strides, self.offset)
+        return Layout((*size, self.repeats), (*self.strides, self.repeat_stride), self.offset)
 
     def block(self, start: Axes, size: Axes) -> View:
-        layout = self.layout(size)
+        layout = Layout(size, self.strides, self.offset)
         strides = Axes(*layout.broadcast_to(size).strides)
-        return View(self.operand, self.element_size, layout.position(start), strides)
+        return replace(self, offset=layout.position(start), strides=strides)
+
+    def repeat(self, number: int) -> View:
+        offset = self.offset + number * self.repeat_stride
+        return View(self.operand, self.element_size, offset, self.strides)
 
     def span_bytes(self, size: Sequence[int]) -> int:
         return (sum(self.layout(size).reaches()) + 1) * self.element_size
@@ -47,8 +55,10 @@ class View:
         return self.strides.k == 1 or (self.strides.k == 0 and self.strides[line_axis] != 1)
 
     def is_aligned(self, inner_axis: int, elements: int = 4) -> bool:
+        """A negative stride never is: the shaders would divide it as an unsigned number."""
         outer = (stride for axis, stride in enumerate(self.strides) if axis != inner_axis)
-        return all(value % elements == 0 for value in (self.offset, *outer))
+        values = (self.offset, self.repeat_stride, *outer)
+        return all(value >= 0 and value % elements == 0 for value in values)
 
 
 @dataclass(frozen=True)
@@ -63,19 +73,23 @@ class Problem:
     origin: Axes  # in the whole output, for an epilogue
     batch_step: int
     stacked_rows: int = 0  # if the rows are those of several batches, how many each has
+    repeat_step: int = 0  # as `batch_step`, for the repeats of the views
+    patches: Patches | None = None  # if A is gathered; `a` then only finds each batch's channels
+    is_grouped: bool = False  # the batches lie side by side in the output, `batch_step` apart
 
     def block(self, start: Axes, size: Axes) -> Problem:
         batch, m, n, k = self.origin
-        return Problem(
-            size,
-            self.a.block(start, size),
-            self.b.block(start, size),
-            self.c and self.c.block(start, size),
-            self.d.block(start, size),
-            Axes(batch + start.batch * self.batch_step, m + start.m, n + start.n, k + start.k),
-            self.batch_step,
-            self.stacked_rows,
-        )
+        origin = Axes(batch + start.batch * self.batch_step, m + start.m, n + start.n, k + start.k)
+        return self._with_views(lambda view: view.block(start, size), origin, size)
+
+    def each_repeat(self) -> Iterator[Problem]:
+        for number in range(self.d.repeats):
+            origin = self.origin._replace(batch=self.origin.batch + number * self.repeat_step)
+            yield self._with_views(functools.partial(View.repeat, number=number), origin, self.size)
+
+    def _with_views(self, change: Callable[[View], View], origin: Axes, size: Axes) -> Problem:
+        a, b, c, d = change(self.a), change(self.b), self.c and change(self.c), change(self.d)
+        return replace(self, size=size, a=a, b=b, c=c, d=d, origin=origin)
 
     def blocks(self, extents: Sequence[int]) -> Iterator[Problem]:
         """Blocks of at most `extents`, the last axis varying fastest. An empty K has one."""
@@ -83,6 +97,11 @@ class Problem:
         for start in itertools.product(*starts):
             size = (min(e, n - i) for e, n, i in zip(extents, self.size, start, strict=True))
             yield self.block(Axes(*start), Axes(*size))
+
+    @property
+    def is_by_columns(self) -> bool:
+        """Whether D's columns are not neighbours, which result.glsl cannot store."""
+        return self.size.n > 1 and self.d.strides.n != 1
 
     @property
     def views(self) -> list[View]:
@@ -99,7 +118,7 @@ class Shapes(NamedTuple):
     result: tuple[int, ...]
 
 
-def _matrices(factor: TensorInfo, transpose: bool, is_b: bool) -> Layout:
+def as_matrices(factor: TensorInfo, transpose: bool, is_b: bool) -> Layout:
     """The layout as [..., rows, columns]."""
     layout = factor.internal.layout
     if len(layout.shape) == 1:
@@ -107,12 +126,25 @@ def _matrices(factor: TensorInfo, transpose: bool, is_b: bool) -> Layout:
     return layout.permuted([*range(len(layout.shape) - 2), -1, -2]) if transpose else layout
 
 
+def is_readable(layout: Layout, *, is_b: bool) -> bool:
+    """Whether operands.glsl can read it: the elements are neighbours along K or along the lines."""
+    *_, rows, columns = zip(layout.shape, layout.broadcast_to(layout.shape).strides, strict=True)
+    (k, along), (lines, across) = (rows, columns) if is_b else (columns, rows)
+    view = View(0, 0, 0, Axes(m=across, k=along))
+    return along == 1 or k == 1 if view.runs_along_k(M) else across == 1 or lines == 1
+
+
+def has_rows(layout: Layout) -> bool:
+    """Whether the elements are neighbours along the last dimension."""
+    return not layout.shape or layout.shape[-1] < 2 or layout.strides[-1] == 1
+
+
 def shapes_of(name: str, a: TensorInfo, b: TensorInfo, transposes: Sequence[bool]) -> Shapes:
     """NumPy's rules for matmul, or a GCError."""
     if not a.shape or not b.shape:
         raise GCError(f"{name} needs matrices or vectors, not shapes {a.shape} and {b.shape}")
-    *a_batch, m, k = _matrices(a, transposes[0], False).shape
-    *b_batch, b_rows, n = _matrices(b, transposes[1], True).shape
+    *a_batch, m, k = as_matrices(a, transposes[0], False).shape
+    *b_batch, b_rows, n = as_matrices(b, transposes[1], True).shape
     a_name, b_name = (
         f"{letter} {info.shape}{' transposed' if flipped else ''}"
         for letter, info, flipped in zip("AB", (a, b), transposes, strict=True)
@@ -141,14 +173,14 @@ def problems(
 ) -> list[Problem]:
     """The product of the operands "a", "b", "d" and perhaps "c", each a number and an info.
 
-    It is one problem unless broadcasting spaces the batches unevenly.
+    It is one problem unless the batches need more than two strides.
     """
     a, b = operands["a"][1], operands["b"][1]
     shapes = shapes_of("gemm", a, b, transposes)
     batches, planes = [Layout.dense(shapes.batch)], {}  # the first numbers the batches
     for role, (_, info) in operands.items():
         if role in "ab":
-            layout = _matrices(info, transposes[role == "b"], role == "b")
+            layout = as_matrices(info, transposes[role == "b"], role == "b")
         else:
             layout = result_matrices(info.internal.layout.broadcast_to(shapes.result), a, b)
         layout = layout.broadcast_to(shapes.batch + layout.shape[-2:])
@@ -158,22 +190,36 @@ def problems(
             role, Axes(m=rows, n=columns)
         )
 
-    # The longest dimension is the batch of each problem.
-    batches = [each if each.shape else each.expanded(0) for each in merged_alike(batches)]
+    # The longest dimension is the batch of each problem, and the next its repeats.
+    batches = merged_alike(batches)
+    batches = [each.broadcast_to((1, 1, *each.shape)) for each in batches]
     order = sorted(range(len(batches[0].shape)), key=batches[0].shape.__getitem__)
     numbering, *batches = (each.permuted(order) for each in batches)
-    *others, count = numbering.shape
+    *others, repeats, count = numbering.shape
     size, result = Axes(count, shapes.m, shapes.n, shapes.k), []
     for index in itertools.product(*map(range, others)):
         views = {}
         for (role, (number, info)), each in zip(operands.items(), batches, strict=True):
             strides = planes[role]._replace(batch=each.strides[-1])
-            views[role] = View(number, info.element_size, each.position(index), strides)
-        origin, step = Axes(numbering.position(index)), numbering.strides[-1]
-        result.append(
-            Problem(size, views["a"], views["b"], views.get("c"), views["d"], origin, step)
-        )
+            offset = each.position(index)
+            views[role] = View(
+                number, info.element_size, offset, strides, repeats, each.strides[-2]
+            )
+        origin, (repeat_step, step) = Axes(numbering.position(index)), numbering.strides[-2:]
+        given = (views["a"], views["b"], views.get("c"), views["d"])
+        result.append(Problem(size, *given, origin, step, repeat_step=repeat_step))
     return result
+
+
+def transposed(problem: Problem) -> Problem:
+    """The product of B's and A's transposes, which is D's. An epilogue cannot follow it."""
+
+    def swapped(view: View) -> View:
+        return replace(view, strides=view.strides._replace(m=view.strides.n, n=view.strides.m))
+
+    size, c = problem.size._replace(m=problem.size.n, n=problem.size.m), problem.c
+    a, b, d = swapped(problem.b), swapped(problem.a), swapped(problem.d)
+    return replace(problem, size=size, a=a, b=b, c=c and swapped(c), d=d)
 
 
 def stack_batches(problem: Problem) -> Problem:
@@ -181,7 +227,8 @@ def stack_batches(problem: Problem) -> Problem:
     batches, m, n, k = problem.size
     rows = [view for view in problem.views if view is not problem.b]
     even = m == 1 or all(view.strides.batch == m * view.strides.m for view in rows)
-    if batches == 1 or problem.b.strides.batch or problem.a.strides.k > 1 or not even:
+    is_along_k = problem.a.strides.k == 1 or k < 2
+    if batches == 1 or problem.b.strides.batch or not is_along_k or not even:
         return problem
 
     def stacked(view: View) -> View:

@@ -21,6 +21,7 @@ class Kind(enum.Enum):
 
     F32 = "f32"
     F16 = "f16"
+    BF16 = "bf16"
     I8 = "8-bit"
 
     @property
@@ -36,6 +37,7 @@ class GemmCase(NamedTuple):
     transposes: tuple[bool, bool] = (False, False)
     split: bool = False
     constant_b: bool = False
+    gathers: bool = False  # A is the patches of a convolution
 
 
 def require(condition: object, reason: str) -> None:
@@ -97,7 +99,7 @@ class Tiling(abc.ABC):
     def workgroups(self, tiles: int) -> int:
         return tiles
 
-    def probed_constants(self, device: Device) -> Mapping[str, int]:
+    def probed_constants(self, device: Device, kind: Kind) -> Mapping[str, int]:
         """The constants that only running a shader can tell, or UnsupportedError."""
         return {}
 
