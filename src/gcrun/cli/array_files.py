@@ -1,4 +1,4 @@
-"""Reading and writing .npy and .npz files. Pickles are never loaded."""
+"""Reading and writing .npy and .npz files, and writing pictures. Pickles are never loaded."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gcrun.core import pictures
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
@@ -48,8 +49,10 @@ def load(path: Path) -> Array | dict[str, Array]:
 
 
 def save(path: Path, content: Array | Mapping[str, Array]) -> None:
-    """Write an array as .npy, or several as .npz. A failure leaves an older file as it was."""
-    if isinstance(content, np.ndarray):
+    """Write one array as .npy or a picture, or several as .npz. A failure keeps an older file."""
+    if isinstance(content, np.ndarray) and pictures.is_picture_name(path.name):
+        write_file(path, pictures.encoded(content, str(path)))
+    elif isinstance(content, np.ndarray):
         np.save(data := io.BytesIO(), content, allow_pickle=False)
         write_file(path, data.getvalue())
     else:

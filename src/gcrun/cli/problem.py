@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gcrun.cli.launching import parse_arguments
 from gcrun.core.errors import GCError
 
 if TYPE_CHECKING:
@@ -54,8 +53,14 @@ def refuse(what: str, **given: object) -> None:
 
 
 def read_values(
-    code: ShaderCode, candidates: Iterable[Mapping[str, Any]], *lists: Sequence[str] | None
-) -> list[dict[str, Any]]:
-    """Each list of words as values, with the types of the first candidate that compiles."""
+    code: ShaderCode,
+    candidates: Iterable[Mapping[str, Any]],
+    arguments: Sequence[str] | None,
+    expected: Sequence[str] | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Both lists of words as values, with the types of the first candidate that compiles."""
+    from gcrun.cli.values import parse_arguments
+    from gcrun.runtime.arguments.flat_names import gather
+
     kernel = next(code.signatures(candidates))
-    return [parse_arguments(kernel, words) for words in lists]
+    return gather(parse_arguments(kernel, arguments)), parse_arguments(kernel, expected)

@@ -21,8 +21,8 @@ def command(
         list[str],
         typer.Argument(
             metavar="SHADER [NAME=VALUE | FILE.npz]... | SCRIPT...",
-            help="A VALUE is a number, 1,2,3, JSON, FILE.npy, FILE.npz:KEY, "
-            "or zeros:N, ones:N, arange:N or random:N.",
+            help="A VALUE is a number, 1,2,3, JSON, FILE.npy, FILE.npz:KEY, a PNG or JPEG "
+            "file, or zeros:N, ones:N, arange:N or random:N.",
         ),
     ],
     groups: launching.GroupsOption = None,
@@ -33,7 +33,10 @@ def command(
     output: Annotated[
         list[str] | None,
         typer.Option(
-            "-o", "--output", metavar="NAME=FILE.npy | FILE.npz", help="Save one output, or all."
+            "-o",
+            "--output",
+            metavar="NAME=FILE | FILE.npz",
+            help="Save one output as .npy, .png or .jpg, or all.",
         ),
     ] = None,
     expect: launching.ExpectOption = None,

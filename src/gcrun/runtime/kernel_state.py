@@ -19,7 +19,7 @@ from gcrun.instrument.loop_cap import with_loop_check
 from gcrun.runtime import requirements
 from gcrun.runtime.arguments import binding
 from gcrun.runtime.arguments.marshallers import Marshaller, marshaller_for
-from gcrun.runtime.arguments.references import References
+from gcrun.runtime.arguments.references import References, may_be_written
 from gcrun.runtime.arguments.repeats import Repeat
 from gcrun.runtime.contents import Contents, Referenced
 from gcrun.runtime.device import Device
@@ -34,6 +34,7 @@ from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.slots import Slot, SlotKind
+from gcrun.spirv.types import Reference
 
 Groups = int | Sequence[int]
 _REMEMBERED_TENSOR_SETS = 64
@@ -98,6 +99,14 @@ class KernelState:
     @functools.cached_property
     def signature(self) -> Signature:
         return Signature(self.shader.interface, self.shader.name)
+
+    def writes(self, name: str) -> bool:
+        """Whether a launch may change what is given for an argument."""
+        parameter = self.signature.lookup(name)
+        kind, _ = packing.descend((parameter.only or parameter.block).type, packing.Grid())
+        if isinstance(kind, Reference) and may_be_written(kind, self.shader.interface):
+            return True
+        return parameter.is_written
 
     def launch(self, groups: GridSize, /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:

@@ -152,7 +152,7 @@ class ShaderJob(TuningJob):
         total, expected = hashlib.sha256(), self._workload.expectation
         fields = vars(rule) if rule else {}
         judged = {type(rule).__name__: fields, "fallback": expected.absolute_fallback}
-        everything = {"in": self._workload.arguments, "out": expected.values, "rule": judged}
+        everything = {"in": self._workload.arrays, "out": expected.values, "rule": judged}
         for name, value in named_leaves(everything, sorted):
             total.update(name.encode())
             total.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())

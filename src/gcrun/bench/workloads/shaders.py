@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import math
 import re
@@ -16,13 +15,14 @@ import numpy as np
 from gcrun.backends.info import DeviceInfo
 from gcrun.bench.timing.results import BenchResult
 from gcrun.bench.timing.runs import Benchmark, Prepared
+from gcrun.bench.workloads import host_copies
 from gcrun.bench.workloads.expectation import Expectation
 from gcrun.bench.workloads.expressions import Expression, scalars
 from gcrun.bench.workloads.grids import Params, Sizer, Task, workgroups
-from gcrun.core.dtypes import Array
 from gcrun.core.errors import CompileError, GCError, GCWarning, did_you_mean
 from gcrun.glsl.cache import digest
 from gcrun.runtime import tunings
+from gcrun.runtime.arguments.flat_names import argument_of
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel import CompiledKernel, Kernel
@@ -102,7 +102,7 @@ class ShaderCode:
         """Its type lists the arrays' types; its shape, their shapes and the integer arguments."""
         types: list[str] = []
         shape: list[int] = []
-        for name, value in named_leaves(arguments, sorted):
+        for name, value in named_leaves(host_copies.as_arrays(arguments), sorted):
             if isinstance(value, np.ndarray | GCTensor) and value.shape:
                 types.append(f"{name}={value.dtype}[{len(value.shape)}]")
                 shape += value.shape
@@ -123,12 +123,15 @@ class ShaderWorkload:
         tolerance: Tolerance | None,
         absolute_fallback: float = 0.0,
     ) -> None:
-        self.code, self.arguments = code, _on_host(arguments, {})
-        self.expectation = Expectation(self.arguments, expect, tolerance, absolute_fallback)
+        self.code, self.arguments = code, host_copies.on_host(arguments)
+        self.arrays = host_copies.as_arrays(self.arguments)
+        self.expectation = Expectation(
+            self.arrays, host_copies.as_arrays(expect), tolerance, absolute_fallback
+        )
 
     def check_expectation(self, candidates: Iterable[Params]) -> None:
         """Object to one that holds before the launch, since a shader that does nothing meets it."""
-        if not self.expectation.values or self.expectation.mismatch(self.arguments):
+        if not self.expectation.values or self.expectation.mismatch(self.arrays):
             return
         names = ", ".join(self.expectation.values)
         if not any(map(self._writes_expected, self.code.signatures(candidates))):
@@ -140,21 +143,21 @@ class ShaderWorkload:
 
     def _writes_expected(self, kernel: Kernel) -> bool:
         expected = [f"{leaf}." for leaf in self.expectation.values]
-        names = [n for n in self.arguments if any(leaf.startswith(f"{n}.") for leaf in expected)]
-        return any(kernel.internal.signature.lookup(name).is_written for name in names)
+        names = [n for n in self.arrays if any(leaf.startswith(f"{n}.") for leaf in expected)]
+        return any(kernel.internal.writes(argument_of(name)) for name in names)
 
     def prepare(self, device: Device, task: Task) -> Prepared:
         kernel, constants = self.code.kernel(device, task["params"])
-        arguments = copy.deepcopy(self.arguments) | constants
+        arguments = host_copies.fresh(self.arguments, device) | constants
         groups = workgroups(kernel, task, arguments)
         kernel[groups](**arguments)
         size = re.sub("(x1)+$", "", "x".join(map(str, task.get("invocations") or groups)))
         result = BenchResult(self.code.name, "", size, verdict="unchecked")
         if self.expectation.values:
-            if message := self.expectation.mismatch(arguments):
+            if message := self.expectation.mismatch(host_copies.as_arrays(arguments)):
                 return Prepared(dataclasses.replace(result, verdict="wrong", message=message))
             result = dataclasses.replace(result, verdict="ok")
-        commands = _captured(kernel, groups, copy.deepcopy(self.arguments) | constants)
+        commands = _captured(kernel, groups, host_copies.fresh(self.arguments, device) | constants)
         return Prepared(dataclasses.replace(result, bytes=_traffic(commands)), commands)
 
     def benchmark(
@@ -172,13 +175,6 @@ class ShaderWorkload:
             return Prepared(dataclasses.replace(result, op=name, operations=operations), commands)
 
         return Benchmark(BenchResult(name, "", ""), prepare)
-
-
-def _on_host(value: Any, copies: dict[int, Array]) -> Any:
-    """With arrays for tensors. A tensor that is passed twice stays one."""
-    if isinstance(value, Mapping):
-        return {name: _on_host(each, copies) for name, each in value.items()}
-    return copies.setdefault(id(value), value.numpy()) if isinstance(value, GCTensor) else value
 
 
 def _captured(kernel: Kernel, groups: Sequence[int], arguments: Mapping[str, Any]) -> CommandList:

@@ -19,7 +19,7 @@ from gcrun.shader.memory_layout import element_dtype, lies_as
 from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.interface import Interface
-from gcrun.spirv.opcodes import Decoration
+from gcrun.spirv.opcodes import Decoration, Op
 from gcrun.spirv.types import ArrayOf, Reference, Scalar, Struct, Type
 
 _ADDRESS = Scalar(np.dtype(np.uint64))
@@ -30,6 +30,15 @@ def target_of(reference: Reference, values: Evaluator) -> Type:
     kind = values.type(reference.pointee)
     members = kind.members if isinstance(kind, Struct) else ()
     return members[0].type if len(members) == 1 and isinstance(members[0].type, ArrayOf) else kind
+
+
+def may_be_written(reference: Reference, interface: Interface) -> bool:
+    module, slot = interface.module, interface.references
+    block = module.declared[reference.pointee]
+    members = range(len(block.members) if block.op == Op.TypeStruct else 1)
+    return bool(slot and slot.writable) and any(
+        Decoration.NonWritable not in module.member_decorations[block.result, at] for at in members
+    )
 
 
 class References:
@@ -95,7 +104,7 @@ class References:
 
     def _upload(self, reference: Reference, array: Array, path: str) -> int:
         self._check_layout(reference, array.dtype, array.shape, path)
-        is_written = self._may_be_written(reference)
+        is_written = may_be_written(reference, self._interface)
         if is_written:
             check_receives(array, f"the shader may write {path!r}")
         if (same := self.arrays.get(id(array))) is None:
@@ -105,11 +114,3 @@ class References:
             copy, is_written = same.copy, is_written or same.is_written
         self.arrays[id(array)] = Referenced(path, array, copy, is_written)
         return copy.internal.address(repr(path))
-
-    def _may_be_written(self, reference: Reference) -> bool:
-        kind, slot = self._values.type(reference.pointee), self._interface.references
-        decorations = self._interface.module.member_decorations
-        members = range(len(kind.members) if isinstance(kind, Struct) else 1)
-        return bool(slot and slot.writable) and any(
-            Decoration.NonWritable not in decorations[reference.pointee, at] for at in members
-        )

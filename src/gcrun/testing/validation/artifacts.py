@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-import struct
 import traceback
 import zipfile
 import zlib
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gcrun.core import pictures
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_atomically
@@ -22,6 +22,7 @@ from gcrun.testing.validation.report import Report, ValidationError
 
 _OURS = re.compile(r"gcrun\.testing\.validat")
 _LARGEST_SIDE, _SMALLEST_SIDE = 1024, 256
+_GAP = 8
 _MATCH, _NOT_FINITE = (24, 28, 48), (255, 0, 255)
 _SMALL_ERROR, _LARGE_ERROR = np.array((255, 235, 80)), np.array((230, 30, 30))
 
@@ -40,7 +41,8 @@ def save_report(
         arrays[f"input_{name}" if name in arrays else name] = np.asarray(value)
     try:
         write_atomically(files[0], npz_bytes(arrays))
-        write_atomically(files[1], _png(_heat_map(report)))
+        drawn = side_by_side(report) if _is_picture(report) else _heat_map(report)
+        write_atomically(files[1], pictures.encoded(drawn, files[1].name))
     except (OSError, ValueError) as error:
         raise GCError(f"cannot save {files[0]}: {error}") from error
     return files
@@ -119,16 +121,22 @@ def _heat_map(report: Report) -> Array:
     return pixels.repeat(zoom, axis=0).repeat(zoom, axis=1)
 
 
-def _png(pixels: Array) -> bytes:
-    """8-bit RGB without filters, so that a failure needs no imaging library."""
+def side_by_side(report: Report) -> Array:
+    """For pictures: the result, the reference, and the pixels that mismatch."""
+    got, expected = report.internal.target, report.internal.reference
+    wrong = np.atleast_3d(report.mismatches).any(axis=2, keepdims=True)
+    is_scaled = got.dtype.kind != "f" and expected.dtype != got.dtype
+    shown = np.clip(expected, 0, np.iinfo(got.dtype).max) if is_scaled else expected
+    panels = [pictures.as_rgb(each.astype(got.dtype)) for each in (got, shown)]
+    panels.append(np.where(wrong, _LARGE_ERROR, _MATCH).astype(np.uint8))
+    zoom = max(1, _SMALLEST_SIDE // max(wrong.shape))
+    left, middle, right = (each.repeat(zoom, axis=0).repeat(zoom, axis=1) for each in panels)
+    gap = np.full((len(left), _GAP, 3), 255, np.uint8)
+    return np.hstack([left, gap, middle, gap, right])
 
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        body = kind + data
-        return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
-    height, width, _ = pixels.shape
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-    lines = b"".join(b"\0" + line.tobytes() for line in pixels)
-    return (
-        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(lines)) + chunk(b"IEND", b"")
-    )
+def _is_picture(report: Report) -> bool:
+    """An image's pixels, or an array that can hardly be anything else."""
+    got = report.internal.target
+    is_coloured = got.ndim == 3 and got.shape[2] in (3, 4) and min(got.shape[:2]) > 4
+    return pictures.is_drawable(got) and (report.internal.is_image or is_coloured)

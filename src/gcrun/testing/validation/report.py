@@ -45,6 +45,7 @@ class Differences:
         self._comparison, self.mismatches, self.rule = comparison, mismatches, rule
         self.target, self.reference = comparison.target, comparison.reference
         self.inputs: Mapping[str, object] | None = None  # those that `validate` was given
+        self.is_image = False  # whether the target was a two-dimensional GCImage
 
     def doubt(self) -> str:
         """Why a pass proves little, if it does."""

@@ -80,7 +80,9 @@ def compare(
         raise ComparisonError(f"nothing would be compared: the target has the shape {got.shape}")
     found = Comparison(got, expected, rules, fraction, region, picked)
     counts = found.size, found.allowed, found.block_size
-    return Report(got, expected, found.mismatches(), repr(rule), *counts, found)
+    report = Report(got, expected, found.mismatches(), repr(rule), *counts, found)
+    report.internal.is_image = getattr(target, "dim", None) == "2d"
+    return report
 
 
 def validate(
@@ -100,7 +102,7 @@ def validate(
     A pass that proves little, because zeros would have passed too, gives a GCWarning.
 
     With `save`, a failure also writes both results and `inputs` to that path plus ".npz", and a
-    heat map of the errors to that path plus ".png".
+    heat map of the errors to that path plus ".png". Pictures are shown there side by side.
     """
     __tracebackhide__ = True
     report = compare(
