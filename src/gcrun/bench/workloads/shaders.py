@@ -125,9 +125,10 @@ class ShaderWorkload:
     ) -> None:
         self.code, self.arguments = code, host_copies.on_host(arguments)
         self.arrays = host_copies.as_arrays(self.arguments)
-        self.expectation = Expectation(
-            self.arrays, host_copies.as_arrays(expect), tolerance, absolute_fallback
-        )
+        lists = {name: each for name, each in expect.items() if f"{name}[0]" in self.arrays}
+        expected = {name: each for name, each in expect.items() if name not in lists}
+        expected |= host_copies.as_arrays(lists)
+        self.expectation = Expectation(self.arrays, expected, tolerance, absolute_fallback)
 
     def check_expectation(self, candidates: Iterable[Params]) -> None:
         """Object to one that holds before the launch, since a shader that does nothing meets it."""
