@@ -133,3 +133,15 @@ def test_a_variable_may_hold_a_writeonly_reference():
     x = gcrun.zeros(2, "u32", device="vulkan")
     gcrun.Kernel(source, device="vulkan")[1](target=x)
     assert x.numpy().tolist() == [0, 5]
+
+
+def test_a_function_may_combine_its_sampler_parameters():
+    source = """layout(binding = 0) uniform texture2D a;
+    layout(binding = 1) uniform sampler b;
+    layout(binding = 2) uniform sampler2D ts;  // the name that glslang would make up
+    layout(binding = 3) buffer X { vec4 x; };
+    vec4 look(texture2D t, sampler s) { return textureLod(sampler2D(t, s), vec2(0), 0); }
+    void main() { x = look(a, b); }"""
+    assert [s.name for s in compile_shader(source).interface.slots if s.used] == ["a", "b", "x"]
+    with pytest.raises(CompileError, match="put the uniforms in a block"):
+        compile_shader("uniform float loose;\n" + source.replace("ts;", "other;"))

@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 import re
 
+from gcrun.core.errors import CompileError
 from gcrun.glsl import tools
 from gcrun.glsl.source import Source
+from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Decoration, Op, StorageClass
+from gcrun.spirv.slots import LOOSE_BLOCK
 
 # A size that is given at the launch is a specialization constant.
 _VARIABLE_SIZE = {
@@ -16,6 +19,8 @@ _VARIABLE_SIZE = {
     r"\blocal_size_variable\b": "local_size_x_id=253, local_size_y_id=254, local_size_z_id=255",
     r"\bgl_LocalGroupSizeARB\b": "gl_WorkGroupSize",
 }
+_UNIFORM = re.compile(r"\buniform\b(?:\s+struct\b[^}]*)?[^;{]*")
+_LOOSE_BLOCKS = (LOOSE_BLOCK, "gl_AtomicCounterBlock")
 _OWN = (StorageClass.Function, StorageClass.Private)
 
 
@@ -24,12 +29,41 @@ def to_module(source: Source, target: str) -> Module:
         for pattern, replacement in _VARIABLE_SIZE.items():
             source = dataclasses.replace(source, text=re.sub(pattern, replacement, source.text))
     module = Module(tools.to_spirv(source, target), source.name)
-    # glslang marks a variable that holds a writeonly buffer reference as unreadable itself.
+    # Where it accepts loose uniforms, glslang turns `sampler2D(t, s)` or `a[i]` of a function's
+    # parameters into a uniform, with a name that it makes up.
+    parameters = (module.declared[each.result_type] for each in module.all(Op.FunctionParameter))
+    if any(_storage(each) == StorageClass.UniformConstant for each in parameters):
+        if not any(name.startswith(_LOOSE_BLOCKS) for name in module.names.values()):
+            module = Module(tools.to_spirv(source, target, relaxed=False), source.name)
+        elif _has_undeclared_handle(module, source):
+            raise CompileError(
+                f"{source.name}: glslang cannot compile loose uniforms together with a function "
+                "that combines or indexes its sampler parameters; put the uniforms in a block"
+            )
+    return _with_readable_references(module)
+
+
+def _storage(pointer: Instruction) -> int | None:
+    return getattr(pointer, "storage_class", None)
+
+
+def _has_undeclared_handle(module: Module, source: Source) -> bool:
+    declarations = _UNIFORM.findall(tools.preprocess(source, vulkan=True))
+    declared = set(re.findall(r"\w+", " ".join(declarations)))
+    return any(
+        re.split(r"\W", module.names.get(id_, ""))[0] not in declared
+        for id_, each in module.variables.items()
+        if each.storage_class == StorageClass.UniformConstant
+    )
+
+
+def _with_readable_references(module: Module) -> Module:
+    """glslang marks a variable that holds a writeonly buffer reference as unreadable itself."""
     marked = {
         id_
         for id_, decorations in module.decorations.items()
         if Decoration.NonReadable in decorations
-        and getattr(module.declared[module.value_types[id_]], "storage_class", None) in _OWN
+        and _storage(module.declared[module.value_types[id_]]) in _OWN
     }
     if not marked:
         return module
@@ -40,4 +74,4 @@ def to_module(source: Source, target: str) -> Module:
         or each.decoration != Decoration.NonReadable
         or each.target not in marked
     )
-    return Module(module.assemble(kept), source.name)
+    return Module(module.assemble(kept), module.name)

@@ -27,8 +27,7 @@ _SHOWN_ERRORS = 8
 _SHOWN_WIDTH = 200
 
 _INPUT = ("--stdin", "-S", "comp")
-# -R and --amb accept GLES habits: uniforms outside a block, and blocks with no binding.
-_COMPILE = (*_INPUT, "-V", "-R", "--amb", "-g")
+_COMPILE = (*_INPUT, "-V", "--amb", "-g")  # --amb accepts blocks with no binding, as GLES does
 # As in Direct3D, an RWTexture takes any format (--nsf), and min and max pass over a NaN.
 _COMPILE_HLSL = (*_INPUT, "-D", "-V", "--amb", "--nsf", "--nan-clamp", "-g")
 _ERROR = re.compile(r"^ERROR: (?:(?:stdin|\d+):(\d+): )?(.*)$", re.M)
@@ -144,9 +143,10 @@ def hlsl_to_spirv(source: Source, target: str, entry: str) -> bytes:
     return cached(_key(source, flags), lambda: _translate(source, source.text, flags))
 
 
-def to_spirv(source: Source, target: str) -> bytes:
-    """SPIR-V whose line numbers are those of `source.text`."""
-    flags = (*_COMPILE, "--target-env", target, *COUNTER_MACROS * ("atomic_uint" in source.text))
+def to_spirv(source: Source, target: str, *, relaxed: bool = True) -> bytes:
+    """SPIR-V with the line numbers of `source.text`. Only `relaxed` takes loose uniforms."""
+    counters = COUNTER_MACROS * ("atomic_uint" in source.text)
+    flags = (*_COMPILE, *["-R"] * relaxed, "--target-env", target, *counters)
 
     def build() -> bytes:
         has_macros = _STRUCT_IN_MACRO.search(source.text)
