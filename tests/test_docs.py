@@ -90,6 +90,7 @@ def outline(output):
     [
         ("cli.md", False),
         ("run.md", False),
+        ("printf.md", False),
         ("tutorial.md", False),
         pytest.param("tutorial.md", True, marks=pytest.mark.nightly),
     ],

@@ -1,4 +1,4 @@
-"""`gcrun compile`: GLSL to SPIR-V, and what the shader asks of its caller."""
+"""`gcrun compile`: GLSL or HLSL to SPIR-V, and what the shader asks of its caller."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def command(
-    shader: Annotated[Path, typer.Argument(metavar="SHADER", help="A GLSL or SPIR-V file.")],
+    shader: Annotated[Path, typer.Argument(metavar="SHADER", help="A GLSL, HLSL or SPIR-V file.")],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -102,6 +102,7 @@ def _describe(shader: Shader) -> dict[str, Any]:
                 "block": block.name,
                 "set": slot and slot.set,
                 "binding": slot and slot.binding,
+                "count": slot.count if slot and slot.is_array else None,
                 "offset": member.offset,
                 "stride": getattr(member.type, "stride", None),
                 "used": block.used,
@@ -134,13 +135,18 @@ def _print(report: dict[str, Any]) -> None:
         print("needs", ", ".join(report["features"]))
     table = Table("argument", "type", "where", "offset", "stride", "note", box=None, pad_edge=False)
     for each in report["arguments"]:
+        is_block = each["kind"] in ("storage", "uniform", "push", "loose")
+        what = (
+            f"{each['kind']} block {each['block']}" if is_block else each["kind"].replace("_", " ")
+        )
+        if each["count"] is not None:
+            what += f", a list of {each['count'] or 'any length'}"
         where = {"push": "push constant", "loose": "uniform"}.get(each["kind"]) or (
-            f"{each['kind']} block {each['block']}, set {each['set']}, binding {each['binding']}"
+            f"{what}, set {each['set']}, binding {each['binding']}"
         )
+        offset = str(each["offset"]) if is_block else ""
         note = "written" if each["written"] else "" if each["used"] else "unused"
-        table.add_row(
-            each["name"], each["type"], where, str(each["offset"]), str(each["stride"] or ""), note
-        )
+        table.add_row(each["name"], each["type"], where, offset, str(each["stride"] or ""), note)
     for each in report["constants"]:
         where, note = f"specialization constant {each['id']}", f"default {each['default']}"
         table.add_row(each["name"], GLSL_NAMES[each["dtype"]][0], where, "", "", note)
