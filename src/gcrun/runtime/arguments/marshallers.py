@@ -79,8 +79,12 @@ class BlockMarshaller:
         values = self._members(arguments)
         size, pieces = packing.lay_out(given := self._part(values), values, self._exact)
         size = size if given == self._block.type else self._block.size
-        written = (piece for piece in pieces if _member_of(piece.path) in self._written)
+        written = (piece for piece in pieces if self._member_at(piece.path) in self._written)
         return self._host(size, pieces, [piece for piece in written if not _is_start_value(piece)])
+
+    def _member_at(self, path: str) -> str:
+        """The name of a block's only member may hold dots, as those that Slang makes do."""
+        return self._only.name if self._only else path.partition(".")[0].partition("[")[0]
 
     def _is_raw(self, dtype: np.dtype[Any]) -> bool:
         """Under the block's own name, bytes fit anything and narrow numbers fit uint words."""
@@ -253,7 +257,3 @@ def _is_start_value(piece: Piece) -> bool:
     """Whether it is a plain number outside any array, which nobody expects to change."""
     is_single = not piece.grid.shape and "[" not in piece.path
     return is_single and isinstance(piece.given, numbers.Number | np.bool_)
-
-
-def _member_of(path: str) -> str:
-    return path.partition(".")[0].partition("[")[0]
