@@ -75,6 +75,15 @@ def test_a_sampler_filters_and_wraps(gc_device, options, x, expected):
     assert seen[0] == pytest.approx(expected, abs=0.005)
 
 
+def test_a_repeated_launch_follows_its_image_and_its_sampler(gc_device):
+    kernel, seen = Kernel(SAMPLE, device=gc_device), gcrun.zeros((1, 4), device=gc_device)
+    whole, third = (gcrun.image(each, device=gc_device) for each in (RAMP, RAMP // 3))
+    cases = [(whole, "linear", 0.6), (whole, "nearest", 1), (third, "nearest", 1 / 3)]
+    for picture, filter, expected in cases * 2:
+        kernel[1](src=(picture, Sampler(filter=filter)), at=(0.501, 0.5, 0), seen=seen)
+        assert seen.numpy()[0, 0] == pytest.approx(expected, abs=0.01)
+
+
 def test_levels_are_written_and_sampled_apart_and_together(gc_device):
     chain = gcrun.image(np.zeros((4, 6), np.float16), levels=3, device=gc_device)
     assert [chain.level(n).shape for n in range(3)] == [(4, 6), (2, 3), (1, 1)]

@@ -6,6 +6,7 @@ An array of the format's own type holds what is stored. Any other holds what a s
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gcrun.core.formats import Format, as_format
 
 _OPAQUE_BLACK = np.array([0, 0, 0, 1])
 _LARGEST_HALF = 65504
+_TEXELS_AT_ONCE = 1 << 14  # so that the wide numbers in between stay in the cache
 
 
 def channels_of(format: Format) -> list[int]:
@@ -73,13 +75,20 @@ def to_bytes(pixels: Array, format: Format, what: str, *, clamp: bool = False) -
     if not np.can_cast(pixels.dtype, np.float64) or (is_integer and pixels.dtype.kind not in "biu"):
         raise GCError(f"{what} holds {pixels.dtype}, which does not convert to the format {format}")
     wide = np.uint64 if pixels.dtype.kind == "u" else np.int64
-    values = np.empty((*pixels.shape[:-1], 4), wide if is_integer else np.float64)
-    values[...] = _OPAQUE_BLACK
-    scale = _scale(pixels.dtype, format)
-    values[..., places[:count]] = pixels if scale == 1 else np.maximum(pixels / scale, -1)
-    if not clamp:
-        _check_range(values, format, what)
-    return format.encode(values).reshape(-1)
+    scale, rows = _scale(pixels.dtype, format), pixels.reshape(-1, count)
+    data = np.empty((len(rows), format.size), np.uint8)
+    for part in _parts(len(rows)):
+        values = np.empty((len(rows[part]), 4), wide if is_integer else np.float64)
+        values[...] = _OPAQUE_BLACK
+        values[:, places[:count]] = rows[part] if scale == 1 else np.maximum(rows[part] / scale, -1)
+        if not clamp:
+            _check_range(values, format, what)
+        data[part] = format.encode(values)
+    return data.reshape(-1)
+
+
+def _parts(texels: int) -> Iterator[slice]:
+    return (slice(start, start + _TEXELS_AT_ONCE) for start in range(0, texels, _TEXELS_AT_ONCE))
 
 
 def _check_range(values: Array, format: Format, what: str) -> None:
@@ -116,8 +125,11 @@ def from_bytes(data: Array, format: Format, dtype: np.dtype[Any], channels: int)
     texels = data.reshape(-1, format.size)
     if _is_stored(dtype, channels, format):
         return texels.view(format.dtype)[:, :channels]
-    values, scale = format.decode(texels)[:, channels_of(format)[:channels]], _scale(dtype, format)
-    if scale > 1:
-        values = np.rint(np.clip(np.nan_to_num(values), -(dtype.kind == "i"), 1) * scale)
-    with np.errstate(over="ignore"):
-        return values.astype(dtype)
+    pixels, scale = np.empty((len(texels), channels), dtype), _scale(dtype, format)
+    for part in _parts(len(texels)):
+        values = format.decode(texels[part])[:, channels_of(format)[:channels]]
+        if scale > 1:
+            values = np.rint(np.clip(np.nan_to_num(values), -(dtype.kind == "i"), 1) * scale)
+        with np.errstate(over="ignore"):
+            pixels[part] = values
+    return pixels

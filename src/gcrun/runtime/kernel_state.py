@@ -20,7 +20,7 @@ from gcrun.runtime import requirements
 from gcrun.runtime.arguments import binding
 from gcrun.runtime.arguments.marshallers import Marshaller, marshaller_for
 from gcrun.runtime.arguments.references import References, may_be_written
-from gcrun.runtime.arguments.repeats import Repeat
+from gcrun.runtime.arguments.repeats import IDENTIFIED, Repeat, identity
 from gcrun.runtime.contents import Contents, Referenced
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Dispatch, Work, hook
@@ -125,7 +125,7 @@ class KernelState:
                 state = value.internal
                 key += (state.memory and state.memory.buffer, state.info.internal.key)
             else:
-                key += (None,)
+                key += (identity(value, tensors) if type(value) in IDENTIFIED else None,)
         repeat = self._repeats.get(key)
         if repeat is None or device.internal.mapped:
             self._launch_afresh(groups, arguments, key)

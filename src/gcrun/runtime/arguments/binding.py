@@ -14,6 +14,7 @@ from gcrun.runtime import image
 from gcrun.runtime.arguments import images
 from gcrun.runtime.arguments.host_memory import buffer_owners, check_apart
 from gcrun.runtime.arguments.preparation import Preparation
+from gcrun.runtime.arguments.repeats import can_repeat
 from gcrun.runtime.command_list import recording
 from gcrun.runtime.contents import (
     Contents,
@@ -65,12 +66,8 @@ def run(
     device.internal.run(work, prepared.tensors)
     prepared.copy_back()
     launch.read_back()
-    is_plain = all(isinstance(each, GCTensor | bytes) or not each for each in launch.contents)
-    return (
-        work
-        if is_plain and not (prepared.copies or interface.references or grid is not None)
-        else None
-    )
+    is_alone = not (prepared.copies or interface.references) and grid is None
+    return work if is_alone and all(map(can_repeat, launch.contents)) else None
 
 
 def _check_device(device: Device, what: str, tensor: GCTensor, maker: str = "tensor") -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -55,9 +56,12 @@ def buffer_owners(blocks: Mapping[int, HostData]) -> dict[int, int]:
         return (is_as_long or bool(data.outputs)) and _is_start_of(data, whole)
 
     owners: dict[int, int] = {}
+    by_start = defaultdict[int, list[int]](list)
     for index in sorted(blocks, key=lambda i: (not blocks[i].outputs, -_given_bytes(blocks[i]))):
-        joined = (owners[other] for other in owners if joins(blocks[index], blocks[other]))
+        earlier = by_start[_start_address(blocks[index])]
+        joined = (owners[other] for other in earlier if joins(blocks[index], blocks[other]))
         owners[index] = next(joined, index)
+        earlier.append(index)
     outputs = [(index, piece) for index, data in blocks.items() for piece in data.outputs]
     for (block, piece), (other_block, other) in _neighbours(outputs) if outputs[1:] else ():
         is_bound_once = block != other_block and owners[block] == owners[other_block]
@@ -79,6 +83,11 @@ def check_apart(outputs: Sequence[tuple[str, Array]], others: Sequence[tuple[str
                     f"{other_name!r} and {name!r} overlap in memory, and the shader writes both; "
                     "pass a copy of one"
                 )
+
+
+def _start_address(data: HostData) -> int:
+    first = data.pieces[0].given if data.pieces else None
+    return first.__array_interface__["data"][0] if isinstance(first, np.ndarray) else 0
 
 
 def _given_bytes(data: HostData) -> int:

@@ -6,15 +6,40 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from gcrun.backends.protocol import GridSize
+from gcrun.core.images import Sampler
 from gcrun.runtime.arguments.marshallers import Marshaller
-from gcrun.runtime.contents import Contents
+from gcrun.runtime.contents import Contents, ImageArgument
 from gcrun.runtime.device import Device
+from gcrun.runtime.image import GCImage, ImageState
 from gcrun.runtime.launch import Work, make_work, with_push
 from gcrun.runtime.recent import remember
 from gcrun.runtime.requirements import check_binding, check_grid
 from gcrun.runtime.tensor import GCTensor
 
 _REMEMBERED_VALUES = 8
+IDENTIFIED = frozenset({GCImage, Sampler, list, tuple})
+
+
+def identity(value: Any, tensors: list[GCTensor]) -> Hashable:
+    """Equal for images, samplers and lists that bind alike. Their memory is added to `tensors`."""
+    if isinstance(value, GCImage):
+        return identity(value.internal.storage, tensors), value.internal[1:]
+    if isinstance(value, GCTensor):
+        tensors.append(value)
+        return value.internal.memory and value.internal.memory.buffer, value.info.internal.key
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+        parts = tuple([identity(each, tensors) for each in value])
+        return (type(value), parts) if any(parts) else None
+    return value if isinstance(value, Sampler) else None
+
+
+def can_repeat(contents: Contents) -> bool:
+    """Whether it needs nothing of the host, or only the bytes of one uniform block."""
+    if isinstance(contents, list):
+        return all(can_repeat(each) and not isinstance(each, bytes) for each in contents)
+    if isinstance(contents, ImageArgument):
+        return isinstance(contents.image, ImageState)
+    return isinstance(contents, GCTensor | Sampler | bytes)
 
 
 class Repeat:
