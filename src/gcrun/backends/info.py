@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gcrun.core.dtypes import DataType
+from gcrun.core.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from gcrun.shader.compiler import Shader
     from gcrun.spirv.evaluate import Constants
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]
+SIMULATOR = "sim"  # the name of its backend
 # A Vulkan property that is listed among the features. Without it a driver emulates the instruction.
 FAST_DOTS = "integerDotProduct4x8BitPackedSignedAccelerated"
 
@@ -80,6 +82,17 @@ class DeviceInfo:
     @property
     def is_gpu(self) -> bool:
         return self.kind != "cpu"
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.backend == SIMULATOR
+
+    def check_timing(self) -> None:
+        if self.is_simulated:
+            raise UnsupportedError(
+                f"{self.id} is a simulator, so timing on it is refused: its speed says nothing of "
+                "a GPU's. Time on a real device"
+            )
 
     def check_profile(self, shader: Shader, constants: Constants) -> None:
         """Where the device is held to a profile, refuse what its limits and features cannot say."""

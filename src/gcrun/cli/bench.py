@@ -104,6 +104,7 @@ def command(
     fraction = reports.as_fraction(threshold)
     reports.check_writable(json, plot)
     opened = choice.device(device)
+    opened.info.check_timing()
     if seconds is None:
         seconds = 0.25 if opened.info.is_gpu else 0.1
     if words:

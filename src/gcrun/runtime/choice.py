@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
-from gcrun.backends.info import DeviceInfo
+from gcrun.backends.info import SIMULATOR, DeviceInfo
 from gcrun.core.errors import GCError, UnsupportedError, did_you_mean
 from gcrun.runtime.device import Device
 
@@ -34,15 +34,16 @@ on_open: list[Callable[[Device], None]] = []  # each is told of every device tha
 
 
 def device(name: str | None = None) -> Device:
-    """The device called `name`: "vulkan", "gles", "vulkan:1", "gpu" or "cpu".
+    """The device called `name`: "vulkan", "gles", "vulkan:1", "gpu", "cpu", "sim" or "sim:amd".
 
-    With no name it is $GCRUN_DEVICE, else the best one. Each device is opened once per process.
+    With no name it is $GCRUN_DEVICE, else the best real one. Each is opened once per process.
     """
     if name is None:
         name = os.environ.get("GCRUN_DEVICE", "")
     if not isinstance(name, str):
         raise GCError(f"a device is named by a string such as 'vulkan:0', not {name!r}")
-    name = name.strip().lower()
+    head, colon, rest = name.strip().partition(":")
+    name = head.lower() + colon + rest  # the rest may be the path of a simulator's profile
     with _lock:
         if name not in _open or not _open[name].internal.usable:
             info = _find(name)
@@ -57,7 +58,7 @@ def device(name: str | None = None) -> Device:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every device of every backend."""
+    """Every real device of every backend. The simulator is not among them."""
     return list(_listed(BACKENDS, []))
 
 
@@ -72,6 +73,10 @@ def as_device(value: DeviceLike) -> Device:
 
 def open_anew(info: DeviceInfo) -> Device:
     """The device with a context of its own, whether or not it is open already."""
+    if info.is_simulated:
+        from gcrun.backends.sim.backend import SimBackend
+
+        return Device(SimBackend(info))
     return Device(_backend(info.backend).open_device(info.index))
 
 
@@ -94,7 +99,12 @@ def _listed(backends: Sequence[str], problems: list[str]) -> Iterator[DeviceInfo
 
 def _find(name: str) -> DeviceInfo:
     found: DeviceInfo | None = None
-    if name in _KINDS:
+    if name.partition(":")[0] == SIMULATOR:
+        from gcrun.backends.sim import describe, profiles
+
+        profile = name.partition(":")[2]
+        found = profiles.load(profile) if profile not in ("", "0") else describe.GENERIC
+    elif name in _KINDS:
         found = next((d for d in _listed(BACKENDS, []) if d.is_gpu == (name == "gpu")), None)
     elif match := re.fullmatch(rf"({'|'.join(BACKENDS)})(?::([0-9]{{1,9}}))?", name):
         if match[1] == "gles":  # its driver is fetched only for those who name it
@@ -117,7 +127,7 @@ def _may_have_gpu() -> bool:
 def _not_found(name: str) -> str:
     problems: list[str] = []
     lines = [f"  {info}" for info in _listed(BACKENDS, problems)]
-    known = (*BACKENDS, *_KINDS)
+    known = (*BACKENDS, *_KINDS, SIMULATOR)
     hint = "" if name.partition(":")[0] in known else did_you_mean(name, known)
     headline = f"there is no device {name!r}.{hint}" if name else "there is no device."
     return "\n".join([headline, *(["The devices are:", *lines] if lines else []), *problems])

@@ -51,6 +51,7 @@ class CommandList:
         """Run the list `repeats` times in a row; return the total seconds by the device's clock."""
         recorded = self.internal
         work, repeats = recorded.ready(), as_int(repeats, "repeats", 1)
+        recorded.device.info.check_timing()
         if not recorded.device.info.has_timer:
             raise UnsupportedError(f"{recorded.device.info} has no timer; time run() and sync()")
         refuse_in_trace("timing a command list")

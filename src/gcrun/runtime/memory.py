@@ -121,7 +121,8 @@ def _allocate(backend: Backend, size: int) -> Buffer:
 
 def _check_host_has(backend: Backend, size: int) -> None:
     # A software driver grants any amount, and the process is killed when it touches too much.
-    if size >= _CHECKED_HOST_BYTES and not backend.info.is_gpu and size > (free := _host_bytes()):
+    is_on_host = backend.info.is_simulated or not backend.info.is_gpu
+    if size >= _CHECKED_HOST_BYTES and is_on_host and size > (free := _host_bytes()):
         raise OutOfMemoryError(
             f"{backend.info.name} is out of memory: {size:,} bytes are needed, and the host has "
             f"{free:,.0f} left. Free some tensors"

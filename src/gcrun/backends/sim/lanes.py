@@ -11,7 +11,7 @@ from gcrun.core.dtypes import Array
 from gcrun.core.sizes import ceil_div
 
 Triple = tuple[int, int, int]
-_MAX_DEPTH = 24
+_MAX_DEPTH = 32
 
 
 class Lanes:
@@ -34,6 +34,13 @@ class Lanes:
         self.index = np.arange(self.count)
         # Which workgroup of the batch, and gl_LocalInvocationIndex.
         self.group, self.local = np.divmod(self.index, self.group_size)
+        self._starts: dict[int, Array] = {}
+
+    def starts(self, group_bytes: int) -> Array:
+        """Where each lane's workgroup starts, in a memory that has so many bytes for each."""
+        if group_bytes not in self._starts:
+            self._starts[group_bytes] = self.group * group_bytes
+        return self._starts[group_bytes]
 
     @cached_property
     def subgroup(self) -> Array:
@@ -76,7 +83,10 @@ class Mask:
         self.on = on
         self.count = count
         self.is_full = parent is None
-        self._line: tuple[Mask, ...] = (*parent._line[:_MAX_DEPTH], parent) if parent else ()  # noqa: SLF001
+        # The outermost ones only, or a loop that lanes leave one by one would keep all its masks.
+        self.ancestors: tuple[Mask, ...] = (
+            (*parent.ancestors, parent)[:_MAX_DEPTH] if parent else ()
+        )
 
     @cached_property
     def lanes(self) -> Array:
@@ -85,16 +95,18 @@ class Mask:
 
     def is_within(self, other: Mask) -> bool:
         """True only if `other` has all of these lanes. False says nothing."""
-        return self is other or other in self._line
+        return self is other or other in self.ancestors
 
     def where(self, condition: Array) -> Mask | None:
         """Those of its lanes that meet a condition, if any do."""
+        if condition.size == 1:
+            return self if condition[0] else None
         on = self.on & condition
         count = int(np.count_nonzero(on))
         return self if count == self.count else Mask(on, count, self) if count else None
 
     def joined(self, other: Mask) -> Mask:
         """With the lanes of a mask that has none of these."""
-        common = next(each for each in reversed(self._line) if other.is_within(each))
+        common = next(each for each in reversed(self.ancestors) if other.is_within(each))
         count = self.count + other.count
         return common if count == common.count else Mask(self.on | other.on, count, common)

@@ -43,6 +43,7 @@ class Origin(NamedTuple):
     why: str
     name: str | None = None
     region: Region | None = None
+    offset: int | None = None  # in the region's variable, of the first such read
 
 
 class Access(NamedTuple):
@@ -71,6 +72,7 @@ class Access(NamedTuple):
     is_non_private: bool = False  # by an operand of the Vulkan memory model, or as `scope` is set
     is_image: bool = False
     is_cooperative: bool = False  # of a matrix: any lane of the subgroup may be the one
+    values: Array | None = None  # what a plain store writes, in the shape of `offsets`
 
 
 class Barrier(NamedTuple):
@@ -111,8 +113,11 @@ class OutOfBounds(NamedTuple):
 
     `name` is the variable; `region` is None for a local one, and for an address in no buffer.
     `indexes` has one for each lane, and `length` is the number that are valid. They count `unit`:
-    "element", "byte" or "texel". For texels, `indexes` is (axes, lanes) and `length` a tuple.
-    `offsets`, where there is a region, says at which byte of the variable each lane aimed.
+    "element", "byte" or "texel". `offsets`, where there is a region, says at which byte of the
+    variable each lane aimed.
+
+    Only texel buffers give texels. Outside an image, a write is defined to do nothing, and a read
+    gives an undefined value.
     """
 
     site: Site
@@ -121,7 +126,7 @@ class OutOfBounds(NamedTuple):
     region: Region | None
     writes: bool
     indexes: Array
-    length: Any
+    length: int
     unit: str = "element"
     offsets: Array | None = None
 
@@ -150,8 +155,9 @@ class Observer:
     ) -> None:
         """After each instruction that computes, loads or stores. This slows the launch.
 
-        `operands` follow `instruction.inputs`, less the set of an OpExtInst. A number, vector or
-        matrix is a `values.Value`; a struct or an array is a tuple; no result is None.
+        `operands` follow `instruction.inputs`, less types, the set of an OpExtInst, and the scopes
+        of atomics and subgroup operations. An OpPhi or a call has none. Each is a `values.Value`,
+        a tuple for a struct, or a pointer: `memory.Pointer` or `variables.Local`.
         """
 
     def access(self, batch: Lanes, access: Access) -> None:

@@ -50,6 +50,7 @@ class Ceilings:
 def ceilings(device: DeviceLike = None, *, seconds: float = 0.3) -> Ceilings:
     """Measure a device's ceilings, for about `seconds` each, with shaders that do nothing else."""
     opened = as_device(device)
+    opened.info.check_timing()
     probes: dict[str, Callable[[Device, float], float | None]] = {
         "f32": _arithmetic,
         "f16_matrix": functools.partial(_matrix, DataType.F16, DataType.F32),

@@ -73,6 +73,7 @@ class Sampler:
         """A sampler with its own `sample_seconds` serves another one, and times no lone runs."""
         if not len(commands):
             raise GCError("there is nothing to time: the work launched no shader")
+        commands.internal.device.info.check_timing()
         self.samples: list[float] = []
         self._commands, self._device = commands, commands.internal.device
         self._times_lone_runs = sample_seconds is None

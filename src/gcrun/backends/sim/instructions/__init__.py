@@ -1,0 +1,25 @@
+"""What each instruction does. Importing this fills `operation.BUILDERS`."""
+
+from gcrun.backends.sim.instructions import (
+    arithmetic,
+    atomics,
+    composites,
+    conversions,
+    glsl450,
+    images,
+    matrices,
+    pointers,
+    subgroups,
+)
+
+__all__ = [
+    "arithmetic",
+    "atomics",
+    "composites",
+    "conversions",
+    "glsl450",
+    "images",
+    "matrices",
+    "pointers",
+    "subgroups",
+]

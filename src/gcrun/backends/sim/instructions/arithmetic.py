@@ -1,0 +1,243 @@
+"""SPIR-V's own arithmetic, comparisons, logic and bit operations."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gcrun.backends.sim.batch import Batch
+from gcrun.backends.sim.instructions.formulas import (
+    Function,
+    Hazards,
+    bits_of,
+    dot,
+    formula,
+    fused,
+    summed,
+)
+from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run, builds
+from gcrun.backends.sim.values import Value, as_signed, as_unsigned
+from gcrun.core.dtypes import Array
+from gcrun.spirv.opcodes import Decoration, Op
+
+
+def _exact(array: Array) -> Array:
+    """In a type that has room for sums and products."""
+    return array.astype(np.int64 if array.itemsize < 4 else object)
+
+
+def _outside(exact: Array, dtype: np.dtype[Any]) -> Array:
+    return np.asarray((exact < np.iinfo(dtype).min) | (exact > np.iinfo(dtype).max), bool)
+
+
+def _integers(function: Function, hazards: Hazards | None = None) -> Builder:
+    """For an operation whose bits do not depend on signs, though a decoration may forbid wraps."""
+
+    def build(operation: Operation) -> Run:
+        context, cases = operation.context, dict(hazards or {})
+        for decoration, view in _WRAPS.items():
+            if context.is_decorated(operation.instruction.result, decoration):
+                why = f"an overflow, which {decoration.name} rules out"
+                cases[why] = functools.partial(_wraps, function, view)
+        is_mixed = len({operation.kind_of(each).dtype for each in operation.inputs}) > 1
+        return formula(function, cases, reads=as_unsigned if is_mixed else None)(operation)
+
+    return build
+
+
+_WRAPS = {Decoration.NoSignedWrap: as_signed, Decoration.NoUnsignedWrap: as_unsigned}
+
+
+def _wraps(function: Function, view: Function, *arrays: Array) -> Array:
+    return _outside(function(*(_exact(view(each)) for each in arrays)), view(arrays[0]).dtype)
+
+
+def _absorbing(builder: Builder, absorbing: int) -> Builder:
+    """For an operation whose result one operand can settle alone, as 0 does in a product."""
+
+    def build(operation: Operation) -> Run:
+        plain = builder(operation)
+
+        def run(batch: Batch, a: Value, b: Value) -> Any:
+            value = plain(batch, a, b)
+            if value.undefined is None:
+                return value
+            settles = [
+                (each.data == np.array(absorbing).astype(each.data.dtype)) & (each.marks == 0)
+                for each in (a, b)
+            ]
+            return Value(value.data, np.where(settles[0] | settles[1], 0, value.undefined))
+
+        return run
+
+    return build
+
+
+def _truncated_quotient(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+def _shift(function: Function) -> Function:
+    return lambda a, by: function(a, (by & bits_of(a) - 1).astype(a.dtype))
+
+
+def _low_bits(count: Array, like: Array) -> Array:
+    """Unsigned. NumPy's shifts by the full width give 0, as is needed here."""
+    bits: Array = ~(~np.zeros(1, like.dtype) << count.astype(like.dtype))
+    return bits
+
+
+def _insert(base: Array, part: Array, offset: Array, count: Array) -> Any:
+    offset = offset.astype(base.dtype)
+    field = _low_bits(count, base) << offset
+    return base & ~field | part << offset & field
+
+
+def _extract(base: Array, offset: Array, count: Array) -> Any:
+    return base >> offset.astype(base.dtype) & _low_bits(count, base)
+
+
+def _extract_signed(base: Array, offset: Array, count: Array) -> Any:
+    sign = _low_bits(count, base) ^ _low_bits(count, base) >> 1
+    return (_extract(base, offset, count) ^ sign) - sign
+
+
+def _overhangs(base: Array, *others: Array) -> Any:
+    offset, count = (np.minimum(each, 127).astype(np.int32) for each in others[-2:])
+    return offset + count > bits_of(base)
+
+
+_REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
+
+
+def _reversed_bits(base: Array) -> Any:
+    return _REVERSED_BYTES[np.ascontiguousarray(base).view(np.uint8)].view(base.dtype).byteswap()
+
+
+def _wide_product(a: Array, b: Array) -> tuple[Array, Array]:
+    wide = object if a.itemsize == 8 else np.dtype(f"{a.dtype.kind}8")
+    return a * b, (a.astype(wide) * b.astype(wide) >> bits_of(a)).astype(a.dtype)
+
+
+_BY_ZERO = {"an integer division by zero": lambda a, b: b == 0}
+_QUOTIENT = _BY_ZERO | {
+    "the most negative integer divided by -1": lambda a, b: (a == np.iinfo(a.dtype).min) & (b == -1)
+}
+_REMAINDER = _BY_ZERO | {"a remainder with a negative operand": lambda a, b: (a < 0) | (b < 0)}
+_FLOAT_REMAINDER = {"a remainder of a division by zero": lambda a, b: b == 0}
+_SHIFT = {
+    "a shift by a negative count, or by the type's width or more": lambda a, by: (
+        as_unsigned(by) >= bits_of(a)
+    )
+}
+_FIELD = {"a bit field that does not lie within its integer": _overhangs}
+
+BUILDERS.update(
+    {
+        Op.SNegate: _integers(np.negative),
+        Op.IAdd: _integers(np.add),
+        Op.ISub: _integers(np.subtract),
+        Op.IMul: _absorbing(_integers(np.multiply), 0),
+        Op.UDiv: formula(np.floor_divide, _BY_ZERO, reads=as_unsigned),
+        Op.UMod: formula(lambda a, b: a - a // b * b, _BY_ZERO, reads=as_unsigned),
+        Op.SDiv: formula(_truncated_quotient, _QUOTIENT, reads=as_signed),
+        Op.SRem: formula(np.fmod, _REMAINDER, reads=as_signed),
+        Op.SMod: formula(np.mod, _REMAINDER, reads=as_signed),
+        Op.IAddCarry: formula(lambda a, b: (a + b, a + b < a), reads=as_unsigned),
+        Op.ISubBorrow: formula(lambda a, b: (a - b, a < b), reads=as_unsigned),
+        Op.UMulExtended: formula(_wide_product, reads=as_unsigned),
+        Op.SMulExtended: formula(_wide_product, reads=as_signed),
+        Op.FNegate: formula(np.negative),
+        Op.FAdd: formula(np.add),
+        Op.FSub: formula(np.subtract),
+        Op.FMul: formula(np.multiply),
+        Op.FDiv: formula(np.divide),
+        Op.FRem: formula(lambda a, b: a - b * np.trunc(a / b), _FLOAT_REMAINDER),
+        Op.FMod: formula(lambda a, b: a - b * np.floor(a / b), _FLOAT_REMAINDER),
+        Op.FmaKHR: formula(fused),
+        Op.VectorTimesScalar: formula(np.multiply),
+        Op.MatrixTimesScalar: formula(np.multiply),
+        Op.VectorTimesMatrix: formula(lambda v, m: summed(m * v, 1), mixes=True),
+        Op.MatrixTimesVector: formula(lambda m, v: summed(m * v[:, None]), mixes=True),
+        Op.MatrixTimesMatrix: formula(lambda a, b: summed(a * b[:, :, None], 1), mixes=True),
+        Op.OuterProduct: formula(lambda a, b: a * b[:, None], mixes=True),
+        Op.Dot: formula(dot, mixes=True),
+        Op.Any: formula(lambda v: v.any(0), mixes=True),
+        Op.All: formula(lambda v: v.all(0), mixes=True),
+        Op.IsNan: formula(np.isnan),
+        Op.IsInf: formula(np.isinf),
+        Op.LogicalEqual: formula(np.equal),
+        Op.LogicalNotEqual: formula(np.not_equal),
+        Op.LogicalOr: _absorbing(formula(np.logical_or), 1),
+        Op.LogicalAnd: _absorbing(formula(np.logical_and), 0),
+        Op.LogicalNot: formula(np.logical_not),
+        Op.IEqual: _integers(np.equal),
+        Op.INotEqual: _integers(np.not_equal),
+        Op.ShiftRightLogical: formula(_shift(np.right_shift), _SHIFT, reads=as_unsigned),
+        Op.ShiftRightArithmetic: formula(_shift(np.right_shift), _SHIFT, reads=as_signed),
+        Op.ShiftLeftLogical: formula(_shift(np.left_shift), _SHIFT, reads=as_unsigned),
+        Op.BitwiseOr: _absorbing(_integers(np.bitwise_or), -1),
+        Op.BitwiseAnd: _absorbing(_integers(np.bitwise_and), 0),
+        Op.BitwiseXor: _integers(np.bitwise_xor),
+        Op.Not: formula(np.invert),
+        Op.BitFieldInsert: formula(_insert, _FIELD, reads=as_unsigned),
+        Op.BitFieldUExtract: formula(_extract, _FIELD, reads=as_unsigned),
+        Op.BitFieldSExtract: formula(_extract_signed, _FIELD, reads=as_unsigned),
+        Op.BitReverse: formula(_reversed_bits),
+        Op.BitCount: formula(np.bitwise_count, reads=as_unsigned),
+    }
+)
+
+
+def _unordered(opposite: Function) -> Builder:
+    return formula(lambda a, b: ~opposite(a, b))
+
+
+def _differ(a: Array, b: Array) -> Any:
+    return (a < b) | (a > b)
+
+
+for _name, _test, _opposite in (
+    ("Equal", np.equal, _differ),
+    ("NotEqual", _differ, np.equal),
+    ("LessThan", np.less, np.greater_equal),
+    ("GreaterThan", np.greater, np.less_equal),
+    ("LessThanEqual", np.less_equal, np.greater),
+    ("GreaterThanEqual", np.greater_equal, np.less),
+):
+    BUILDERS[Op[f"FOrd{_name}"]] = formula(_test)
+    BUILDERS[Op[f"FUnord{_name}"]] = _unordered(_opposite)
+    if "Than" in _name:
+        BUILDERS[Op[f"U{_name}"]] = formula(_test, reads=as_unsigned)
+        BUILDERS[Op[f"S{_name}"]] = formula(_test, reads=as_signed)
+
+
+@builds(Op.SDot, Op.UDot, Op.SUDot, Op.SDotAccSat, Op.UDotAccSat, Op.SUDotAccSat)
+def _integer_dot(operation: Operation) -> Run:
+    signs = Op(operation.instruction.op).name.partition("Dot")[0].replace("S", "i").lower()
+    is_packed = operation.instruction.packed_vector_format is not None
+    result = np.dtype(f"{signs[0]}{operation.kind.dtype.itemsize}")
+
+    def factor(array: Array, sign: str) -> Array:
+        if is_packed:
+            return np.ascontiguousarray(array).view(f"{sign}1").reshape(-1, 4).T.astype(np.int64)
+        return _exact(array.view(f"{sign}{array.itemsize}"))
+
+    def products(a: Array, b: Array, *_: Array) -> Array:
+        return dot(factor(a, signs[0]), factor(b, signs[-1]))
+
+    def wrapped(a: Array, b: Array) -> Any:
+        exact = products(a, b)
+        return (exact % 2**64).astype(np.uint64) if exact.dtype == object else exact
+
+    def saturated(a: Array, b: Array, start: Array) -> Any:
+        total = products(a, b) + start.view(result).astype(object if start.itemsize > 4 else int)
+        return np.clip(total, np.iinfo(result).min, np.iinfo(result).max).astype(result)
+
+    if len(operation.inputs) == 2:
+        return formula(wrapped, mixes=True)(operation)
+    why = "a dot product that overflows before it is accumulated"
+    hazards = {why: lambda *arrays: _outside(products(*arrays), result)}
+    return formula(saturated, hazards, mixes=True)(operation)

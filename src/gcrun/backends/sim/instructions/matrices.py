@@ -1,0 +1,141 @@
+"""Cooperative matrices.
+
+Which lane holds which element is up to the device. Here lane l of a subgroup of n holds the
+elements l, l + n, l + 2n and so on, counted row by row.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gcrun.backends.sim.batch import Batch
+from gcrun.backends.sim.instructions.formulas import conformed
+from gcrun.backends.sim.instructions.pointers import transfer_of
+from gcrun.backends.sim.kinds import refusal
+from gcrun.backends.sim.memory import Pointer
+from gcrun.backends.sim.observer import Use
+from gcrun.backends.sim.operation import Operation, Run, builds
+from gcrun.backends.sim.values import Value, as_signed, as_unsigned, rearranged, widened
+from gcrun.core.dtypes import Array
+from gcrun.core.sizes import ceil_div
+from gcrun.spirv.opcodes import Op
+
+_ROW_MAJOR, _COLUMN_MAJOR = 0, 1
+_SIGNED_RESULT, _SATURATING = 8, 16  # of CooperativeMatrixOperands, after a bit each for A, B and C
+_FULL_ALIGNMENT = 16
+
+
+def _sides(operation: Operation, type_id: int) -> tuple[int, int]:
+    kind = operation.context.module.declared[type_id]
+    return operation.constant(kind.rows), operation.constant(kind.columns)
+
+
+def _check_whole_subgroups(batch: Batch, operation: Operation) -> None:
+    if batch.listeners.misuse and not batch.mask.is_full:
+        subgroup = batch.lanes.subgroup
+        present = np.bincount(subgroup, batch.mask.on)[subgroup]
+        why = "only part of a subgroup reaches a cooperative matrix operation"
+        batch.misuse(present < batch.lanes.subgroup_size, operation.site, why)
+
+
+@builds(Op.CooperativeMatrixLengthKHR)
+def _length(operation: Operation) -> Run:
+    length = operation.context.kinds.parts(operation.inputs.pop())[1]
+    value = Value(np.array([length], operation.kind.dtype))
+    return lambda batch: value
+
+
+@builds(Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR)
+def _transfer(operation: Operation) -> Run:
+    context, each, site = operation.context, operation.instruction, operation.site
+    is_load = each.op == Op.CooperativeMatrixLoadKHR
+    type_id = each.result_type if is_load else context.module.value_types[each.object]
+    kind, (rows, columns) = context.kinds.of(type_id), _sides(operation, type_id)
+    layout, size = operation.constant(each.memory_layout), kind.dtype.itemsize
+    if layout not in (_ROW_MAJOR, _COLUMN_MAJOR) or each.stride is None:
+        raise refusal(context.module, f"Op{Op(each.op).name} with the memory layout {layout}")
+    pointee = context.type_of(each.pointer)
+    unit = context.values.type(pointee.type).size if pointee.op == Op.TypePointer else size
+    transfer = transfer_of(operation, each.pointer, 4 + is_load, is_cooperative=True)
+    operation.inputs = [each.pointer, each.stride, *([] if is_load else [each.object])]
+
+    # A matrix with fewer elements than the subgroup has lanes repeats its last.
+    elements = np.arange(kind.shape[0] * context.subgroup_size).reshape(kind.shape[0], -1)
+    row, column = np.divmod(np.minimum(elements, rows * columns - 1), columns)
+    major, minor = (row, column) if layout == _ROW_MAJOR else (column, row)
+    alignment = min(_FULL_ALIGNMENT, size * (columns if layout == _ROW_MAJOR else rows))
+
+    def check(batch: Batch, pointer: Value, step: Array) -> None:
+        _check_whole_subgroups(batch, operation)
+        start = pointer.offsets if isinstance(pointer, Pointer) else as_signed(pointer.data)
+        why = "the place or stride of a cooperative matrix differs within a subgroup"
+        batch.misuse(batch.differs_in_subgroup(start) | batch.differs_in_subgroup(step), site, why)
+        why = f"the place or stride of a cooperative matrix is no multiple of {alignment} bytes"
+        batch.misuse((start | step) % alignment != 0, site, why)
+
+    def run(batch: Batch, pointer: Value, stride: Value, stored: Value | None = None) -> Any:
+        batch.use(stride.undefined, site, Use.INDEX)
+        step, own = as_unsigned(stride.data).astype(np.int64) * unit, batch.lanes.in_subgroup
+        if batch.listeners.misuse:
+            check(batch, pointer, step)
+        if len(step) == 1:
+            parts = (major * step + minor * size).take(own, 1)
+        else:
+            parts = major.take(own, 1) * step + minor.take(own, 1) * size
+        if stored is None:
+            return transfer.load(batch, pointer, parts, kind.dtype)
+        if elements.size > rows * columns:
+            first = batch.lanes.index - own + np.minimum(own, rows * columns - 1)
+            stored = rearranged(lambda array: widened(array, len(own))[:, first], stored)
+        return transfer.store(batch, pointer, parts, stored)
+
+    return run
+
+
+def _whole(batch: Batch, sides: tuple[int, int], shares: Array) -> Array:
+    """From the lanes' shares to (subgroups, rows, columns)."""
+    by_subgroup = widened(shares, batch.lanes.count).reshape(
+        len(shares), -1, batch.lanes.subgroup_size
+    )
+    flat = by_subgroup.swapaxes(0, 1).reshape(by_subgroup.shape[1], -1)
+    return flat[:, : sides[0] * sides[1]].reshape(-1, *sides)
+
+
+def _shares(batch: Batch, whole: Array) -> Array:
+    size, flat = batch.lanes.subgroup_size, whole.reshape(len(whole), -1)
+    length = ceil_div(flat.shape[1], size)
+    if missing := length * size - flat.shape[1]:
+        flat = np.pad(flat, ((0, 0), (0, missing)), "edge")
+    return flat.reshape(-1, length, size).swapaxes(0, 1).reshape(length, -1)
+
+
+@builds(Op.CooperativeMatrixMulAddKHR)
+def _multiply_add(operation: Operation) -> Run:
+    types, dtype = operation.context.module.value_types, operation.kind.dtype
+    sides = [_sides(operation, types[each]) for each in operation.inputs]
+    flags = operation.instruction.cooperative_matrix_operands or 0
+
+    def numbers(at: int, array: Array) -> Array:
+        if dtype.kind not in "iu":
+            return array.astype(np.float32 if dtype.itemsize < 8 else np.float64)
+        return (as_signed(array) if flags >> at & 1 else as_unsigned(array)).astype(np.int64)
+
+    def run(batch: Batch, *operands: Value) -> Value:
+        _check_whole_subgroups(batch, operation)
+        whole = functools.partial(_whole, batch)
+        a, b, c = (whole(sides[at], numbers(at, v.data)) for at, v in enumerate(operands))
+        total = a @ b + c
+        if flags & _SATURATING:
+            limits = np.iinfo(f"{'i' if flags & _SIGNED_RESULT else 'u'}{dtype.itemsize}")
+            total = np.clip(total, limits.min, limits.max)
+        data = _shares(batch, conformed(total, dtype))
+        if all(each.undefined is None for each in operands):
+            return Value(data)
+        a, b, c = (whole(sides[at], v.marks) for at, v in enumerate(operands))
+        marks = np.maximum(np.maximum(a.max(2, keepdims=True), b.max(1, keepdims=True)), c)
+        return Value(data, _shares(batch, marks))
+
+    return run
