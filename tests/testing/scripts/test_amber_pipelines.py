@@ -267,3 +267,20 @@ def test_separate_samplers_and_texel_buffers(run_text):
     assert run_text(text) == 1
     with pytest.raises(GCError, match="texels is bound as an image, but has no WIDTH"):
         run_text(text.replace("BUFFER line AS", "BUFFER texels AS"))
+
+
+def test_descriptor_sets_keep_one_binding_apart(run_text, gc_device):
+    shader = f"""{ES}
+        layout(set = 0, binding = 0) buffer O {{ ivec3 o; }};
+        layout(binding = 0, set = 1) buffer I {{ int i; }};
+        layout(set = 2) layout(binding = 0) uniform highp isampler2D a;
+        layout(set=3, binding=0) uniform highp isampler2D b;
+        void main() {{ o = ivec3(i, texture(a, vec2(0)).r, texture(b, vec2(0)).r); }}"""
+    above = "SAMPLER n\n" + "".join(
+        f"IMAGE in{n} DATA_TYPE int32 WIDTH 1 FILL {n}\n" for n in (1, 2, 3)
+    )
+    uses = ["storage", *["combined_image_sampler SAMPLER n"] * 2]
+    within = "\n".join(
+        f"BIND BUFFER in{n} AS {use} DESCRIPTOR_SET {n} BINDING 0" for n, use in enumerate(uses, 1)
+    )
+    assert run_text(script(shader, "1 2 3", above=above, within=within), gc_device) == 1

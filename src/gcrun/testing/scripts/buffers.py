@@ -81,8 +81,9 @@ class ScriptBuffers:
 
     def _size(self, slot: Slot, bound: Descriptor) -> int:
         """Of a block's range. A buffer that is shorter than the block is extended."""
+        least = max(block.size for block in slot.blocks)
         rest = self._script.sizes[bound.buffer] - bound.offset
-        size = bound.size or max(rest, *(block.size for block in slot.blocks))
+        size = least if slot.kind is SlotKind.UNIFORM else bound.size or max(rest, least)
         check_binding(slot, size, self._device.info)
         return size
 
@@ -102,8 +103,8 @@ class ScriptBuffers:
         size = self._size(slot, bound)
         if slot.kind is SlotKind.STORAGE:
             return self._range(name, bound.offset, size)
-        least = max(block.size for block in slot.blocks)
-        return self.read(name)[bound.offset :][:size].tobytes().ljust(least, b"\0")
+        in_range = self.read(name)[bound.offset :][: bound.size]
+        return in_range[:size].tobytes().ljust(size, b"\0")
 
     def _range(self, name: str, offset: int, size: int) -> GCTensor:
         if name not in self._tensors:

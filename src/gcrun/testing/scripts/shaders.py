@@ -23,6 +23,7 @@ _FOR_OPENGL = re.compile(  # in glslang's words
     r"|extension not supported: GL_(ARB|NV|AMD|INTEL|MESA|OES)_|non-es profile with version 420"
 )
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*")([^"\n]+)', re.M)
+_LAYOUT = re.compile(r"\blayout\s*\(([^()]*)\)")
 _NEED_SPIRV_1_4 = ("VK_KHR_spirv_1_4", "VK_KHR_workgroup_memory_explicit_layout")
 _CHANGES_RESULTS = "--graphics-robust-access"
 
@@ -37,10 +38,21 @@ def build_shader(script: Script, choice: ShaderChoice, info: DeviceInfo) -> Shad
         shader = _assemble(text, name, entry, _versions(script, written, info))
     else:
         shader = _compile(script, written, entry, info)
-    # A GLES driver takes source, which no pass can be applied to.
-    if passes and (info.backend != "gles" or _CHANGES_RESULTS in passes):
-        return load_spirv(tools.optimize(shader.spirv, name, passes), name)
-    return shader
+    if info.backend == "gles" and _CHANGES_RESULTS not in passes:  # it takes source, so no passes
+        return Shader(
+            shader.module, shader.source, lambda: _without_sets(shader.es_text()), is_from_user=True
+        )
+    return load_spirv(tools.optimize(shader.spirv, name, passes), name) if passes else shader
+
+
+def _without_sets(text: str) -> str:
+    """Scripts name descriptor sets, which GLES lacks. Its backend numbers all bindings anew."""
+
+    def without_set(layout: re.Match[str]) -> str:
+        kept = [each for each in layout[1].split(",") if each.partition("=")[0].strip() != "set"]
+        return f"layout({','.join(kept)})" if kept else ""
+
+    return _LAYOUT.sub(without_set, text)
 
 
 def _compile(script: Script, written: ScriptShader, entry: str | None, info: DeviceInfo) -> Shader:

@@ -52,7 +52,7 @@ class BufferReader:
 
     def declare(self, keyword: str) -> None:
         reader, script = self._reader, self._script
-        name, kind, std140, dim = reader.word("a name"), None, False, ""
+        name, kind, typed_by, std140, dim = reader.word("a name"), None, "", False, ""
         counts: dict[str, int] = {}
         while reader.peek() and reader.peek() not in _INITIALIZERS:
             option = reader.choose(*_OPTIONS, *_INITIALIZERS)
@@ -63,12 +63,13 @@ class BufferReader:
             elif option.startswith("STD"):
                 std140 = option == "STD140"
             else:
-                kind = find_type(reader.word("a type"), self._structs)
+                kind, typed_by = find_type(reader.word("a type"), self._structs), option
         if kind is None:
             raise GCError(f"{keyword} needs a name, and then a DATA_TYPE or a FORMAT")
         if counts.get("SAMPLES", 1) > 1:
             raise UnsupportedError(f"{name[:40]} is a multisampled image, which is not supported")
-        element = kind.lay_out(std140).element
+        laid = kind.lay_out(std140)
+        element = Element(laid.fields, laid.stride)
         buffer = Buffer(name, element)
         self.buffers.add(name, buffer)
         if kind.format and kind.format.size == element.stride:
@@ -89,6 +90,8 @@ class BufferReader:
             self._series(buffer)
         elif initializer == "FILE":
             self._load(buffer, counts)
+        elif not buffer.length and typed_by == "DATA_TYPE":
+            raise GCError("the buffer needs DATA, or a SIZE and its contents")
 
     def copy(self) -> Copy:
         source, _, target = self.named(), self._reader.choose("TO"), self.named()

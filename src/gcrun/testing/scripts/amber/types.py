@@ -17,7 +17,6 @@ from gcrun.spirv.types import Scalar
 from gcrun.testing.scripts.amber.reader import Names, Reader
 from gcrun.testing.scripts.values import (
     HEXADECIMAL,
-    Element,
     Field,
     integer,
     reals,
@@ -43,10 +42,7 @@ class Laid(NamedTuple):
     fields: tuple[Field, ...]
     size: int
     alignment: int
-
-    @property
-    def element(self) -> Element:
-        return Element(self.fields, round_up(self.size, self.alignment))
+    stride: int
 
 
 class Numbers(NamedTuple):
@@ -63,7 +59,7 @@ class Numbers(NamedTuple):
         alignment = width * (4 if self.rows == 3 else self.rows)
         is_padded = self.is_array or self.columns > 1
         alignment = round_up(alignment, 16 if std140 and is_padded else 1)
-        stride = matrix_stride or alignment
+        stride = matrix_stride if matrix_stride and self.columns > 1 else alignment
         if stride < self.rows * width:
             raise GCError(f"a MATRIX_STRIDE of {stride} is less than a column's bytes")
         fields = tuple(
@@ -71,7 +67,8 @@ class Numbers(NamedTuple):
             for column in range(self.columns)
             for row in range(self.rows)
         )
-        return Laid(fields, self.columns * stride if is_padded else self.rows * width, alignment)
+        whole = self.columns * stride
+        return Laid(fields, whole if is_padded else self.rows * width, alignment, whole)
 
 
 class Member(NamedTuple):
@@ -105,7 +102,8 @@ class Struct:
             alignment = max(alignment, laid.alignment)
         if self.stride is not None and self.stride < fields[-1].end:
             raise GCError(f"the members of {self.name} do not fit its STRIDE of {self.stride}")
-        self._laid[std140] = Laid(tuple(fields), self.stride or round_up(end, alignment), alignment)
+        size = self.stride or round_up(end, alignment)
+        self._laid[std140] = Laid(tuple(fields), size, alignment, size)
         return self._laid[std140]
 
 
