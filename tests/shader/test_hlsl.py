@@ -88,6 +88,13 @@ def test_atomics_of_every_kind_of_resource():
     assert (raw.tolist(), x[0], counts[0, 0], picture.numpy().min()) == ([6, 7], -8, 2, 255)
 
 
+def test_a_unity_kernel_gets_its_defines():
+    source = "#pragma kernel few fill=few N=2\n#pragma kernel many fill=many N=8 // wide\n" + FILL
+    assert kernel(source, entry_point="many").local_size == (8, 1, 1)
+    with pytest.raises(GCError, match="several entry points: few, many"):
+        kernel(source)
+
+
 def test_a_byte_address_buffer_takes_any_array():
     words, copied = np.float32([1.5, -2]), gcrun.tensor(np.zeros(2, np.float32), device="vulkan")
     kernel(PARTICLES, entry_point="copy")[1](words=words, copied=copied)

@@ -11,6 +11,7 @@ from gcrun.core.errors import CompileError, GCError
 from gcrun.glsl import tools
 from gcrun.glsl.source import Source
 from gcrun.spirv.entries import choose
+from gcrun.spirv.handles import handle_type
 from gcrun.spirv.hlsl import RAW_BUFFER
 from gcrun.spirv.instruction import Instruction, words_of
 from gcrun.spirv.limits import check_structs
@@ -21,6 +22,7 @@ from gcrun.spirv.usage import ATOMICS
 _ENTRY = re.compile(r"\[\s*numthreads\s*\([^{};]*?\bvoid\s+(\w+)\s*\(")
 _RAW_BUFFER = re.compile(r"ByteAddressBuffer\s+(\w+)")
 _NUMTHREADS = re.compile(r"\bnumthreads(?=\s*\()", re.I)  # glslang ignores it in another case
+_UNITY_KERNEL = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+kernel[ \t]+(\w+)(.*)", re.M)
 _PUSHED_STRUCT = re.compile(r"(\[\[vk::push_constant\]\]\s*)(\w+)(?=\s+\w+\s*[;:])")
 # glslang makes invalid code of the first two, and none at all of the third.
 _INTRINSICS = {
@@ -40,7 +42,7 @@ _ADVICE = (
 def to_module(source: Source, target: str) -> Module:
     """That of the source's entry point, whose line numbers are those of `source.text`."""
     text = _PUSHED_STRUCT.sub(r"\1ConstantBuffer<\2>", _NUMTHREADS.sub("numthreads", source.text))
-    source = dataclasses.replace(source, text=text)
+    source = _with_kernel_defines(dataclasses.replace(source, text=text))
     code = tools.preprocess(source)
     check_structs(code, source.name)
     entries = dict.fromkeys(_ENTRY.findall(code))
@@ -52,7 +54,7 @@ def to_module(source: Source, target: str) -> Module:
         for name, macro in _INTRINSICS.items()
         if not re.search(rf"\b(?!return\b|else\b)\w+[ \t]+{name}\s*\(", text)  # the shader's own
     )
-    source = dataclasses.replace(source, text=f"{preamble}#line 1\n{text}")
+    source = dataclasses.replace(source, text=f"{preamble}#line 1\n{source.text}")
     try:
         module = Module(tools.hlsl_to_spirv(source, target, entry), source.name)
     except CompileError as error:
@@ -60,6 +62,17 @@ def to_module(source: Source, target: str) -> Module:
     ids = itertools.count(module.bound)
     corrected = list(_corrected(module, set(_RAW_BUFFER.findall(code)), ids))
     return Module(module.assemble(corrected, next(ids)), source.name)
+
+
+def _with_kernel_defines(source: Source) -> Source:
+    """Unity's `#pragma kernel NAME A B=1` names an entry point, and the defines to give it."""
+    kernels = dict(_UNITY_KERNEL.findall(source.text))
+    if not any(map(str.strip, kernels.values())):
+        return source
+    entry = choose(kernels, source.entry_point, source.name)
+    pairs = (word.partition("=") for word in kernels[entry].split())
+    rows = "".join(f"#define {name} {value or 1}\n" for name, _, value in pairs)
+    return dataclasses.replace(source, text=f"{rows}#line 1\n{source.text}", entry_point=entry)
 
 
 def _corrected(module: Module, raw_names: set[str], ids: Iterator[int]) -> Iterator[Instruction]:
@@ -73,10 +86,9 @@ def _corrected(module: Module, raw_names: set[str], ids: Iterator[int]) -> Itera
     for each in module.instructions:
         if each.op == Op.Name and each.target in raw_types:
             yield Instruction(Op.Name, (each.target, *words_of(RAW_BUFFER)))
-        elif each.result in atomic_types and getattr(declared[each.sampled_type], "signedness", 0):
-            yield each.with_operand("image_format", ImageFormat.R32i)
         elif each.result in atomic_types:
-            yield each.with_operand("image_format", ImageFormat.R32ui)
+            is_signed = handle_type(module, each.result).dtype.kind == "i"
+            yield each.with_operand("image_format", ImageFormat["R32i" if is_signed else "R32ui"])
         elif each.op in ATOMICS:
             yield from _with_types_matched(module, each, ids)
         elif each.op in _PREFIXES and each.operation == GroupOperation.InclusiveScan:
