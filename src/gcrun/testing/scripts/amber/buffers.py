@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gcrun.core import pictures
 from gcrun.core.documents import read_bytes
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import GCError, UnsupportedError
@@ -185,16 +186,11 @@ class BufferReader:
             self._write(buffer, Values(_BYTE, 0, [data]))
 
     def _picture(self, buffer: Buffer, path: Path, counts: dict[str, int]) -> Array:
-        from PIL import Image
-
         if buffer.element.stride != 4:
             raise GCError("a PNG gives four bytes for each texel, as R8G8B8A8_UNORM has")
-        try:
-            with Image.open(path, formats=["PNG"]) as picture:
-                self._shape(buffer, "2d", counts | dict(zip(_SIDES, picture.size, strict=False)))
-                return np.asarray(picture.convert("RGBA")).reshape(-1)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise GCError(f"cannot read {path} as a PNG: {error}") from error
+        pixels = pictures.as_levels(pictures.load(path), np.dtype(np.uint8))
+        self._shape(buffer, "2d", counts | {"HEIGHT": pixels.shape[0], "WIDTH": pixels.shape[1]})
+        return pixels.reshape(-1)
 
 
 def _binary(buffer: Buffer, path: Path) -> Array:
