@@ -51,6 +51,12 @@ float real_half(float x) {
     return real_signed(size > 65504.0 ? REAL_INFINITY : size, x);
 }
 
+// The bits of an F16 value. SwiftShader's packHalf2x16 makes a NaN of infinity.
+uint real_half_bits(float x) {
+    uint bits = packHalf2x16(vec2(x, 0.0));
+    return !REAL_PACK_ROUNDS && real_size_bits(x) == 0x7f800000u ? bits & 0xfc00u : bits;
+}
+
 float real_add(float a, float b) { return real_rounded(a + b); }
 float real_sub(float a, float b) { return real_rounded(a - b); }
 float real_mul(float a, float b) { return real_rounded(a * b); }

@@ -88,7 +88,7 @@ def _nearest_half(value: float) -> float:
 _TABLE = {
     DataType.F32: TypeRow(np.float32, "float", "float", "float", "word_f32", "floatBitsToUint({})"),
     DataType.F16: TypeRow(
-        *(np.float16, "float", "float16_t", "float", "word_f16", "packHalf2x16(vec2({}, 0.0))"),
+        *(np.float16, "float", "float16_t", "float", "word_f16", "real_half_bits({})"),
         round="real_half",
         round_on_host=_nearest_half,
         divide="real_div_halves",
