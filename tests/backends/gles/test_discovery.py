@@ -102,6 +102,7 @@ def test_a_system_without_gles_gets_llvmpipe(tmp_path):
     assert sums == ["vulkan 0.0 2.0 4.0", "gles 0.0 2.0 4.0"]
     assert info.startswith("gles:0 llvmpipe")
     assert "not a GLES context" in info
+    assert any((toolchain.cache_dir() / "llvmpipe").iterdir())
 
 
 @pytest.mark.parametrize(

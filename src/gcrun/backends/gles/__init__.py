@@ -65,9 +65,9 @@ def _survey(
 ) -> tuple[list[tuple[DeviceInfo, egl.Display]], str]:
     """The devices of the `fetched` driver, else of the system's, and why there may be none."""
     try:
-        library = egl.library(fetched)
-        with contextlib.closing(DriverThread()) as thread:
-            found = thread.call(lambda: _try_displays(library), timed=False)
+        settings = toolchain.environment(fetched.variables if fetched else {})
+        with settings, contextlib.closing(DriverThread()) as thread:
+            found = thread.call(lambda: _try_displays(egl.library(fetched)), timed=False)
     except UnsupportedError as error:
         return [], str(error)
     found.sort(key=lambda device: typing.get_args(DeviceKind).index(device[0].kind))

@@ -57,12 +57,7 @@ class Display(NamedTuple):
 @functools.cache
 def library(fetched: toolchain.EglDriver | None) -> EGL:
     """The loader of the `fetched` driver, else the system's."""
-    if fetched is None:
-        return EGL("libEGL.so.1")
-    with toolchain.environment({"__EGL_VENDOR_LIBRARY_FILENAMES": str(fetched.manifest)}):
-        egl = EGL(str(fetched.loader), is_desktop=True)
-        egl.extensions(None)  # the first query loads the driver
-    return egl
+    return EGL(str(fetched.loader), is_desktop=True) if fetched else EGL("libEGL.so.1")
 
 
 def displays(egl: EGL) -> Iterator[list[int]]:
