@@ -73,7 +73,10 @@ def with_limits(device, **limits):
     )
 
 
-@pytest.mark.parametrize(("name", "ending"), [("saxpy", "1999.0"), ("reduction", "3 passes sum")])
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("saxpy", "1999.0"), ("reduction", "3 passes sum"), ("blur", "all 8 levels match")],
+)
 def test_examples_run(gc_device, capsys, name, ending):
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
     assert ending in capsys.readouterr().out
