@@ -107,6 +107,8 @@ def check_format(device, format):
     """The driver's reading of the bits is held to gcrun's own."""
     stored = rng.integers(0, 256, (1, 9, format.size), np.uint8)
     stored = format.encode(np.nan_to_num(format.decode(stored), posinf=1, neginf=-1))
+    if format.is_depth:  # neither API promises to keep a depth outside 0 to 1
+        stored = format.encode(format.decode(stored).clip(0, 1))
     given = stored.view(format.dtype)
     picture = gcrun.image(given, format=format.name, device=device)
     back = pixels.to_bytes(picture.numpy(), format, "it").reshape(stored.shape)

@@ -15,7 +15,11 @@ COUNTER_MACROS = (
     "-DatomicCounterIncrement(c)=atomicAdd(c, 1u)",
     "-DatomicCounterDecrement(c)=(atomicAdd(c, 0xFFFFFFFFu) - 1u)",
 )
+COUNTER_PARAMETER = re.compile(r"[(,][\s\w]*\batomic_uint\b")
 _COUNTER_BLOCK = re.compile(r"gl_AtomicCounterBlock_(\d+)")
+# glslang does not know this extension, and has its formats only in desktop GLSL.
+IMAGE_FORMATS = re.compile(r"^([ \t]*#[ \t]*)extension(?=[ \t]+GL_NV_image_formats\b)", re.M)
+HIDDEN_EXTENSION = "pragma gc_extension"
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.M)
 _STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
@@ -30,6 +34,12 @@ _BINDING = re.compile(r"\bbinding\s*=\s*\w+")
 def with_default_layouts(text: str) -> str:
     """Preprocessed text whose blocks lie as its SPIR-V says."""
     return re.sub(r"^[ \t]*(?=[^#\s])", _DEFAULT_LAYOUTS, text, count=1, flags=re.M)
+
+
+def for_image_formats(text: str) -> str:
+    """Preprocessed text, made desktop GLSL if it asks for GL_NV_image_formats."""
+    text, count = IMAGE_FORMATS.subn(rf"\1{HIDDEN_EXTENSION}", text)
+    return re.sub(r"\A.*", "#version 450", text) if count else text
 
 
 def counter_binding(slot: Slot) -> int | None:

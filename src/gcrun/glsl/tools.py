@@ -15,8 +15,8 @@ from typing import IO
 
 from gcrun import toolchain
 from gcrun.core.errors import CompileError, GCError, UnsupportedError
+from gcrun.glsl import es
 from gcrun.glsl.cache import cached, digest
-from gcrun.glsl.es import COUNTER_MACROS
 from gcrun.glsl.source import Source
 from gcrun.spirv.limits import check_structs
 from gcrun.spirv.module import damaged, is_spirv
@@ -125,11 +125,13 @@ def _key(source: Source, flags: Sequence[str]) -> str:
 def preprocess(source: Source, *, vulkan: bool = False) -> str:
     """The text with macros and conditionals resolved. Lines keep their numbers."""
     flags = (*_INPUT, "-E", *["-DVULKAN=100"] * vulkan, *["-D"] * source.is_hlsl)
-    output = cached(_key(source, flags), lambda: _glslang(source, source.text, flags))
+    given = es.IMAGE_FORMATS.sub(rf"\1{es.HIDDEN_EXTENSION}", source.text)
+    output = cached(_key(source, flags), lambda: _glslang(source, given, flags))
     # glslang drops the spaces within a pragma, and drivers need them.
-    written = {"".join(line.split()): line for line in _PRAGMA.findall(source.text)}
+    written = {"".join(line.split()): line for line in _PRAGMA.findall(given)}
     text = output.decode(errors="replace")
-    return _PRAGMA.sub(lambda line: written.get("".join(line[0].split()), line[0]), text)
+    text = _PRAGMA.sub(lambda line: written.get("".join(line[0].split()), line[0]), text)
+    return text.replace(es.HIDDEN_EXTENSION, "extension")
 
 
 def _translate(source: Source, text: str, flags: Sequence[str]) -> bytes:
@@ -145,12 +147,25 @@ def hlsl_to_spirv(source: Source, target: str, entry: str) -> bytes:
 
 def to_spirv(source: Source, target: str, *, relaxed: bool = True) -> bytes:
     """SPIR-V with the line numbers of `source.text`. Only `relaxed` takes loose uniforms."""
-    counters = COUNTER_MACROS * ("atomic_uint" in source.text)
-    flags = (*_COMPILE, *["-R"] * relaxed, "--target-env", target, *counters)
+    has_counters = "atomic_uint" in source.text
+    flags = (
+        *_COMPILE,
+        *["-R"] * relaxed,
+        "--target-env",
+        target,
+        *es.COUNTER_MACROS * has_counters,
+    )
 
     def build() -> bytes:
         has_macros = _STRUCT_IN_MACRO.search(source.text)
         check_structs(preprocess(source, vulkan=True) if has_macros else source.text, source.name)
+        if has_counters and es.COUNTER_PARAMETER.search(preprocess(source, vulkan=True)):
+            raise UnsupportedError(
+                f"{source.name} has an atomic_uint as a parameter, which glslang cannot compile; "
+                "name the counter in the function, or make the function a macro"
+            )
+        if es.IMAGE_FORMATS.search(source.text):
+            return _translate(source, es.for_image_formats(preprocess(source, vulkan=True)), flags)
         try:
             return _translate(source, source.text, flags)
         except CompileError as error:

@@ -185,7 +185,9 @@ def field_names(value: Any) -> list[str]:
 
 def fields(kind: Struct, value: Any, path: str) -> Mapping[str, Any]:
     """A struct's value by member, with none missing and none unknown."""
-    names = [member.name for member in kind.members]
+    # glslang takes a sampler out of a uniform's struct, and leaves an int named /*sampler*/.
+    fillers = {member.name: 0 for member in kind.members if member.name.startswith("/*")}
+    names = [member.name for member in kind.members if member.name not in fillers]
     if _is_structured(value):
         record = np.asanyarray(value)  # the fields of one element of an array are then views
         value = {name: record[name] for name in value.dtype.names}
@@ -200,7 +202,7 @@ def fields(kind: Struct, value: Any, path: str) -> Mapping[str, Any]:
     missing = [name for name in names if name not in value]
     if missing:
         raise GCError(f"{path!r} lacks {', '.join(map(repr, missing))}")
-    return value
+    return {**value, **fillers} if fillers else value
 
 
 def place(

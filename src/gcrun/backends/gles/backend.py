@@ -121,13 +121,13 @@ class GlesBackend:
         for each in buffer_accesses(program.slots, bindings) if program.has_uniform_blocks else ():
             if each.slot.kind is SlotKind.UNIFORM:
                 readers |= api.UNIFORM_BARRIER_BIT
+        given: Any = bindings
         if not program.has_only_plain_blocks:
-            bindings = [
-                self._checked(slot, each)
-                for slot, binding in zip(program.slots, bindings, strict=True)
-                for each in descriptors(binding)
-            ]
-        given: tuple[Any, ...] = (*bindings, push) if program.has_push else tuple(bindings)
+            given = []
+            for slot, binding in zip(program.slots, bindings, strict=True):
+                checked = [self._checked(slot, each) for each in descriptors(binding)]
+                given += checked or [None] * slot.count
+        given = (*given, push) if program.has_push else tuple(given)
         return GlesDispatch(program, given, groups, readers)
 
     def commands(self, commands: Sequence[Command]) -> tuple[Command, ...]:
@@ -199,7 +199,7 @@ class GlesBackend:
         self._stream = new_name(gl.GenBuffers)
         extensions.load_functions(gl, self.info)
         self._images, self._reader = Images(gl, self.info), ImageReader(gl, self._memory)
-        self._samplers = samplers.Samplers(gl, self.info)
+        self._samplers = samplers.Samplers(gl)
         if display.egl.is_desktop:
             gl.Enable(api.TEXTURE_CUBE_MAP_SEAMLESS)  # as GLES always is
         gl.check()

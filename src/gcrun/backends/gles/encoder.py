@@ -21,7 +21,7 @@ from gcrun.core.sizes import round_up
 
 class GlesDispatch(NamedTuple):
     program: GlesProgram
-    bindings: tuple[Descriptor, ...]  # follow program.points
+    bindings: tuple[Descriptor | None, ...]  # follow program.points; None for what is not used
     groups: Grid
     readers: int  # the barrier bits that it needs after an earlier dispatch
 
@@ -101,7 +101,7 @@ class Encoder:
             state["program"] = program
             calls.append((gl.UseProgram, (program.name,)))
         for point, binding in zip(program.points, command.bindings, strict=True):
-            if state.get(point) == binding:
+            if binding is None or state.get(point) == binding:
                 continue
             state[point] = binding
             if isinstance(point, tuple):
@@ -141,9 +141,10 @@ class Encoder:
         if isinstance(view, TexelView):
             target, name, sampler = api.TEXTURE_BUFFER, self._images.of_texels(view), 0
         else:
+            assert view.sampling is not None
             is_part = needs_own_texture(view, is_storage=False)
             name = self._images.of_view(view) if is_part else view.image.name
-            target, sampler = TARGETS[view.dim], self._samplers.of_view(view)
+            target, sampler = TARGETS[view.dim], self._samplers.name(view.sampling)
         self._calls += [
             (self._gl.ActiveTexture, (api.TEXTURE0 + unit,)),
             (self._gl.BindTexture, (target, name)),

@@ -144,10 +144,10 @@ class Images:
             yield "GLES has no depth images of three dimensions"
         most = self._gl.integer(_MAX_SIDE.get(spec.dim, api.MAX_TEXTURE_SIZE))
         if max(spec.extent()) > most:
-            yield f"a side can have at most {most} texels"
+            yield f"it is over the limit of {most} texels on a side"
         most = self._gl.integer(api.MAX_ARRAY_TEXTURE_LAYERS)
         if spec.layers > most:
-            yield f"it can have at most {most} layers"
+            yield f"it is over the limit of {most} layers"
 
     def _create(self, spec: ImageSpec) -> int:
         gl, name = self._gl, new_name(self._gl.GenTextures)

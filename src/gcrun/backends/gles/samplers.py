@@ -7,11 +7,9 @@ from collections.abc import Iterator
 
 from gcrun.backends.gles import api
 from gcrun.backends.gles.extensions import has
-from gcrun.backends.gles.formats import format_uses
 from gcrun.backends.gles.gl import GL, new_name
 from gcrun.backends.info import DeviceInfo
-from gcrun.backends.protocol import ImageView
-from gcrun.core.formats import FormatUse
+from gcrun.backends.protocol import Sampling
 from gcrun.core.images import COMPARISONS, Sampler
 
 _FILTERS = {"nearest": api.NEAREST, "linear": api.LINEAR}
@@ -52,23 +50,17 @@ def lacking(sampler: Sampler, info: DeviceInfo) -> Iterator[str]:
 class Samplers:
     """Runs on the driver's thread. The objects last as long as the context."""
 
-    def __init__(self, gl: GL, info: DeviceInfo) -> None:
+    def __init__(self, gl: GL) -> None:
         self._gl = gl
-        self._info = info
-        self._names: dict[tuple[Sampler, bool, bool], int] = {}
+        self._names: dict[Sampling, int] = {}
 
-    def of_view(self, view: ImageView) -> int:
-        assert view.sampling is not None
-        (sampler, is_integer), format = view.sampling, view.spec.format
-        filters = FormatUse.LINEAR_FILTERING in format_uses(self._info, format)
-        key = sampler, is_integer, filters or (format.is_depth and sampler.compare is not None)
-        if key not in self._names:
-            self._names[key] = self._create(*key)
-        return self._names[key]
+    def name(self, sampling: Sampling) -> int:
+        if sampling not in self._names:
+            self._names[sampling] = self._create(*sampling)
+        return self._names[sampling]
 
-    def _create(self, sampler: Sampler, is_integer: bool, can_filter: bool) -> int:
-        # With a filter that the format does not have, even texelFetch would read zeros.
-        magnify, minify, between = sampler.filters if can_filter else ("nearest",) * 3
+    def _create(self, sampler: Sampler, is_integer: bool) -> int:
+        magnify, minify, between = sampler.filters
         settings = {
             api.TEXTURE_MAG_FILTER: _FILTERS[magnify],
             api.TEXTURE_MIN_FILTER: _MIN_FILTERS[minify, between],
