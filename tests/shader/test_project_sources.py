@@ -145,3 +145,12 @@ def test_a_function_may_combine_its_sampler_parameters():
     assert [s.name for s in compile_shader(source).interface.slots if s.used] == ["a", "b", "x"]
     with pytest.raises(CompileError, match="put the uniforms in a block"):
         compile_shader("uniform float loose;\n" + source.replace("ts;", "other;"))
+
+
+def test_plain_atomics_work_under_vulkans_memory_model():
+    source = """#extension GL_KHR_memory_scope_semantics : require
+    layout(binding = 0) buffer X { uint x; };
+    void main() { atomicAdd(x, atomicLoad(x, gl_ScopeQueueFamily, 0, 0)); }"""
+    x = np.uint32([3])
+    gcrun.Kernel(source, device="vulkan")[1](x=x)
+    assert x[0] == 6

@@ -10,8 +10,9 @@ from gcrun.glsl import tools
 from gcrun.glsl.source import Source
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
-from gcrun.spirv.opcodes import Decoration, Op, StorageClass
+from gcrun.spirv.opcodes import Capability, Decoration, Op, Scope, StorageClass
 from gcrun.spirv.slots import LOOSE_BLOCK
+from gcrun.spirv.usage import ATOMICS
 
 # A size that is given at the launch is a specialization constant.
 _VARIABLE_SIZE = {
@@ -21,6 +22,7 @@ _VARIABLE_SIZE = {
 }
 _UNIFORM = re.compile(r"\buniform\b(?:\s+struct\b[^}]*)?[^;{]*")
 _LOOSE_BLOCKS = (LOOSE_BLOCK, "gl_AtomicCounterBlock")
+_SCOPED = (*ATOMICS, Op.AtomicLoad, Op.AtomicStore, Op.ControlBarrier, Op.MemoryBarrier)
 _OWN = (StorageClass.Function, StorageClass.Private)
 
 
@@ -40,7 +42,7 @@ def to_module(source: Source, target: str) -> Module:
                 f"{source.name}: glslang cannot compile loose uniforms together with a function "
                 "that combines or indexes its sampler parameters; put the uniforms in a block"
             )
-    return _with_readable_references(module)
+    return _with_device_scope(_with_readable_references(module))
 
 
 def _storage(pointer: Instruction) -> int | None:
@@ -55,6 +57,21 @@ def _has_undeclared_handle(module: Module, source: Source) -> bool:
         for id_, each in module.variables.items()
         if each.storage_class == StorageClass.UniformConstant
     )
+
+
+def _with_device_scope(module: Module) -> Module:
+    """Under Vulkan's memory model, glslang may use the device scope without declaring it."""
+    declared = {each.capability for each in module.all(Op.Capability)}
+    needed = Capability.VulkanMemoryModelDeviceScope
+    if Capability.VulkanMemoryModel not in declared or needed in declared:
+        return module
+    scopes = (module.declared.get(each.memory) for each in module.all(*_SCOPED))
+    if not any(
+        each and each.op == Op.Constant and each.value == (Scope.Device,) for each in scopes
+    ):
+        return module
+    data = module.assemble([Instruction(Op.Capability, (needed,)), *module.instructions])
+    return Module(data, module.name)
 
 
 def _with_readable_references(module: Module) -> Module:
