@@ -1,7 +1,8 @@
 """Cooperative matrices.
 
 Which lane holds which element is up to the device. Here lane l of a subgroup of n holds the
-elements l, l + n, l + 2n and so on, counted row by row.
+elements l, l + n, l + 2n and so on, counted row by row. Subgroups of 32 hold them as NVIDIA's do:
+in blocks of 8x8, of which each lane has two neighbours in a row, or for B in a column.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from gcrun.backends.sim.operation import Operation, Run, builds
 from gcrun.backends.sim.values import Value, as_signed, as_unsigned, rearranged, widened
 from gcrun.core.dtypes import Array
 from gcrun.core.sizes import ceil_div
-from gcrun.spirv.opcodes import Op
+from gcrun.spirv.opcodes import CooperativeMatrixUse, Op
 
 _ROW_MAJOR, _COLUMN_MAJOR = 0, 1
 _SIGNED_RESULT, _SATURATING = 8, 16  # of CooperativeMatrixOperands, after a bit each for A, B and C
@@ -31,6 +32,18 @@ _FULL_ALIGNMENT = 16
 def _sides(operation: Operation, type_id: int) -> tuple[int, int]:
     kind = operation.context.module.declared[type_id]
     return operation.constant(kind.rows), operation.constant(kind.columns)
+
+
+def _held(operation: Operation, type_id: int) -> Array:
+    """For each part of a share and each lane, the element's number. Spare ones come last."""
+    (rows, columns), size = _sides(operation, type_id), operation.context.subgroup_size
+    numbers = np.arange(ceil_div(rows * columns, size) * size)
+    if size != 32 or rows % 8 or columns % 8:
+        return numbers.reshape(-1, size)
+    blocks = numbers.reshape(rows // 8, 8, columns // 8, 8).transpose(2, 0, 1, 3)
+    use = operation.constant(operation.context.module.declared[type_id].use)
+    blocks = blocks.mT if use == CooperativeMatrixUse.MatrixBKHR else blocks
+    return blocks.reshape(-1, size, 2).mT.reshape(-1, size)
 
 
 def _check_whole_subgroups(batch: Batch, operation: Operation) -> None:
@@ -63,7 +76,7 @@ def _transfer(operation: Operation) -> Run:
     operation.inputs = [each.pointer, each.stride, *([] if is_load else [each.object])]
 
     # A matrix with fewer elements than the subgroup has lanes repeats its last.
-    elements = np.arange(kind.shape[0] * context.subgroup_size).reshape(kind.shape[0], -1)
+    elements = _held(operation, type_id)
     row, column = np.divmod(np.minimum(elements, rows * columns - 1), columns)
     major, minor = (row, column) if layout == _ROW_MAJOR else (column, row)
     alignment = min(_FULL_ALIGNMENT, size * (columns if layout == _ROW_MAJOR else rows))
@@ -95,27 +108,26 @@ def _transfer(operation: Operation) -> Run:
     return run
 
 
-def _whole(batch: Batch, sides: tuple[int, int], shares: Array) -> Array:
+def _whole(batch: Batch, sides: tuple[int, int], order: Array, shares: Array) -> Array:
     """From the lanes' shares to (subgroups, rows, columns)."""
     by_subgroup = widened(shares, batch.lanes.count).reshape(
         len(shares), -1, batch.lanes.subgroup_size
     )
     flat = by_subgroup.swapaxes(0, 1).reshape(by_subgroup.shape[1], -1)
-    return flat[:, : sides[0] * sides[1]].reshape(-1, *sides)
+    return flat[:, order[: sides[0] * sides[1]]].reshape(-1, *sides)
 
 
-def _shares(batch: Batch, whole: Array) -> Array:
-    size, flat = batch.lanes.subgroup_size, whole.reshape(len(whole), -1)
-    length = ceil_div(flat.shape[1], size)
-    if missing := length * size - flat.shape[1]:
-        flat = np.pad(flat, ((0, 0), (0, missing)), "edge")
-    return flat.reshape(-1, length, size).swapaxes(0, 1).reshape(length, -1)
+def _shares(held: Array, whole: Array) -> Array:
+    by_subgroup = whole.reshape(len(whole), -1).take(held, 1, mode="clip")
+    return by_subgroup.swapaxes(0, 1).reshape(len(held), -1)
 
 
 @builds(Op.CooperativeMatrixMulAddKHR)
 def _multiply_add(operation: Operation) -> Run:
     types, dtype = operation.context.module.value_types, operation.kind.dtype
     sides = [_sides(operation, types[each]) for each in operation.inputs]
+    held = [_held(operation, types[each]) for each in operation.inputs]
+    orders = [each.argsort(None) for each in held]
     flags = operation.instruction.cooperative_matrix_operands or 0
 
     def numbers(at: int, array: Array) -> Array:
@@ -126,16 +138,18 @@ def _multiply_add(operation: Operation) -> Run:
     def run(batch: Batch, *operands: Value) -> Value:
         _check_whole_subgroups(batch, operation)
         whole = functools.partial(_whole, batch)
-        a, b, c = (whole(sides[at], numbers(at, v.data)) for at, v in enumerate(operands))
+        a, b, c = (
+            whole(sides[at], orders[at], numbers(at, v.data)) for at, v in enumerate(operands)
+        )
         total = a @ b + c
         if flags & _SATURATING:
             limits = np.iinfo(f"{'i' if flags & _SIGNED_RESULT else 'u'}{dtype.itemsize}")
             total = np.clip(total, limits.min, limits.max)
-        data = _shares(batch, conformed(total, dtype))
+        data = _shares(held[2], conformed(total, dtype))
         if all(each.undefined is None for each in operands):
             return Value(data)
-        a, b, c = (whole(sides[at], v.marks) for at, v in enumerate(operands))
+        a, b, c = (whole(sides[at], orders[at], v.marks) for at, v in enumerate(operands))
         marks = np.maximum(np.maximum(a.max(2, keepdims=True), b.max(1, keepdims=True)), c)
-        return Value(data, _shares(batch, marks))
+        return Value(data, _shares(held[2], marks))
 
     return run
