@@ -9,24 +9,25 @@ PUBLIC = {
     "gcrun": """
         Activation ActivationFunction CommandList CompileError ConvertPolicy DataType Device
         DeviceLostError FixedPointStage GCAbsLayer GCAbsoluteDifference GCAccessor
-        GCActivationLayer GCArithmeticAddition GCArithmeticDivision GCArithmeticSubtraction
-        GCBatchNormalizationLayer GCCast GCComparison GCConcatenateLayer GCConvolutionLayer
-        GCDepthwiseConvolutionLayer3x3 GCDirectConvolutionLayer GCElementwiseMax
-        GCElementwiseMin GCElementwisePower GCElementwiseSquaredDiff GCError GCExpLayer GCFloor
-        GCFullyConnectedLayer GCGEMM GCGEMMInterleave4x4 GCGEMMInterleaveBlocked GCGEMMLowp
-        GCGEMMTranspose1xW GCGather GCImage GCLogLayer GCNegLayer GCPReluLayer GCPadLayer
-        GCPermute GCPixelWiseMultiplication GCPoolingLayer GCReshapeLayer GCRsqrtLayer GCScale
-        GCSelect GCSinLayer GCTensor GCTranspose GCWarning GemmVariant Kernel OutOfMemoryError
-        Padding QuantizationInfo RoundingPolicy Sampler Sketch Status TensorInfo
-        UnsupportedError ValidRegion Workload bench device devices empty full fuse image ops
-        reference tensor testing zeros
+        GCActivationLayer GCArgMinMaxLayer GCArithmeticAddition GCArithmeticDivision
+        GCArithmeticSubtraction GCBatchNormalizationLayer GCCast GCComparison GCConcatenateLayer
+        GCConvolutionLayer GCDepthwiseConvolutionLayer3x3 GCDirectConvolutionLayer
+        GCElementwiseMax GCElementwiseMin GCElementwisePower GCElementwiseSquaredDiff GCError
+        GCExpLayer GCFloor GCFullyConnectedLayer GCGEMM GCGEMMInterleave4x4
+        GCGEMMInterleaveBlocked GCGEMMLowp GCGEMMTranspose1xW GCGather GCImage GCLogLayer
+        GCMeanStdDevNormalizationLayer GCNegLayer GCPReluLayer GCPadLayer GCPermute
+        GCPixelWiseMultiplication GCPoolingLayer GCReduceMean GCReductionOperation
+        GCReshapeLayer GCRsqrtLayer GCScale GCSelect GCSinLayer GCSoftmaxLayer GCTensor
+        GCTranspose GCWarning GemmVariant Kernel OutOfMemoryError Padding QuantizationInfo
+        RoundingPolicy Sampler Sketch Status TensorInfo UnsupportedError ValidRegion Workload
+        bench device devices empty full fuse image ops reference tensor testing zeros
     """,
     "gcrun.ops": """
-        abs absolute_diff activation add avg_pool2d batch_norm broadcast_to cast concat conv2d
-        cos div equal erf exp floor gemm gemmlowp greater greater_equal interleave4x4
-        interleave_blocked less less_equal log max_pool2d maximum minimum mul neg not_equal pad
-        permute pow prelu reshape resize rsqrt sigmoid silu sin sqrt squared_diff sub take
-        transpose transpose1xw where
+        abs absolute_diff activation add argmax argmin avg_pool2d batch_norm broadcast_to cast
+        concat conv2d cos div equal erf exp floor gemm gemmlowp greater greater_equal
+        interleave4x4 interleave_blocked layer_norm less less_equal log max max_pool2d maximum
+        mean min minimum mul neg not_equal pad permute pow prelu reshape resize rms_norm rsqrt
+        sigmoid silu sin softmax sqrt squared_diff sub sum take transpose transpose1xw where
     """,
     "gcrun.testing": """
         AbsoluteTolerance BoundTolerance CheckError CheckReport Dataset Finding
@@ -38,8 +39,8 @@ PUBLIC = {
         sum_tolerance
     """,
     "gcrun.reference": """
-        abs absolute_diff activation add argmax avg_pool2d batch_norm broadcast_to cast concat
-        conv2d cos dequantize div equal erf exp floor gemm gemmlowp greater greater_equal
+        abs absolute_diff activation add argmax argmin avg_pool2d batch_norm broadcast_to cast
+        concat conv2d cos dequantize div equal erf exp floor gemm gemmlowp greater greater_equal
         interleave4x4 interleave_blocked layer_norm less less_equal log max max_pool2d maximum
         mean min minimum mul neg not_equal pad permute pow prelu quantize reshape resize
         rms_norm rsqrt sigmoid silu sin softmax sqrt squared_diff sub sum take transpose

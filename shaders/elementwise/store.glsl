@@ -2,13 +2,28 @@
 // each output, with DATA, BYTES and ACCESS as in load.glsl.
 //
 //   VECTOR  for a dense tensor, the type that holds a run. Without it DATA is an array of words.
+//   VECTOR_WORDS  the words of that type
+//   SHARES_RUNS   defined if other invocations may write the rest of a run that is not whole
 void NAME(Run run, uvec4 words) {
     uvec4 access = accesses[ACCESS];
 #ifdef VECTOR
     uint at = (access.x + run.skipped) / RUN;
     if (!is_whole(run)) {
         uvec4 mask = word_leading(run.stop * BYTES) & ~word_leading(run.start * BYTES);
+#ifndef SHARES_RUNS
         words = (words & mask) | (widen(DATA[at]) & ~mask);
+#elif VECTOR_WORDS == 1
+        WORD_STORE(DATA[at], mask.x, words.x)
+        return;
+#else
+        WORD_STORE(DATA[at].x, mask.x, words.x)
+        WORD_STORE(DATA[at].y, mask.y, words.y)
+#if VECTOR_WORDS == 4
+        WORD_STORE(DATA[at].z, mask.z, words.z)
+        WORD_STORE(DATA[at].w, mask.w, words.w)
+#endif
+        return;
+#endif
     }
     DATA[at] = VECTOR(words);
 #else

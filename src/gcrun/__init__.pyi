@@ -66,6 +66,11 @@ from .ops.movement.layout import GCTranspose as GCTranspose
 from .ops.movement.reshaping import GCReshapeLayer as GCReshapeLayer
 from .ops.movement.taking import GCGather as GCGather
 from .ops.movement.views import GCPermute as GCPermute
+from .ops.reduction.layers import GCArgMinMaxLayer as GCArgMinMaxLayer
+from .ops.reduction.layers import GCMeanStdDevNormalizationLayer as GCMeanStdDevNormalizationLayer
+from .ops.reduction.layers import GCReduceMean as GCReduceMean
+from .ops.reduction.layers import GCReductionOperation as GCReductionOperation
+from .ops.reduction.layers import GCSoftmaxLayer as GCSoftmaxLayer
 from .runtime.accessor import GCAccessor as GCAccessor
 from .runtime.choice import device as device
 from .runtime.choice import devices as devices

@@ -41,7 +41,17 @@ from gcrun.reference.layout import (
     transpose1xw,
 )
 from gcrun.reference.matmul import gemm, gemmlowp
-from gcrun.reference.reductions import argmax, layer_norm, max, mean, min, rms_norm, softmax, sum
+from gcrun.reference.reductions import (
+    argmax,
+    argmin,
+    layer_norm,
+    max,
+    mean,
+    min,
+    rms_norm,
+    softmax,
+    sum,
+)
 from gcrun.reference.unary import (
     abs,
     cos,
@@ -64,6 +74,7 @@ __all__ = [
     "activation",
     "add",
     "argmax",
+    "argmin",
     "avg_pool2d",
     "batch_norm",
     "broadcast_to",

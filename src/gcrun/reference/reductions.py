@@ -60,6 +60,10 @@ def argmax(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Ar
     return np.asarray(np.expand_dims(found, axes) if keepdims else found, np.int32)
 
 
+def argmin(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    return argmax(-np.asarray(x).astype(np.float64), axis=axis, keepdims=keepdims)
+
+
 @np.errstate(all="ignore")
 def softmax(
     x: npt.ArrayLike, *, axis: Axes = -1, beta: float = 1.0, qinfo: QuantizationInfo | None = None

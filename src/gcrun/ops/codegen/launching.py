@@ -6,7 +6,7 @@ import bisect
 import functools
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from gcrun.core.errors import UnsupportedError
@@ -14,7 +14,7 @@ from gcrun.core.resources import SHADERS
 from gcrun.core.sizes import ceil_div
 from gcrun.core.tensor_spec import TensorSpec
 from gcrun.ops.codegen.indexing import IndexMap
-from gcrun.ops.codegen.program import ElementwiseProgram
+from gcrun.ops.codegen.program import ElementwiseProgram, TensorAccess
 from gcrun.ops.codegen.source import kind_name, shader_source, table_sizes
 from gcrun.ops.plan import (
     VECTOR_BYTES,
@@ -42,13 +42,18 @@ Addressing: TypeAlias = tuple[TensorSpec, IndexMap, int]
 
 
 class ProgramLauncher:
-    """The shader of a program. `name` is what profiles and messages call it."""
+    """The shader of a program. `name` is what profiles and messages call it.
 
-    def __init__(self, device: Device, program: ElementwiseProgram, name: str) -> None:
+    With a `source` of its own, the shader shares the work out in another way: use `step`.
+    """
+
+    def __init__(
+        self, device: Device, program: ElementwiseProgram, name: str, source: str | None = None
+    ) -> None:
         self._device, self._limits, self._run = device, program.limits, program.run
         self._kernel = builtin(
             device,
-            shader_source(program),
+            source or shader_source(program),
             include_dirs=(SHADERS / "elementwise",),
             name=f"<{name}>",
         )
@@ -69,14 +74,12 @@ class ProgramLauncher:
         self._is_pushed = "AXES" not in vectors
         first = self._table_bytes if self._is_pushed else 0
         self._numbers = {first + 4 * index: each for index, each in enumerate(program.variables)}
-        self._dispatches: dict[tuple[int, ...], Dispatch] = {}  # by the kinds of the accesses
+        self._dispatches: dict[tuple[int, ...], Dispatch] = {}  # by their constants
         self._accesses = program.accesses
 
     def steps(self, addressings: Sequence[Addressing] = ()) -> list[Step]:
         """For the program's accesses, or the same ones to tensors of other shapes."""
-        addressings = addressings or [
-            (each.tensor.info.internal, each.index_map, each.size) for each in self._accesses
-        ]
+        addressings = addressings or self._own_addressings()
         steps, start, total = [], 0, 0
         for _, index_map, size in addressings:
             total = size if size > total else total
@@ -92,6 +95,34 @@ class ProgramLauncher:
             start = stop
         return steps
 
+    def step(
+        self,
+        windows: dict[int, Window],
+        parts: list[int],
+        groups: int,
+        constants: Mapping[str, int],
+        aligned_runs: bool,
+    ) -> Step:
+        """A dispatch with these words as `parts`. Aligned runs start at multiples of RUN."""
+        addressings = self._own_addressings()
+        return self._bound(addressings, windows, parts, groups, 0, constants, aligned_runs)
+
+    def window(self, access: TensorAccess, first: int, last: int) -> Window:
+        """What an access must have bound for the elements from `first` to `last`."""
+        operand, info = access.tensor
+        return self._window(operand, info.internal, access.index_map, first, last)
+
+    def _own_addressings(self) -> list[Addressing]:
+        return [(each.tensor.info.internal, each.index_map, each.size) for each in self._accesses]
+
+    def _window(
+        self, operand: int, spec: TensorSpec, index_map: IndexMap, first: int, last: int
+    ) -> Window:
+        if (whole := (spec.total_size or 1) + VECTOR_BYTES - 1 & -VECTOR_BYTES) <= self._most_bytes:
+            return Window(operand, 0, whole)
+        (low, high), width = index_map.reach(first, last), spec.dtype.itemsize
+        return window(self._device, operand, low * width, (high + 1) * width)
+
     def _last_stop(self, addressings: Sequence[Addressing], start: int, stop: int) -> int:
         def overflows(end: int) -> bool:
             return self._windows(addressings, start, end) is None
@@ -105,12 +136,8 @@ class ProgramLauncher:
         windows, most = {}, self._most_bytes
         for number, (operand, _), _, binding, _, _ in self._accesses:
             spec, index_map, size = addressings[number]
-            if (whole := (spec.total_size or 1) + VECTOR_BYTES - 1 & -VECTOR_BYTES) <= most:
-                windows[binding] = Window(operand, 0, whole)
-                continue
-            last, width = min(stop, size) - 1, spec.dtype.itemsize
-            low, high = index_map.reach(min(start, last), last)
-            windows[binding] = window(self._device, operand, low * width, (high + 1) * width)
+            last = min(stop, size) - 1
+            windows[binding] = self._window(operand, spec, index_map, min(start, last), last)
             if windows[binding].size > most and stop > start + 1:
                 return None
         return windows
@@ -118,19 +145,34 @@ class ProgramLauncher:
     def _step(
         self, addressings: Sequence[Addressing], windows: dict[int, Window], start: int, stop: int
     ) -> Step:
-        """The dispatch for the elements in [start, stop), with the table of frame.glsl."""
+        """The dispatch for the elements in [start, stop)."""
         first = start - start % self._run
         parts: list[int] = []
-        accesses: list[int] = []
-        axes: list[int] = []
-        kinds: tuple[int, ...] = ()
         sizes: list[int] = []  # of the parts
-        for number, _, _, binding, _, _ in self._accesses:
-            spec, index_map, size = addressings[number]
+        for _, _, size in addressings:
             if size not in sizes:
                 sizes.append(size)
                 end = min(stop, size) - first if size > start else 0
                 parts += (first & _WORD, start - first, end, 0)
+        groups = ceil_div(stop - first, self._per_group)
+        return self._bound(addressings, windows, parts, groups, first, {}, True)
+
+    def _bound(
+        self,
+        addressings: Sequence[Addressing],
+        windows: dict[int, Window],
+        parts: list[int],
+        groups: int,
+        first: int,
+        constants: Mapping[str, int],
+        aligned_runs: bool,
+    ) -> Step:
+        """A dispatch with the table of frame.glsl. Its runs are counted from element `first`."""
+        accesses: list[int] = []
+        axes: list[int] = []
+        kinds: tuple[int, ...] = ()
+        for number, _, _, binding, _, _ in self._accesses:
+            spec, index_map, _ = addressings[number]
             skipped = windows[binding].offset // spec.dtype.itemsize
             if not index_map:
                 accesses += (first - skipped & _WORD, 1, 0, 0)
@@ -141,21 +183,21 @@ class ProgramLauncher:
             axes += _axis(extent, stride) + _axes(index_map)
             accesses += (offset - skipped & _WORD, stride & _WORD, begin, len(axes) // 4)
             is_aligned = stride == 1 and math.gcd(extent, offset, *strides[:-1]) % self._run == 0
-            kinds += (_ALIGNED if is_aligned else _SCATTERED,)
+            kinds += (_ALIGNED if is_aligned and aligned_runs else _SCATTERED,)
         words = parts + self._constants + accesses + axes
         table = array("I", words).tobytes().ljust(self._table_bytes, b"\0")
 
-        if kinds not in self._dispatches:
+        if (key := (*kinds, *constants.values())) not in self._dispatches:
             values = self._values | dict(zip(map(kind_name, self._accesses), kinds, strict=True))
-            self._dispatches[kinds] = self._kernel.dispatch(1, values, b"")
+            self._dispatches[key] = self._kernel.dispatch(1, {**values, **constants}, b"")
         bound: list[Window | bytes] = [*windows.values()]
         push = bytes(4 * len(self._numbers))
         if self._is_pushed:
             push = table + push
         else:
             bound.insert(_TABLE_SLOT, varying(table, self._varying))
-        grid = fold_grid(self._device, ceil_div(stop - first, self._per_group))
-        return Step(self._dispatches[kinds].changed(grid, varying(push, self._numbers)), (*bound,))
+        grid = fold_grid(self._device, groups)
+        return Step(self._dispatches[key].changed(grid, varying(push, self._numbers)), (*bound,))
 
 
 def _axes(index_map: IndexMap) -> tuple[int, ...]:

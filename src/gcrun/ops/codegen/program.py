@@ -101,6 +101,11 @@ class ElementwiseProgram:
             part.stores.append((self._access(part, target, IndexMap(), is_store=True), value))
 
     @property
+    def part_vectors(self) -> int:
+        """The length of `parts` in the shader's table."""
+        return len(self.parts)
+
+    @property
     def run(self) -> int:
         """The elements that one invocation computes."""
         return VECTOR_BYTES // max(access.tensor.info.element_size for access in self.accesses)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gcrun.core.sizes import ceil_div
 from gcrun.ops.codegen import scalars
@@ -16,7 +16,7 @@ _VECTORS = {4: "uint", 8: "uvec2", 16: "uvec4"}
 def table_sizes(program: ElementwiseProgram) -> dict[str, int]:
     """The length of each array of the table in frame.glsl, in order."""
     sizes = {
-        "PARTS": len(program.parts),
+        "PARTS": program.part_vectors,
         "CONSTANTS": max(1, ceil_div(len(program.constants), 4)),
         "ACCESSES": len(program.accesses),
     }
@@ -48,8 +48,17 @@ def shader_source(program: ElementwiseProgram) -> str:
     """The shader, to be compiled with shaders/elementwise on the include path."""
     parts = list(program.parts.values())
     body = [line for number, part in enumerate(parts) for line in _part(number, part)]
-    lines = [
+    calls = [f"    part{number}();" for number in range(len(parts))]
+    return "\n".join([*declarations(program, body), *body, "", "void main() {", *calls, "}\n"])
+
+
+def declarations(
+    program: ElementwiseProgram, body: Sequence[str], macros: Sequence[str] = ()
+) -> list[str]:
+    """All that precedes `body`: the table, the libraries, and the loads and stores."""
+    return [
         "#version 310 es",
+        *macros,
         f"#define RUN {program.run}u",
         *(f"#define {name} {size}" for name, size in table_sizes(program).items()),
         '#include "frame.glsl"',
@@ -58,19 +67,13 @@ def shader_source(program: ElementwiseProgram) -> str:
         "",
         *dict.fromkeys(_buffer(access, program.run) for access in program.accesses),
         *(line for access in program.accesses for line in _accessor(access, program.run)),
-        *body,
-        "",
-        "void main() {",
-        *(f"    part{number}();" for number in range(len(parts))),
-        "}",
     ]
-    return "\n".join(lines) + "\n"
 
 
 def _vector(access: TensorAccess, run: int) -> str | None:
     """The type that holds a run. A padded output or a view has none: it is written by words."""
-    info = access.tensor.info
-    return None if access.is_store and not info.is_dense else _VECTORS[run * info.element_size]
+    size = run * access.tensor.info.element_size
+    return None if access.is_store and access.index_map else _VECTORS[size]
 
 
 def _buffer(access: TensorAccess, run: int) -> str:
@@ -97,6 +100,7 @@ def _accessor(access: TensorAccess, run: int) -> Iterator[str]:
         yield f"CONSTANT({_FIRST_KIND_ID + access.number}, uint, {kind_name(access)}, DENSE);"
     elif vector := _vector(access, run):
         macros["VECTOR"] = vector
+        macros["VECTOR_WORDS"] = str(run * access.tensor.info.element_size // 4)
     yield from (f"#define {name} {value}" for name, value in macros.items())
     yield f'#include "{verb}.glsl"'
     yield from (f"#undef {name}" for name in macros)
@@ -107,6 +111,12 @@ def _part(number: int, part: Part) -> Iterator[str]:
     yield f"void part{number}() {{"
     yield f"    Run run = run_of(parts[{number}]);"
     yield "    if (run.stop == 0u) return;"
+    yield from part_body(part)
+    yield "}"
+
+
+def part_body(part: Part) -> Iterator[str]:
+    """The statements that load, compute and store `run`."""
     for load in part.loads:
         yield f"    uvec4 in{load.number} = load{load.number}(run);"
     for store, _ in part.stores:
@@ -120,4 +130,3 @@ def _part(number: int, part: Part) -> Iterator[str]:
     yield "    }"
     for store, _ in part.stores:
         yield f"    store{store.number}(run, out{store.number});"
-    yield "}"

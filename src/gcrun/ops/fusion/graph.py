@@ -1,4 +1,4 @@
-"""Walking a graph, and finding the elementwise work that can follow a GEMM in its own shader."""
+"""Walking a graph, and finding the elementwise work that can follow an operation in its shader."""
 
 from __future__ import annotations
 
@@ -9,22 +9,37 @@ from typing import NamedTuple
 from gcrun.ops.codegen.program import Node
 from gcrun.ops.elementwise.base import Pointwise
 from gcrun.ops.movement.reshaping import Reshape
+from gcrun.ops.movement.views import Select
 
 # An epilogue is compiled once for each result that an invocation of a GEMM holds.
 _MAX_EPILOGUE_OPERATIONS = 16
 
 
 class Chain(NamedTuple):
-    """A product and operations on it, of which only the last is needed elsewhere."""
+    """A GEMM or a reduction and operations on it, of which only the last is needed elsewhere."""
 
-    product: Node
-    nodes: tuple[Node, ...]
+    head: Node
+    nodes: tuple[Node, ...] = ()
+
+    @property
+    def last(self) -> Node:
+        return self.nodes[-1] if self.nodes else self.head
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [*self.head.operands, *self.side_inputs]
 
     @property
     def side_inputs(self) -> list[Node]:
-        inside = {self.product, *self.nodes}
+        inside = {self.head, *self.nodes}
         operands = (operand for node in self.nodes for operand in node.operands)
         return list(dict.fromkeys(operand for operand in operands if operand not in inside))
+
+
+def is_generated(node: Node) -> bool:
+    """Whether a generated shader can compute the value where it is needed."""
+    is_known_type = bool(node.info.data_type.internal.held_in)
+    return isinstance(node.operation, Pointwise | Select) and is_known_type
 
 
 def in_order(
@@ -52,16 +67,16 @@ def users_of(order: Sequence[Node]) -> dict[Node, list[Node]]:
 
 
 def chains_after(
-    product: Node,
+    head: Node,
     candidates: Iterable[Node],
     users: Mapping[Node, Sequence[Node]],
     outputs: Collection[Node],
 ) -> list[Chain]:
-    """The chains that could be the epilogue of `product`, longest first."""
-    inside, chains = [product], []
+    """The chains that could be the epilogue of `head`, longest first."""
+    inside, chains = [head], []
     for node in candidates:
         follows = any(operand in inside for operand in node.operands)
-        alike = isinstance(node.operation, Pointwise) and node.info.size == product.info.size
+        alike = isinstance(node.operation, Pointwise) and node.info.size == head.info.size
         if not (follows and alike):
             continue
         if inside[-1] in outputs or len(inside) > _MAX_EPILOGUE_OPERATIONS:
@@ -69,6 +84,6 @@ def chains_after(
         inside.append(node)
         closed = all(user in inside for earlier in inside[:-1] for user in users[earlier])
         computes = not isinstance(node.operation, Reshape)  # a last reshape is free anyway
-        if closed and computes and node.info.data_type is product.info.data_type:
-            chains.append(Chain(product, tuple(inside[1:])))
+        if closed and computes:
+            chains.append(Chain(head, tuple(inside[1:])))
     return chains[::-1]

@@ -1,7 +1,7 @@
 """From a graph to a plan.
 
-Elementwise values stay in registers until something needs them in memory: an output, a GEMM, a
-re-layout, or a shader that is out of bindings. Those that wait together share one dispatch.
+Elementwise values and views stay in registers until something needs them in memory: an output, a
+GEMM, a re-layout, or a shader that is out of bindings. Those that wait together share one dispatch.
 """
 
 from __future__ import annotations
@@ -9,20 +9,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gcrun.core.tensor_info import TensorInfo
 from gcrun.ops.codegen.launching import ProgramLauncher
+from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.program import ElementwiseProgram, Node, NoFitError, Stored
-from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.elementwise.epilogue import build_epilogue
-from gcrun.ops.fusion.graph import Chain, chains_after, in_order, users_of
+from gcrun.ops.fusion.epilogues import choose_epilogues, fits_reduction
+from gcrun.ops.fusion.graph import Chain, is_generated
+from gcrun.ops.fusion.placement import Placed, Placement
 from gcrun.ops.fusion.scratch import with_shared_scratch
-from gcrun.ops.matmul.floating import Gemm
 from gcrun.ops.movement.reshaping import Reshape
 from gcrun.ops.plan import Plan, Step, renumbered
-from gcrun.ops.view_copies import copied_operands, plan_with_copies
+from gcrun.ops.reduction.base import Reduction
+from gcrun.ops.reduction.planning import plan_reduction
+from gcrun.ops.reduction.program import ReductionProgram
+from gcrun.ops.view_copies import plan_with_copies
 from gcrun.runtime.device import Device
-
-Placed = tuple[Node, Stored]
 
 
 class Schedule(NamedTuple):
@@ -42,15 +42,10 @@ class _Scheduler:
         self.first_scratch = outputs[-1][1].operand + 1
         self.scratch: list[int] = []
         self.steps: list[Step] = []
-        self.ready = dict(inputs)
+        self.places = places = Placement(inputs, outputs)
+        self.ready, self.targets, self.order = places.ready, places.targets, places.order
         self.waiting: list[Placed] = []  # elementwise values for the next dispatch
         self.overwritable: dict[tuple[int, int], int] = {}  # in place, within so many steps
-        self.targets: dict[Node, list[Stored]] = {}
-        for node, target in outputs:
-            if node.info.size:
-                self.targets.setdefault(node, []).append(target)
-        self.order = in_order(self.targets)
-        self.users = users_of(self.order)
 
     def result(self) -> Schedule:
         self._emit_all()
@@ -61,65 +56,44 @@ class _Scheduler:
     def _emit_all(self) -> None:
         computed = [node for node in self.order if node not in self.ready]
         everything = [(node, each) for node, stores in self.targets.items() for each in stores]
-        if all(isinstance(node.operation, Pointwise) for node in computed) and self._fits(
-            everything
-        ):
+        if all(map(is_generated, computed)) and self._fits(everything):
             self.waiting = everything
             return
-        fused = self._epilogues(computed)
-        absorbed = {node for chain, _ in fused.values() for node in (chain.product, *chain.nodes)}
+        fused = choose_epilogues(self.device, self.places, computed)
+        absorbed = {node for chain, _ in fused.values() for node in (chain.head, *chain.nodes)}
         for node in self.order:
             if node in fused:
                 chain, plan = fused[node]
-                self._emit(plan, [*chain.product.operands, *chain.side_inputs], node)
+                if plan is None:
+                    self._emit_reduction(chain)
+                else:
+                    self._emit(plan, chain.inputs, node)
             elif node in absorbed or not node.info.size:
                 continue
-            elif isinstance(node.operation, Pointwise):
+            elif is_generated(node):
                 self._make_fit(node)
+            elif isinstance(node.operation, Reduction):
+                self._emit_reduction(Chain(node))
             elif node.operation is not None:
-                layouts = [self._layout(operand) for operand in node.operands]
-                plan = plan_with_copies(node.operation, self.device, layouts, self._layout(node))
+                *layouts, output = map(self.places.layout, (*node.operands, node))
+                plan = plan_with_copies(node.operation, self.device, layouts, output)
                 self._emit(plan, node.operands, node)
             for target in self.targets.get(node, ()):
                 if not self._holds(target, node):
                     self._request(node, target)
 
-    def _epilogues(self, computed: Sequence[Node]) -> dict[Node, tuple[Chain, Plan]]:
-        """The GEMMs that take an epilogue, by the epilogue's last node."""
-        fused: dict[Node, tuple[Chain, Plan]] = {}
-        free = list(computed)
-        for product in computed:
-            gemm = product.operation
-            if not isinstance(gemm, Gemm) or not product.info.size:
-                continue
-            for chain in chains_after(product, free, self.users, self.targets):
-                if plan := self._plan_chain(gemm, chain):
-                    fused[chain.nodes[-1]] = (chain, plan)
-                    free = [node for node in free if node not in chain.nodes]
-                    break
-        return fused
-
-    def _plan_chain(self, gemm: Gemm, chain: Chain) -> Plan | None:
-        product, output = chain.product, self._layout(chain.nodes[-1])
-        if output.shape != product.info.shape:
-            if not output.is_dense:
-                return None
-            output = product.info
-        sides = {node: self._layout(node) for node in chain.side_inputs}
-        try:
-            epilogue = build_epilogue(product, gemm.activation, chain.nodes, sides)
-        except NoFitError:
-            return None
-        layouts = [self._layout(operand) for operand in product.operands]
-        if copied_operands(gemm, layouts, output):
-            return None
-        return gemm.plan_fused(self.device, layouts, output, epilogue)
-
-    def _layout(self, node: Node) -> TensorInfo:
-        """How the value lies in memory, or will."""
-        if node in self.ready:
-            return self.ready[node].info
-        return self.targets[node][0].info if node in self.targets else node.info
+    def _emit_reduction(self, chain: Chain) -> None:
+        """Its shader also computes the elementwise work before it, as far as that fits."""
+        for node in chain.inputs:
+            if not fits_reduction(self.device, self.places, chain, self.ready):
+                self._store(node)
+        target = self._home(chain.last)
+        limits, scratch = self.device.info.limits, self.first_scratch + len(self.scratch)
+        program = ReductionProgram(chain.head, chain.last, target, self.ready, limits)
+        plan = plan_reduction(self.device, program, scratch)
+        self.ready[chain.last] = target
+        self.scratch += plan.scratch
+        self.steps += plan.steps
 
     def _emit(self, plan: Plan, operands: Sequence[Node], result: Node) -> None:
         """Add the steps of an operation that is not elementwise."""
@@ -134,12 +108,12 @@ class _Scheduler:
         """Where to put a result: in an output if it is one, or is one but for its shape."""
         if node in self.targets:
             return self.targets[node][0]
-        for user in self.users[node]:
+        for user in self.places.users[node]:
             for target in self.targets.get(user, [])[:1]:
                 if isinstance(user.operation, Reshape) and target.info.is_dense:
                     self.ready[user] = target
                     return Stored(target.operand, node.info)
-        return Stored(self._new_scratch(node.info.total_size), node.info)
+        return Stored(self._new_scratch(node.info.total_size), self.places.layout(node))
 
     def _holds(self, target: Stored, node: Node) -> bool:
         return node in self.ready and self.ready[node].operand == target.operand
@@ -149,9 +123,9 @@ class _Scheduler:
         found = self.ready.get(node) or next((at for n, at in self.waiting if n is node), None)
         if found is not None:
             return found
-        if isinstance(node.operation, Reshape) and self._layout(node.operands[0]).is_dense:
-            return Stored(self._in_memory(node.operands[0]).operand, node.info)
-        target = Stored(self._new_scratch(node.info.total_size), node.info)
+        if (shared := self.places.shared_layout(node)) is not None:
+            return Stored(self._in_memory(node.operands[0]).operand, shared)
+        target = Stored(self._new_scratch(node.info.total_size), self.places.layout(node))
         if node.info.size:
             self._request(node, target)
         return target
@@ -160,7 +134,21 @@ class _Scheduler:
         self.scratch.append(size)
         return self.first_scratch + len(self.scratch) - 1
 
+    def _store(self, node: Node) -> None:
+        """Have the value in memory now, so that no later shader computes it again."""
+        if node not in self.ready:
+            stored = self._in_memory(node)
+            self._flush()
+            self.ready.setdefault(node, stored)
+
     def _request(self, node: Node, target: Stored) -> None:
+        if not node.info.data_type.internal.held_in:  # no generated shader takes the type
+            source = self.ready[node]
+            copy = plan_copy(self.device, source.info, target.info)
+            self.steps += [
+                renumbered(each, (source.operand, target.operand)) for each in copy.steps
+            ]
+            return
         if not self._fits([*self.waiting, (node, target)]):
             self._flush()
             self._make_fit(node)
@@ -174,11 +162,11 @@ class _Scheduler:
         self._flush()
         for operand in sorted(node.operands, key=self.order.index, reverse=True):
             if operand not in self.ready and not self._fits(alone):
-                stored = self._in_memory(operand)
-                self._flush()
-                self.ready.setdefault(operand, stored)
+                self._store(operand)
 
     def _fits(self, outputs: Sequence[Placed]) -> bool:
+        if not all(node.info.data_type.internal.held_in for node, _ in outputs):
+            return False
         try:
             ElementwiseProgram(outputs, self.ready, self.device.info.limits)
         except NoFitError:

@@ -19,7 +19,6 @@ from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import (
     Operation,
     Traced,
-    check_data_type,
     check_matches,
     info_of,
     result_info,
@@ -85,7 +84,6 @@ class Sketch:
         """Declare the next input."""
         if not isinstance(info, TensorInfo) or info.is_blank:
             raise GCError(f"an input of a Sketch needs a TensorInfo with a shape, not {info!r}")
-        check_data_type("a Sketch", info.data_type)
         self._inputs.append(Node(info.copy()))
         return VirtualTensor(self.internal, self._inputs[-1])
 

@@ -1,0 +1,85 @@
+"""Reductions and views in fused functions: the same values, in fewer dispatches."""
+
+import numpy as np
+import pytest
+
+import gcrun
+from gcrun import ops
+from gcrun.testing import AbsoluteTolerance, validate
+
+CASES = {
+    "norm of a difference": (lambda a, b: ops.sqrt(ops.sum((a - b) * (a - b), axis=1)), 1),
+    "residual and cast": (lambda a, b: ops.cast(ops.layer_norm(a + b, b, b) * a, "f16"), 1),
+    "columns of a view": (lambda a, b: ops.mean((a * b)[::-1, 1:].T, axis=1) + b[1:], 1),
+    "a reshape across a broadcast": (lambda a, b: ops.max((a + b).reshape(9, 8), axis=0), 1),
+    "two of one value": (lambda a, b: ops.max(a + b, axis=1) - ops.min(a + b, axis=1), 2),
+    "centred": (lambda a, b: a - ops.mean(a, axis=1, keepdims=True), 2),
+    "also an output": (lambda a, b: (y := ops.rms_norm(a, b), y * 2, y[1]), 2),
+    "views alone": (lambda a, b: (a.T[2:] * 2)[::2] + b[:6], 1),
+    "a view of a product": (lambda a, b: ops.softmax(ops.gemm(a, a, transpose_b=True)[1:, ::2]), 2),
+    "an empty axis": (lambda a, b: ops.sum((a + b)[:, :0], axis=1) + 1, 1),
+}
+_QUICK = ("norm of a difference", "columns of a view")
+
+
+@pytest.mark.nightly_on_gles
+@pytest.mark.parametrize(
+    "name", [n if n in _QUICK else pytest.param(n, marks=pytest.mark.nightly) for n in CASES]
+)
+def test_work_before_and_after_shares_the_shader(rig, name):
+    function, dispatches = CASES[name]
+    a, b = rig.random((6, 12)), rig.random(12)
+    fused = gcrun.fuse(function)
+    results = [
+        each if isinstance(each, tuple) else [each] for each in (fused(a, b), function(a, b))
+    ]
+    for got, expected in zip(*results, strict=True):
+        validate(got, expected, AbsoluteTolerance(4e-3 if got.dtype == np.float16 else 2e-5))
+    assert fused.workload(a, b).dispatch_count == dispatches
+
+
+@pytest.mark.nightly
+def test_attention_needs_no_copy(rig):
+    x, w = (rig.tensor(rig.random(shape).numpy() / 16) for shape in ((2, 8, 8), (8, 24)))
+    mask = rig.tensor(np.where(np.tri(8), 0, -np.inf).astype(np.float32))
+
+    def attention(x, w, mask):
+        parts = ops.permute((x @ w).reshape(2, 8, 3, 2, 4), (2, 0, 3, 1, 4))
+        shares = ops.softmax(parts[0] @ ops.permute(parts[1], (0, 1, 3, 2)) * 0.5 + mask)
+        return ops.permute(shares @ parts[2], (0, 2, 1, 3)).reshape(2, 8, 8) @ w
+
+    fused = gcrun.fuse(attention)
+    validate(fused(x, w, mask), attention(x, w, mask), AbsoluteTolerance(1e-6))
+    names = [each.name for each in fused.workload(x, w, mask).internal.shaders()]
+    assert "<fused>" not in names and names.count("<softmax>") == 1
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("bindings", [4, 5, 8])
+def test_more_than_fits_one_shader_on_a_long_line(rig, bindings):
+    def function(a, b, c, d, e):
+        return ops.softmax(a * b + c * d + e) * a + b * c - d
+
+    tensors = [rig.tensor(rig.rng.uniform(0, 1, 20_000).astype(np.float32)) for _ in range(5)]
+    with rig.limited(max_storage_bindings=bindings):
+        validate(gcrun.fuse(function)(*tensors), function(*tensors), AbsoluteTolerance(3e-7))
+
+
+@pytest.mark.nightly
+def test_eps_and_beta_change_without_a_trace(rig):
+    traces = []
+
+    def function(x, eps, beta):
+        return ops.softmax(ops.rms_norm(x, eps=eps), beta=beta)
+
+    fused, x = gcrun.fuse(lambda *args: (traces.append(1), function(*args))[1]), rig.random((3, 8))
+    for numbers in ((1e-6, 2.0), (9.0, 0.5)):
+        rig.assert_same(fused(x, *numbers), function(x, *numbers))
+    assert len(traces) == 1
+
+
+def test_types_that_only_kernels_take_pass_through(rig):
+    x = rig.tensor(np.arange(6.0).reshape(2, 3))
+    same, turned = gcrun.fuse(lambda x: (x, x.T))(x)
+    rig.assert_same(same, x)
+    rig.assert_same(turned, x.T)
