@@ -21,6 +21,7 @@ PUBLIC = {
         GCTranspose GCWarning GemmVariant Kernel OutOfMemoryError Padding QuantizationInfo
         RoundingPolicy Sampler Sketch Status TensorInfo UnsupportedError ValidRegion Workload
         bench device devices empty full fuse image ops reference tensor testing zeros
+        GCNormalizationLayer
     """,
     "gcrun.ops": """
         abs absolute_diff activation add argmax argmin avg_pool2d batch_norm broadcast_to cast

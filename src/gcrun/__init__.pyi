@@ -24,6 +24,7 @@ from .ops.convolution.layers import GCConvolutionLayer as GCConvolutionLayer
 from .ops.convolution.layers import GCDepthwiseConvolutionLayer3x3 as GCDepthwiseConvolutionLayer3x3
 from .ops.convolution.layers import GCDirectConvolutionLayer as GCDirectConvolutionLayer
 from .ops.convolution.layers import GCFullyConnectedLayer as GCFullyConnectedLayer
+from .ops.convolution.local_response import GCNormalizationLayer as GCNormalizationLayer
 from .ops.convolution.normalizing import GCBatchNormalizationLayer as GCBatchNormalizationLayer
 from .ops.convolution.pooling import GCPoolingLayer as GCPoolingLayer
 from .ops.convolution.resizing import GCScale as GCScale

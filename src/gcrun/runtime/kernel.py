@@ -16,7 +16,7 @@ from gcrun.runtime.arguments.references import target_of
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import Groups, KernelState, as_groups
-from gcrun.runtime.tensor import GCTensor
+from gcrun.runtime.tensor import GCTensor, TensorBase
 from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.memory_layout import element_dtype
 from gcrun.spirv.handles import Handle
@@ -114,7 +114,7 @@ class Kernel:
         return launch
 
     def __getitem__(self, groups: Groups | GCTensor) -> Callable[..., None]:
-        if isinstance(groups, GCTensor):
+        if isinstance(groups, TensorBase):  # in a fused function it may be a stand-in
             return functools.partial(self.internal.launch_indirect, groups)
         return functools.partial(self.internal.launch, as_groups(groups))
 

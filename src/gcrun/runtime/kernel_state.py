@@ -28,7 +28,7 @@ from gcrun.runtime.loop_check import LoopCheckBuffer, cap_notice
 from gcrun.runtime.printing import PrintBuffer
 from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
-from gcrun.runtime.tracing import refuse_in_trace, tracing
+from gcrun.runtime.tracing import tracing
 from gcrun.shader import packing
 from gcrun.shader.compiler import Shader
 from gcrun.shader.signature import Signature
@@ -135,10 +135,12 @@ class KernelState:
     def launch_indirect(self, grid: GCTensor, /, *unnamed: Any, **arguments: Any) -> None:
         if unnamed:
             raise GCError(_BY_NAME)
-        refuse_in_trace(f"a launch of {self.shader.name} on a grid in a tensor")
         if grid.info.size != 3 or grid.dtype not in (np.uint32, np.int32):
             raise GCError(f"a grid on the device is three u32, not {grid.dtype} {grid.shape}")
-        self._launch_afresh(grid, arguments, None)
+        if (trace := tracing.get()) is not None:
+            trace.launch(self, grid, arguments)
+        else:
+            self._launch_afresh(grid, arguments, None)
 
     def _launch_afresh(
         self, groups: GridSize | GCTensor, arguments: Mapping[str, Any], key: Hashable

@@ -58,7 +58,7 @@ def test_sketch_refusals(rig):
     for attempt, reason in (
         (sketch.configure, "no output"),
         (lambda: sketch.input(TensorInfo()), "with a shape"),
-        (lambda: sketch.input(TensorInfo(2, "s64")), "int32"),
+        (lambda: sketch.input(TensorInfo(2, "s64")) + 1, "int32"),
         (lambda: sketch.output(3), "result of an operator"),
         (lambda: sketch.output(x, TensorInfo(5)), "must have shape"),
         (lambda: np.asarray(x), "no values"),

@@ -145,3 +145,49 @@ def test_the_host_cannot_reach_what_a_launch_has_yet_to_write(axpy, after, messa
 def test_an_array_from_outside_cannot_be_written(axpy):
     with pytest.raises(GCError, match="cannot update the array 'y'"):
         gcrun.fuse(lambda x: (axpy(x, VALUES.copy()), x)[1])(VALUES)
+
+
+@pytest.mark.nightly
+def test_images_and_a_grid_that_the_graph_computes(gc_device):
+    source = """#version 310 es
+    layout(local_size_x = 1) in;
+    layout(binding = 0) uniform highp sampler2D src;
+    layout(binding = 1, r32f) writeonly uniform highp image2D dst;
+    layout(std430, binding = 2) buffer Y { float y[]; };
+    void main() {
+        ivec2 at = ivec2(gl_WorkGroupID.x, 0);
+        y[at.x] += texelFetch(src, at, 0).x;
+        imageStore(dst, at, vec4(y[at.x]));
+    }"""
+    kernel, src, dst = gcrun.Kernel(source), gcrun.image(VALUES + 1), gcrun.image(VALUES * 0)
+
+    @gcrun.fuse
+    def step(counts, src):
+        y = gcrun.full(4, 10)
+        kernel[counts + 1](src=(src, gcrun.Sampler(filter="nearest")), dst=dst, y=y)
+        return y * 2
+
+    assert step(np.uint32([0, 0, 0]), src).numpy().tolist() == [22, 20, 20, 20]
+    assert step(np.uint32([2, 0, 0]), src).numpy().tolist() == [22, 24, 26, 20]
+    assert dst.numpy()[0].tolist() == [11, 12, 13, 0]
+
+
+@pytest.mark.nightly
+def test_a_tensor_behind_a_reference_is_new_in_each_call(gc_device):
+    if "bufferDeviceAddress" not in gc_device.info.features:
+        pytest.skip("the device has no buffer references")
+    kernel = gcrun.Kernel("""#version 450
+    #extension GL_EXT_buffer_reference : require
+    layout(buffer_reference, std430) buffer Counter { float value; };
+    layout(push_constant) uniform P { Counter counter; };
+    void main() { counter.value += 1.0; }""")
+
+    @gcrun.fuse
+    def step(x):
+        y = gcrun.tensor(np.float32([5]))
+        kernel[1](counter=y)
+        return x + y
+
+    assert [step(VALUES).numpy()[0, 0] for _ in range(2)] == [6, 6]
+    with pytest.raises(GCError, match="counter"):
+        gcrun.fuse(lambda x: (kernel[1](counter=np.float32([5])), x)[1])(VALUES)

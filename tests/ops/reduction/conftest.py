@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from gcrun import ops, reference, testing
+from gcrun import ops, reference
 from gcrun.testing import AbsoluteTolerance, compare
+from gcrun.testing.validation.reduction_bounds import operator_tolerance
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def verify():
         tolerance = AbsoluteTolerance(1 if result.qinfo and name in ("mean", "softmax") else 0)
         if expected.dtype == np.float64:
             values = reference.dequantize(x, x.qinfo) if getattr(x, "qinfo", None) else x
-            tolerance = getattr(testing, f"{name}_tolerance")(values, *others, **options, depth=300)
+            tolerance = operator_tolerance(name, values, *others, **options)
         else:
             assert result.dtype == expected.dtype
         report = compare(result, expected, tolerance)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import tensor
 from gcrun.testing.data.fills import fill
-from gcrun.testing.validation.tolerances import ULPTolerance
+from gcrun.testing.validation.reduction_bounds import operator_tolerance
+from gcrun.testing.validation.tolerances import Tolerance, ULPTolerance
 from gcrun.testing.validation.validator import validate
 
 Shape = tuple[int, ...]
@@ -33,6 +35,7 @@ class Family(NamedTuple):
     types: tuple[str, ...] = ("f32", "f16")
     ulps: int = 0  # allowed in F32; at most 1 in the other types
     integers: Callable[[Shape], Array] | None = None  # makes a last input, such as a mask
+    tolerance: Callable[..., Tolerance] | None = None  # of the inputs, in place of `ulps`
 
 
 def _two(shape: Shape) -> list[Shape]:
@@ -63,6 +66,15 @@ def _copied(apply: Callable[..., Any]) -> Callable[..., Any]:
     return lambda library, x: _reshape(library, apply(library, x))
 
 
+def _reduction(name: str, parameters: int = 0, **options: object) -> Family:
+    """`parameters` counts the rows that it takes too, such as a weight."""
+    return Family(
+        lambda library, *inputs: getattr(library, name)(*inputs, **options),
+        lambda shape: [shape] + [shape[-1:]] * parameters,
+        tolerance=functools.partial(operator_tolerance, name, **options),
+    )
+
+
 def _mask(shape: Shape) -> Array:
     return fill(shape, "u8", high=1)
 
@@ -74,6 +86,7 @@ def _row_indices(shape: Shape) -> Array:
 _EXACT = ("abs", "neg", "floor", "sqrt")
 _ROUNDED = ("exp", "log", "rsqrt", "sin", "cos", "erf", "sigmoid", "silu")
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_ALONG_ROWS = ("sum", "mean", "max", "min", "argmax", "argmin", "softmax")
 FAMILIES = {
     "add": Family(lambda lib, a, b: lib.add(a, b), _two, ("f32", "f16", "bf16", "u8", "qasymm8")),
     "add_row": Family(lambda lib, a, b: lib.add(a, b), lambda shape: [shape, shape[-1:]]),
@@ -99,6 +112,11 @@ FAMILIES = {
     "concat": Family(lambda lib, a, b: lib.concat([a, b], -1), _two),
     "pad": Family(_named("pad", 1)),
     "take": Family(_named("take"), integers=_row_indices),
+    **{name: _reduction(name, axis=-1) for name in _ALONG_ROWS},
+    "sum_columns": _reduction("sum", axis=0),
+    "sum_all": _reduction("sum"),
+    "layer_norm": _reduction("layer_norm", 2),
+    "rms_norm": _reduction("rms_norm", 1),
 }
 
 
@@ -125,7 +143,9 @@ def prepare(op: str, shape: Shape, data_type: str, device: Device) -> Prepared:
     out.write(fill(out.shape, out.info.data_type, seed=rng))  # pooled memory may hold the answer
     commands.run()
     expected = family.apply(reference, *inputs)
-    rule = ULPTolerance(family.ulps if data_type == "f32" else min(family.ulps, 1))
+    rule: Tolerance = ULPTolerance(family.ulps if data_type == "f32" else min(family.ulps, 1))
+    if family.tolerance:
+        rule = family.tolerance(*inputs)
     try:
         validate(out, expected, rule, absolute_fallback=1e-7 if family.ulps else 0)
     except AssertionError as error:

@@ -41,6 +41,13 @@ class KernelCall(NamedTuple):
     nodes: Sequence[Node]
     written: Sequence[Node]
 
+    def launch(self, real: Callable[[Any], Any]) -> None:
+        arguments = replaced(self.arguments, real)
+        if isinstance(self.groups, Node):
+            self.kernel.launch_indirect(real(self.groups), **arguments)
+        else:
+            self.kernel.launch(self.groups, **arguments)
+
 
 class _Stage(NamedTuple):
     sources: Sequence[Node]
@@ -164,7 +171,7 @@ class StagedGraph(RunnableGraph):
         computed: list[GCTensor] = []
         for stage, views in zip(self._stages, self._views, strict=True):
             if stage.graph is not None:
-                given = [None] * len(stage.results)
+                given: list[GCTensor | None] = [None] * len(stage.results)
                 if stage.call is None:
                     pairs = zip(self.results, targets, strict=True)
                     given = [out for node, out in pairs if node not in self._returned]
@@ -175,9 +182,7 @@ class StagedGraph(RunnableGraph):
             for view in views:
                 values[view] = _view_of(real(view.operands[0]), view)
             if stage.call is not None:
-                groups, arguments = replaced((stage.call.groups, stage.call.arguments), real)
-                stage.call.kernel.launch(groups, **arguments)
-                del groups, arguments
+                stage.call.launch(real)
                 for node in stage.dead:
                     values.pop(node, None)
         for at in arrays:

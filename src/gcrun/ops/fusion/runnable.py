@@ -111,7 +111,7 @@ class ScheduledGraph(RunnableGraph):
                 if held not in self._captured:
                     self._captured.append(held)
                 self._captured_operands[node] = len(inputs) + self._captured.index(held)
-        self._declared()
+        self.declared()
 
     def run(
         self, inputs: Sequence[Any], outputs: Sequence[Any], numbers: Numbers
@@ -149,9 +149,9 @@ class ScheduledGraph(RunnableGraph):
         return targets
 
     def shaders(self) -> Iterator[Shader]:
-        return (step.dispatch.shader for step in self._declared().plan.steps)
+        return (step.dispatch.shader for step in self.declared().plan.steps)
 
-    def _declared(self) -> Schedule:
+    def declared(self) -> Schedule:
         sources = [node.info for node in self.inputs] + [held.info for held in self._captured]
         return self._schedule([*sources, *self._output_infos])
 

@@ -25,6 +25,7 @@ from gcrun.ops.operator import (
 )
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
+from gcrun.runtime.image import GCImage
 from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.tensor import GCTensor, compares_by_value
@@ -174,7 +175,12 @@ class GraphBuilder:
                         f"a launch in a graph cannot update the array {name!r}; pass a GCTensor, "
                         "from gcrun.tensor(array) or gcrun.empty"
                     )
-                return np.array(value)
+                constant = np.array(value)
+                constant.flags.writeable = False  # the launch then refuses to write by a reference
+                return constant
+            if isinstance(value, GCImage):
+                self._note(value.internal.storage.internal.ready(), is_written)
+            is_written |= name is not None and bool(kernel.shader.interface.references)
             if not isinstance(value, VirtualTensor | GCTensor):
                 return value
             nodes.append(self.node(value))

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from gcrun.testing.conformance import elementwise, golden, matmul, movement
+from gcrun.testing.conformance import elementwise, golden, matmul, movement, reduction
 from gcrun.testing.conformance.case import Case
 
 
 def all_cases() -> list[Case]:
     """Every case of every mode, the most basic first."""
-    return [*movement.cases(), *elementwise.cases(), *matmul.cases(), *golden.cases()]
+    return [
+        *movement.cases(),
+        *elementwise.cases(),
+        *reduction.cases(),
+        *matmul.cases(),
+        *golden.cases(),
+    ]

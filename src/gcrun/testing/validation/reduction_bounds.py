@@ -8,17 +8,20 @@ kernel that sums in a tree can be held to its own. Compare against a float64 ref
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gcrun import reference
 from gcrun.core.arguments import as_float32, as_int
 from gcrun.core.axes import Axes, as_axes, normalized_axes
-from gcrun.core.dtypes import Array
+from gcrun.core.dtypes import Array, is_float
 from gcrun.testing.validation.arrays import numeric
 from gcrun.testing.validation.gemm_bound import UNIT_ROUNDOFF
-from gcrun.testing.validation.tolerances import BoundTolerance
+from gcrun.testing.validation.tolerances import AbsoluteTolerance, BoundTolerance, Tolerance
 
+_OWN_DEPTH = 320  # 256 batches in turn, and the trees below and above them
 _FLUSHED = 2.0**-126  # a GPU may take anything smaller for zero
 # In unit roundoffs, which are half a unit in the last place. Vulkan allows a quotient 2.5 units, a
 # reciprocal root 2, and exp(d) 3 + 2|d|, to which forming d adds another |d|.
@@ -110,6 +113,20 @@ def rms_norm_tolerance(
     size = np.abs(values) / _root_mean_square(values, axes, eps)
     error = gain * size * _scale_error(_depth(values, axes, depth))
     return BoundTolerance(error + _FLUSHED, ulps=1)
+
+
+def operator_tolerance(op: str, x: object, *others: object, **options: Any) -> Tolerance:
+    """What gcrun's own operator of this name is held to. It sums in trees of a bounded depth."""
+    bounds: dict[str, Callable[..., Tolerance]] = {
+        "sum": sum_tolerance,
+        "mean": mean_tolerance,
+        "softmax": softmax_tolerance,
+        "layer_norm": layer_norm_tolerance,
+        "rms_norm": rms_norm_tolerance,
+    }
+    if op not in bounds or (op == "sum" and not is_float(numeric(x, "x").dtype)):
+        return AbsoluteTolerance(0)
+    return bounds[op](x, *others, **options, depth=_OWN_DEPTH)
 
 
 def _reals(value: object, what: str) -> Array:

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import abc
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-from ml_dtypes import finfo
 
 from gcrun.core.dtypes import Array, DataTypeLike, as_data_type
 from gcrun.core.errors import GCError
 from gcrun.testing.validation.arrays import Index, is_float, numeric
+
+finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo  # unlike NumPy's, it knows BF16
 
 
 class Tolerance(abc.ABC):
