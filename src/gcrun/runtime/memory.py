@@ -61,13 +61,7 @@ class Pool:
         return None
 
     def take(self, backend: Backend, size: int) -> Memory:
-        limit = backend.info.limits.max_buffer_bytes // GRANULE * GRANULE
-        if size > limit:
-            raise OutOfMemoryError(
-                f"a tensor of {size:,} bytes is too large for {backend.info.name}: one buffer "
-                f"holds at most {limit:,} bytes (max_buffer_bytes)"
-            )
-        capacity = min(_size_class(size), limit)
+        capacity = min(_size_class(size), buffer_limit(backend.info, size))
         self._collect()
         buffer = self._pop(capacity, deque.pop) if capacity in self._idle else None
         self.trim(backend, self._max_idle_bytes)
@@ -112,6 +106,17 @@ class Pool:
         del self._by_age[buffer]
         self.idle_bytes -= capacity
         return buffer
+
+
+def buffer_limit(info: DeviceInfo, size: int) -> int:
+    """The most bytes that a tensor may have. It refuses a `size` above that."""
+    limit = info.limits.max_buffer_bytes // GRANULE * GRANULE
+    if size > limit:
+        raise OutOfMemoryError(
+            f"a tensor of {size:,} bytes is too large for {info.name}: one buffer "
+            f"holds at most {limit:,} bytes (max_buffer_bytes)"
+        )
+    return limit
 
 
 def _allocate(backend: Backend, size: int) -> Buffer:

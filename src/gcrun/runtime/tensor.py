@@ -19,11 +19,8 @@ from gcrun.runtime import dlpack, transfers
 from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor_base import TensorBase as TensorBase
-from gcrun.runtime.tensor_base import assign
 from gcrun.runtime.tensor_state import TensorState
 from gcrun.runtime.tracing import tracing
-
-_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
 
 class _NoSingleAnswerError(GCError, ValueError):
@@ -91,10 +88,6 @@ class GCTensor(TensorBase):
         self.internal.check_writable()
         transfers.write(self, values)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        """Queue a copy of a tensor, an array or a number, broadcast to the selected elements."""
-        assign(self[key], value)
-
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a GCTensor lives on its device, so reading it always copies")
@@ -118,6 +111,18 @@ class GCTensor(TensorBase):
 
     def __bool__(self) -> bool:
         return not self.is_allocated or self.info.size != 1 or bool(self._real_values())
+
+    def item(self) -> Any:
+        """The only element as a Python number; of a quantized tensor, its real value."""
+        if self.size != 1:
+            raise _NoSingleAnswerError(f"{self!r} is not one number: it has {self.size:,} elements")
+        return self._real_values().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
 
     def __eq__(self, other: object) -> Any:
         return self._compare(operator.eq, other)
@@ -156,12 +161,13 @@ def as_array(value: npt.ArrayLike) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise GCError("a tensor has no mask; pass the masked array's filled() values")
     try:
-        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | GCTensor):
-            # For a type or a layout that DLPack lacks, NumPy's own protocol may still do.
-            with contextlib.suppress(*_REFUSALS if hasattr(value, "__array__") else ()):
-                return dlpack.to_array(value)
-        return np.asarray(value)
-    except _REFUSALS as error:
+        if isinstance(value, np.ndarray | GCTensor) or not hasattr(value, "__dlpack__"):
+            return np.asarray(value)
+        if hasattr(value, "__array__"):  # it knows more, such as a sign that PyTorch applies late
+            with contextlib.suppress(TypeError):  # for BF16, and for memory on a GPU
+                return np.asarray(value)
+        return dlpack.to_array(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise GCError(f"cannot make an array of this {type(value).__name__}: {error}") from error
 
 

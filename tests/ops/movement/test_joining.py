@@ -51,6 +51,7 @@ def test_refusals(rig):
         (lambda: ops.concat([x, x[0]], 1), "only along axis 1"),
         (lambda: ops.concat([x, np.float32([[1, 2, 3]])]), "one type"),
         (lambda: ops.pad(x, -1), "at least 0"),
+        (lambda: ops.pad(x, 2**31), "too large"),
         (lambda: ops.pad(x, (1, 2, 3)), "widths of pad"),
         (lambda: ops.pad(x, [(1, 1)] * 3), "not 3 pairs"),
         (lambda: ops.pad(x, 1, -1), "u8 cannot hold -1"),

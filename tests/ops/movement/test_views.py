@@ -123,6 +123,7 @@ def test_assignment_converts_and_broadcasts(gc_device):
         a[:, 4] += a[:, 0]
     assert np.array_equal(x, values) and (x.ndim, x.size, len(x)) == (2, 20, 4)
     assert [row.numpy().tolist() for row in x] == values.tolist()
+    assert (float(x[0, 0]), int(x[2, 2]), x[1:2, 0].item()) == (2, -2, 7)
     q = gcrun.zeros(3, "u8", qinfo=gcrun.QuantizationInfo(0.5, 10), device=gc_device)
     q[1], q[2:] = 2, np.uint8([3])
     assert q.numpy().tolist() == [10, 14, 3]
@@ -151,6 +152,7 @@ def test_refusals(gc_device):
     stretched = ops.broadcast_to(x, (4, 2, 3))
     for attempt, reason in [
         (lambda: x[2], "index 2 is out of range for axis 0"),
+        (lambda: float(x), "not one number"),
         (lambda: x[0, 0, 0], "too many"),
         (lambda: x[..., ...], "one ellipsis"),
         (lambda: x[::0], "cannot be zero"),

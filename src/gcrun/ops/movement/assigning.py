@@ -66,9 +66,11 @@ def zeros(
     return full(shape, 0, data_type, qinfo=qinfo, device=device)
 
 
-def assign(target: Any, value: Any) -> None:
+def assign(target: TensorBase, value: Any) -> None:
     """Queue a copy of `value` to every element of a tensor, converted and broadcast."""
     refuse_in_trace("an assignment to a tensor")
+    if not isinstance(target, GCTensor):
+        raise GCError("a tensor of a graph cannot be assigned to; use ops.where or ops.concat")
     check_not_repeated("the tensor", target.info)
     if (number := _fill_number(value, target.info)) is not None:
         call_by_signature(Fill, (), {"value": number}, (), target)

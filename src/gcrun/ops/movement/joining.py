@@ -23,6 +23,7 @@ from gcrun.ops.movement.views import Movement
 from gcrun.ops.operator import Operator, Output, TensorLike, call, call_by_signature, result_info
 from gcrun.ops.plan import Plan, Step, renumbered
 from gcrun.runtime.device import Device
+from gcrun.runtime.memory import buffer_limit
 from gcrun.runtime.tensor import GCTensor
 
 
@@ -128,6 +129,7 @@ class Pad(Movement):
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         (source,) = inputs
+        buffer_limit(device.info, output.total_size)  # or planning alone could take hours
         fill = Fill(self.name, self.value).plan(device, [], output)
         steps = [renumbered(step, [1]) for step in fill.steps if source.size < output.size]
         corner = [before for before, _ in self._pairs(source)]

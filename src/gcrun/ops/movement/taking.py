@@ -18,6 +18,7 @@ from gcrun.ops.movement.views import Movement
 from gcrun.ops.operator import Operator, Output, TensorLike, call
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
+from gcrun.runtime.memory import buffer_limit
 from gcrun.runtime.tensor import GCTensor, as_array
 from gcrun.runtime.tensor_base import TensorBase
 
@@ -41,6 +42,7 @@ class Take(Movement):
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         source, indices = inputs
+        buffer_limit(device.info, output.total_size)  # or planning alone could take hours
         return plan_take(device, source, indices, output, self.axis % len(source.shape))
 
 

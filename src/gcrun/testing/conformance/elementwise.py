@@ -82,6 +82,9 @@ def cases() -> Iterator[Case]:
     functions = make("function", list(ActivationFunction))
     some = shapes[2:3] + shapes[-1:]
     yield from for_each("activation", _FLOATS * functions * some, _activation)
+    yield from for_each(
+        "activation", brain * functions * some[:1].with_mode("nightly"), _activation
+    )
     plain = ("f32", "f16", "bf16", "u8", "s8", "u16", "s16", "u32", "s32")
     common = [("f32", "f16"), ("f16", "f32"), ("f32", "u8"), ("u8", "f32"), ("s32", "s16")]
     common += [("f32", "bf16")]
