@@ -110,7 +110,7 @@ def test_the_compiled_file_keeps_registers_apart():
 def test_the_checks_name_the_line_and_the_buffer(tmp_path):
     (tmp_path / "Fill.HLSL").write_text(FILL.replace("\n", "\r\n"), "utf-8-sig")
     fill = kernel(tmp_path / "Fill.HLSL", defines={"N": 4})
-    with pytest.raises(AssertionError, match=r"HLSL:4: writes x\S*\[3\]"), check(only="bounds"):
+    with pytest.raises(AssertionError, match=r"HLSL:4: writes x\[3\]"), check(only="bounds"):
         fill[1](x=np.zeros(3, np.uint32))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gcrun.core.errors import GCError
 from gcrun.spirv.evaluate import Evaluator
+from gcrun.spirv.hlsl import wraps_buffer
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Op, StorageClass
@@ -82,7 +83,7 @@ class Pointers:
                 member = kind.members[self.constant(index) or 0]
                 pointer = pointer._replace(
                     kind=member.type,
-                    name=f"{name}.{member.name}".lstrip("."),
+                    name=name if wraps_buffer(kind) else f"{name}.{member.name}".lstrip("."),
                     offset=pointer.offset + member.offset,
                 )
                 continue

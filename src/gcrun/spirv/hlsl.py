@@ -20,14 +20,17 @@ _COUNTER = re.compile(r"(.+)@count|counter\.var\.(.+)|(.+)\.counter")
 _SLANG_CBUFFER = re.compile(r"SLANG_ParameterGroup_|(Global|EntryPoint)Params_[a-z]")
 
 
+def wraps_buffer(kind: Struct) -> bool:
+    """Whether it is a block whose one member has no name in the source."""
+    names = [each.name for each in kind.members]
+    return len(names) == 1 and (names[0] in _WRAPPED_MEMBERS or bool(_DXC_WRAPPER.match(kind.name)))
+
+
 def as_written(block: Block, *, is_array: bool) -> Block:
     """A buffer becomes a block with one member of its name; a cbuffer's members become global."""
     kind = _with_plain_members(block.type)
     instance, members = block.instance, kind.members
-    is_wrapper = len(members) == 1 and (
-        members[0].name in _WRAPPED_MEMBERS or _DXC_WRAPPER.match(block.name)
-    )
-    if instance and is_wrapper:
+    if instance and wraps_buffer(kind):
         name = _COUNTER.sub(r"\1\2\3_counter", instance).removesuffix(".elements")
         return replace(
             block,
