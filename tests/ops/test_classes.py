@@ -5,6 +5,7 @@ import pytest
 import gcrun
 from gcrun import reference
 
+pytestmark = pytest.mark.nightly_on_gles
 UNARY = {"Abs": "abs", "Exp": "exp", "Log": "log", "Neg": "neg", "Rsqrt": "rsqrt", "Sin": "sin"}
 # The class: its inputs among x, y and the integers i; its options; its model.
 CLASSES = {
@@ -21,7 +22,7 @@ CLASSES = {
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=pytest.mark.nightly if "Layer" in n else ()) for n in CLASSES],
+    [pytest.param(n, marks=() if n == "GCGather" else pytest.mark.nightly) for n in CLASSES],
 )
 def test_validate_configure_allocate_and_run(rig, name):
     letters, options, model = CLASSES[name]

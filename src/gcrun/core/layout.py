@@ -94,6 +94,19 @@ class Layout(NamedTuple):
         strides = tuple(s * each.step for s, each in zip(self.strides, kept, strict=True))
         return Layout(tuple(map(len, kept)), strides, self.position([each.start for each in kept]))
 
+    def farthest_axis(self) -> int:
+        """The dimension that reaches through the most memory."""
+        reaches = self.reaches()
+        return reaches.index(max(reaches))
+
+    def halves(self, axis: int) -> tuple[Layout, Layout]:
+        before, middle = [slice(None)] * axis, self.shape[axis] // 2
+        after = [slice(None)] * (len(self.shape) - axis - 1)
+        return (
+            self.sliced([*before, slice(middle), *after]),
+            self.sliced([*before, slice(middle, None), *after]),
+        )
+
     def permuted(self, axes: Sequence[int]) -> Layout:
         """With those dimensions, in that order. One that is left out stays at its first index."""
         shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))

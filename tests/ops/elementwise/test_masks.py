@@ -4,6 +4,7 @@ import pytest
 import gcrun
 from gcrun import GCError, ops, reference
 
+pytestmark = pytest.mark.nightly_on_gles
 NAMES = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 
 
@@ -36,6 +37,7 @@ def test_integers_compare_with_any_number(rig):
     assert ops.greater(10**400, x).numpy().all()
 
 
+@pytest.mark.nightly
 def test_where_broadcasts_and_takes_numbers(rig):
     a, b, mask = rig.random((5, 1, 7), "f16"), rig.random((3, 7), "f16"), rig.random((3, 1), "u8")
     mask[1] = 0

@@ -6,6 +6,7 @@ import gcrun
 from gcrun import GCError, ops, reference
 from gcrun.testing import ULPTolerance, validate
 
+pytestmark = pytest.mark.nightly_on_gles
 ULPS = {"abs": 0, "neg": 0, "floor": 0, "sqrt": 0, "exp": 2, "log": 1, "rsqrt": 2}
 ULPS |= {"sin": 2, "cos": 2, "erf": 2, "sigmoid": 3, "silu": 4}
 NIGHTLY = pytest.mark.nightly

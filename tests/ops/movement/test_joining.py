@@ -4,8 +4,12 @@ import pytest
 import gcrun
 from gcrun import GCError, ops, reference
 
+pytestmark = pytest.mark.nightly_on_gles
 
-@pytest.mark.parametrize("data_type", ["u8", "f16", "f32"])
+
+@pytest.mark.parametrize(
+    "data_type", ["u8", *(pytest.param(t, marks=pytest.mark.nightly) for t in ("f16", "f32"))]
+)
 def test_concat_and_pad_are_numpys(rig, data_type):
     x = rig.random((3, 5, 7), data_type, rig.padding())
     values = x.numpy()

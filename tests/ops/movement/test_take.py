@@ -5,8 +5,12 @@ import gcrun
 from gcrun import GCError, ops, reference
 from gcrun.testing import CheckError, check
 
+pytestmark = pytest.mark.nightly_on_gles
 
-@pytest.mark.parametrize("data_type", ["u8", "f16", "f32"])
+
+@pytest.mark.parametrize(
+    "data_type", ["u8", *(pytest.param(t, marks=pytest.mark.nightly) for t in ("f16", "f32"))]
+)
 def test_take_along_each_axis_of_tensors_and_views(rig, data_type):
     x = rig.random((5, 6, 16), data_type)
     for source in (x, x[::-1, 1:, 3:].T):
@@ -21,7 +25,9 @@ def test_take_along_each_axis_of_tensors_and_views(rig, data_type):
     rig.assert_same(x, values)
 
 
-@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize(
+    "dtype", ["i8", *(pytest.param(t, marks=pytest.mark.nightly) for t in ("i1", "u2", "u4", "u8"))]
+)
 def test_an_index_out_of_range_gives_zeros(rig, dtype):
     limits, table = np.iinfo(dtype), rig.random((9, 4))[2:7]
     far = [-1, -5, -6, 5, 2**30, 2**31, 2**32 - 1, 2**32 + 1, -(2**32) + 1, limits.min, limits.max]

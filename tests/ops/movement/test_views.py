@@ -18,7 +18,9 @@ KEYS = [
 ]
 
 
-@pytest.mark.parametrize("data_type", ["u8", "f16", "f32"])
+@pytest.mark.parametrize(
+    "data_type", ["u8", *(pytest.param(t, marks=pytest.mark.nightly) for t in ("f16", "f32"))]
+)
 def test_views_share_memory_and_are_read_and_written(rig, data_type):
     x = rig.random((3, 5, 13), data_type, rig.padding())
     for key in KEYS:
@@ -32,6 +34,7 @@ def test_views_share_memory_and_are_read_and_written(rig, data_type):
             rig.assert_same(x, values)
 
 
+@pytest.mark.nightly_on_gles
 def test_an_output_that_overlaps_an_input_gives_numpys_result(rig):
     x = rig.random((67, 67))
     values = x.numpy()
@@ -45,6 +48,7 @@ def test_an_output_that_overlaps_an_input_gives_numpys_result(rig):
     assert rig.dispatches(lambda: ops.add(x[:, :8], x[:, 8:16], out=x[:, :8])) == 1
 
 
+@pytest.mark.nightly
 def test_layout_operators_and_products_take_views(rig):
     x = rig.tensor(rig.rng.integers(-4, 4, (2, 9, 12)).astype(np.float16))
     for key in (np.s_[:, 1:, 3:], np.s_[::-1, ::2, ::-1], np.s_[1, :, 2]):
@@ -60,6 +64,7 @@ def test_layout_operators_and_products_take_views(rig):
     rig.assert_same(x, values)
 
 
+@pytest.mark.nightly_on_gles
 def test_reshape_is_a_view_where_numpys_is(rig):
     x = rig.random((4, 6, 8))
     for view, values in ((x[1:3, :, ::2], x.numpy()[1:3, :, ::2]), (x.T, x.numpy().T)):
@@ -69,6 +74,20 @@ def test_reshape_is_a_view_where_numpys_is(rig):
         rig.assert_same(view.reshape(-1, 4), expected)
 
 
+@pytest.mark.nightly_on_gles
+def test_a_transposed_view_of_more_than_a_binding_takes_few_dispatches(rig):
+    x = rig.random((100, 120))
+    values = x.numpy()
+    with rig.limited(max_storage_bytes=16384):
+        for work, expected in (
+            (lambda: ops.maximum(x.T, x[:, 0]), np.maximum(values.T, values[:, 0])),
+            (lambda: x.T.reshape(-1), values.T.ravel()),
+        ):
+            assert rig.dispatches(work) <= 16
+            rig.assert_same(work(), expected)
+
+
+@pytest.mark.nightly_on_gles
 def test_new_views_compile_nothing(rig, monkeypatch):
     x, out = rig.random((8, 9, 10)), rig.empty((8, 9, 10), "f32")
     ops.neg(x[1:], out=out[1:])
@@ -78,6 +97,7 @@ def test_new_views_compile_nothing(rig, monkeypatch):
         rig.assert_same(ops.neg(x[key].T, out=out[key].T), -x.numpy()[key].T)
 
 
+@pytest.mark.nightly_on_gles
 def test_views_within_a_fused_function(rig):
     def function(a, b):
         return (a + b)[1:, ::-1].T * b[0, :3], a[2]
@@ -114,6 +134,7 @@ def test_transfers_move_only_the_views_bytes(gc_device, monkeypatch, dtype):
     assert moved == [300 * dtype.itemsize]
 
 
+@pytest.mark.nightly_on_gles
 def test_assignment_converts_and_broadcasts(gc_device):
     x, values = gcrun.zeros((4, 5), "s16", device=gc_device), np.zeros((4, 5), np.int16)
     for a in (x, values):
@@ -129,6 +150,7 @@ def test_assignment_converts_and_broadcasts(gc_device):
     assert q.numpy().tolist() == [10, 14, 3]
 
 
+@pytest.mark.nightly_on_gles
 def test_a_recorded_fill_and_assignment_happen_in_every_run(gc_device):
     step = gcrun.full(3, 2, device=gc_device)
     with gc_device.record() as commands:
@@ -139,6 +161,7 @@ def test_a_recorded_fill_and_assignment_happen_in_every_run(gc_device):
     assert total.numpy().tolist() == [0, 2, 2]
 
 
+@pytest.mark.nightly_on_gles
 def test_a_view_outlives_its_tensor_and_its_info_makes_a_dense_one(gc_device):
     x = gcrun.full((4, 4), 3, device=gc_device)
     view = x[::2, 1]

@@ -41,8 +41,10 @@ class Pointwise(Operation):
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
         planner = ElementwisePlanner(self, device)
-        plan = planner.plan(inputs, output)
-        plan.for_shapes = planner.plan if self._ignores_shapes else None
+        if not self._ignores_shapes:
+            return planner.plan(inputs, output)
+        plan = planner.plan_in_boxes(inputs, output)
+        plan.for_shapes = planner.plan_in_boxes
         return plan
 
     def may_overwrite(self, index: int) -> bool:

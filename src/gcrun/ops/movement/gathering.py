@@ -97,8 +97,8 @@ class _TakePlanner:
             box = pending.pop()
             shape, sizes = box.target.shape, [each.size for each in self._windows(box)]
             if max(sizes) > binding_bytes(limits):
-                reaches = self._layouts(box)[sizes.index(max(sizes))].reaches()
-                pending += self._halves(box, reaches.index(max(reaches)))
+                widest = self._layouts(box)[sizes.index(max(sizes))]
+                pending += self._halves(box, widest.farthest_axis())
             elif sum(n > 1 for n in shape) > _AXES:
                 pending += self._halves(box, shape.index(min(n for n in shape if n > 1)))
             elif math.prod(shape) > most:
@@ -145,16 +145,14 @@ class _TakePlanner:
         )
 
     def _halves(self, box: _Box, axis: int) -> Iterator[_Box]:
-        shape = box.target.shape
-        middle = (*shape, len(box.taken))[axis] // 2
-        for part in (slice(0, middle), slice(middle, None)):
-            if axis == len(shape):
-                source = box.source._replace(offset=box.source.offset + part.start * self.stride)
-                yield box._replace(source=source, taken=box.taken[part])
-            else:
-                slices = [part if each == axis else slice(None) for each in range(len(shape))]
-                read, picks, written = (each.sliced(slices) for each in box[:3])
+        if axis < len(box.target.shape):
+            for read, picks, written in zip(*(each.halves(axis) for each in box[:3]), strict=True):
                 yield _Box(read, picks, written, box.taken)
+            return
+        middle = len(box.taken) // 2
+        later = box.source._replace(offset=box.source.offset + middle * self.stride)
+        yield box._replace(taken=box.taken[:middle])
+        yield box._replace(source=later, taken=box.taken[middle:])
 
 
 def stray_indices(dispatch: Dispatch, data: Array) -> tuple[Array, int]:
