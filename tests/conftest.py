@@ -100,3 +100,13 @@ def python():
         )
 
     return python
+
+
+@pytest.fixture
+def without_simulator(monkeypatch):
+    """As for a shader that the simulator cannot run, or for workgroups outside its sample."""
+
+    def refuse(*_):
+        raise gcrun.UnsupportedError("the simulator cannot run OpNop")
+
+    monkeypatch.setattr("gcrun.testing.checks.simulation._program", refuse)

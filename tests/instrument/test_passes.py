@@ -33,7 +33,7 @@ def test_the_loop_check_counts_the_loops_of_other_passes(checks, loops):
     assert len(probed(shader, (), frozenset(checks), 8).shader.module.all(Op.LoopMerge)) == loops
 
 
-def test_probes_report_beside_the_loop_check(monkeypatch):
+def test_probes_report_beside_the_loop_check(monkeypatch, without_simulator):
     vulkan = gcrun.device("vulkan")
     monkeypatch.setitem(vars(vulkan.internal), "loop_cap", 65535)
     source = HEAD + "void main() { for (int i = 0; i < 5; i++) y[i] = i; }"

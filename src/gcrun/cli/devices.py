@@ -10,14 +10,16 @@ import typer
 from rich.table import Table
 
 from gcrun.cli.common import JsonOption, console, write_json
+from gcrun.cli.reports import plain_table
 from gcrun.core.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from gcrun.backends.info import DeviceInfo
+    from gcrun.backends.sim.describe import SimInfo
 
 JSON_VERSION = 1
 
-_APIS = {"vulkan": "Vulkan", "gles": "OpenGL ES"}
+_APIS = {"vulkan": "Vulkan", "gles": "OpenGL ES", "sim": "simulated Vulkan"}
 _NOTABLE = re.compile(
     r"shader(Float|Int)\d+$|storageBuffer|subgroup(?!Broadcast)|cooperativeMatrix(WorkgroupScope)?$"
     r"|GL_(EXT_buffer_storage|EXT_disjoint_timer_query|KHR_robustness)$"
@@ -51,9 +53,14 @@ def command(
         output.print()
     for problem in problems:
         output.print(problem)
+    simulated = [] if name else _simulated()
+    if simulated:
+        output.print("Simulated, for --device (the specification, not a driver's bugs or speed):")
+        output.print(_simulated_table(simulated))
     if json_file:
         devices = [_as_json(info) for info in infos]
-        report = {"default": default, "devices": devices, "unavailable": problems}
+        report: dict[str, Any] = {"default": default, "devices": devices, "unavailable": problems}
+        report["simulated"] = [info.id for info in simulated]
         write_json(json_file, {"version": JSON_VERSION, **report})
     if not infos:
         raise UnsupportedError("there is no device")
@@ -66,6 +73,22 @@ def _default_id() -> str | None:
         return device().info.id
     except UnsupportedError:
         return None
+
+
+def _simulated() -> list[SimInfo]:
+    from gcrun.backends.sim import describe, profiles
+
+    return [describe.GENERIC, *map(profiles.load, profiles.NAMES)]
+
+
+def _simulated_table(infos: list[SimInfo]) -> Table:
+    table = plain_table("device", "name", "subgroups", ">shared KiB", ">mediump bits")
+    for info in infos:
+        sizes = ", ".join(map(str, info.subgroup_sizes))
+        shared = info.limits.max_shared_bytes // 1024
+        name = info.name.removeprefix("simulated ") if info.profile else info.name
+        table.add_row(info.id, name, sizes, str(shared), str(info.mediump_bits))
+    return table
 
 
 def _tiles(info: DeviceInfo) -> list[dict[str, Any]]:

@@ -55,6 +55,13 @@ UlpOption = Annotated[
 SkipCheckOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Leave this check out. Repeatable.")
 ]
+AlsoCheckOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Add an optional check: nonfinite.")
+]
+IgnoreOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CHECK=BUFFER|LINE", help="Waive a check's findings there. Repeatable."),
+]
 
 THOUSANDS = re.compile(r"(?=.*,0)[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")  # as 1,024
 _NO_FORMULA = re.compile(r"(?![0-9]+\.0$|0x[0-9]{2,}$)[0-9 ][0-9 .,xX]*")  # unlike 64.0 and 0x40
@@ -111,3 +118,21 @@ def parse_sizes(text: str, what: str) -> tuple[int, ...]:
     if THOUSANDS.fullmatch(text) or re.fullmatch("0x[0-9]{2,}", text.lower()):
         raise GCError(f"{what} could be one number or several: write {text!r} as in 1024 or 1,24")
     return tuple(map(int, re.findall("[0-9]+", text)))
+
+
+def check_options(
+    checked: bool, skip: list[str] | None, also: list[str] | None, ignore: list[str] | None
+) -> dict[str, Any]:
+    """The arguments of `check()` for --check and the options that refine it."""
+    from gcrun.testing.checks.waivers import parse_waivers
+
+    for option, given in (("--skip-check", skip), ("--also-check", also), ("--ignore", ignore)):
+        if given and not checked:
+            raise GCError(f"{option} needs --check")
+    waivers = parse_waivers(ignore or ())
+    return {
+        "only": None if checked else (),
+        "skip": skip or (),
+        "also": also or (),
+        "ignore": waivers,
+    }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import re
 import warnings
 from typing import Annotated
 
@@ -45,6 +47,12 @@ def command(
     ulp: launching.UlpOption = None,
     check: Annotated[bool, typer.Option("--check", help="Run the shader checks.")] = False,
     skip_check: launching.SkipCheckOption = None,
+    also_check: launching.AlsoCheckOption = None,
+    ignore: launching.IgnoreOption = None,
+    trace: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,Z", help="Print the lines and values of this invocation."),
+    ] = None,
     profile: Annotated[
         str | None,
         typer.Option(
@@ -65,6 +73,7 @@ def command(
     from gcrun.cli import run_scripts, run_shader
     from gcrun.runtime.choice import device as open_device
     from gcrun.testing import checks
+    from gcrun.testing.checks.trace import tracing
     from gcrun.testing.scripts import SUFFIXES
 
     is_script = [word.lower().endswith(SUFFIXES) for word in words]
@@ -87,22 +96,28 @@ def command(
             )
     if (rtol or atol or ulp) and not expect:
         warnings.warn("nothing is compared without --expect", GCWarning, stacklevel=1)
-    if skip_check and not check:
-        raise GCError("--skip-check needs --check")
-    checking = functools.partial(
-        checks.check, profile=profile, only=None if check else (), skip=skip_check or ()
-    )
+    chosen = launching.check_options(check, skip_check, also_check, ignore)
+    checking = functools.partial(checks.check, profile=profile, **chosen)
     checking()  # refuses a misspelt name before any work
     own = launching.ShaderOptions(
         groups, invocations, define, include, expect, rtol, atol, ulp, entry_point
     )
     opened = open_device(device)
-    if is_script[0]:
-        results = run_scripts.run(words, opened, own.defines, checking)
-    else:
-        results = [run_shader.run(words, own, output or [], opened, checking)]
+    with contextlib.nullcontext() if trace is None else tracing(_invocation(trace)):
+        if is_script[0]:
+            results = run_scripts.run(words, opened, own.defines, checking)
+        else:
+            results = [run_shader.run(words, own, output or [], opened, checking)]
     if json:
         report = [result.as_json() for result in results]
         write_json(json, {"version": FORMAT_VERSION, "device": str(opened.info), "results": report})
     verdicts = {result.verdict for result in results}
     raise typer.Exit(next((status for name, status in _STATUSES.items() if name in verdicts), 0))
+
+
+def _invocation(text: str) -> tuple[int, int, int]:
+    words = [word.strip() for word in text.split(",")]
+    if len(words) > 3 or not all(re.fullmatch("[0-9]{1,10}", word) for word in words):
+        raise GCError(f"--trace takes a gl_GlobalInvocationID such as 17 or 3,2,0, not {text!r}")
+    x, y, z, *_ = (*map(int, words), 0, 0)
+    return x, y, z

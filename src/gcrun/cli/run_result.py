@@ -44,6 +44,8 @@ class FileResult:
             "message": self.message,
             "findings": [dataclasses.asdict(finding) for finding in self.checks.findings],
             "checks_not_run": self.checks.not_run,
+            "waived": [dataclasses.asdict(finding) for finding in self.checks.waived],
+            "simulated_share": self.checks.share if self.checks.workgroups else None,
             "notes": self.checks.notes,
             "comparisons": [_comparison(name, report) for name, report in self.comparisons],
         }

@@ -58,6 +58,8 @@ def command(
         bool, typer.Option("--check", help="Reject candidates that fail the shader checks.")
     ] = False,
     skip_check: launching.SkipCheckOption = None,
+    also_check: launching.AlsoCheckOption = None,
+    ignore: launching.IgnoreOption = None,
     budget: Annotated[
         int | None, typer.Option(metavar="N", help="Try at most N new candidates a problem.")
     ] = None,
@@ -97,9 +99,8 @@ def command(
     )
     gemm: dict[str, Any] = {"batch": batch, "transpose_a": transpose_a, "transpose_b": transpose_b}
     gemm |= {"precision": precision, "constant_b": constant_b}
-    if skip_check and not check:
-        raise GCError("--skip-check needs --check")
-    checking = checks.check(skip=skip_check or ()) if check else contextlib.nullcontext()
+    chosen = launching.check_options(check, skip_check, also_check, ignore)
+    checking = checks.check(**chosen) if check else contextlib.nullcontext()
     results: list[TuneResult] = []
     with checking, progress() as bar:
         task = bar.add_task("starting", total=None)

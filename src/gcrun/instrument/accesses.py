@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from gcrun.instrument.pointers import Pointer, Pointers
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Decoration, Op, Scope, StorageClass
+from gcrun.spirv.types import Vector
 from gcrun.spirv.usage import ATOMICS, LOADS, STORES
 
 Manner = Literal["read", "write", "atomic"]
@@ -66,6 +69,29 @@ class Accesses:
         shared = [v for v in module.variables.values() if v.storage_class == StorageClass.Workgroup]
         if sum(Decoration.Block in module.decorations[module.pointee(v)] for v in shared) > 1:
             self.not_followed = "has shared blocks that overlap"
+
+    def parts(self, position: int) -> list[Access]:
+        """An access, or the components of it that the code looks at. A swizzle loads them all."""
+        access, load = self.at[position], self._module.code[position]
+        pointer, kind = access.pointer, access.pointer.kind
+        if load.op != Op.Load or not isinstance(kind, Vector):
+            return [access]
+        used: set[int] = set()
+        for user in self._users[load.result]:
+            if user.op != Op.VectorShuffle or user.vector_1 != user.vector_2:
+                return [access]
+            used.update(index % kind.count for index in user.components)
+        offsets = (pointer.offset + index * kind.scalar.size for index in sorted(used))
+        parts = (pointer._replace(kind=kind.scalar, offset=offset) for offset in offsets)
+        return [access._replace(pointer=part) for part in parts] or [access]
+
+    @functools.cached_property
+    def _users(self) -> dict[int, list[Instruction]]:
+        users = defaultdict(list)
+        for each in self._module.code:
+            for id_ in each.inputs:
+                users[id_].append(each)
+        return users
 
     def _cannot_follow(self, pointer: Pointer) -> None:
         if pointer.storage == StorageClass.Workgroup:

@@ -25,15 +25,21 @@ def as_uint(records: Records, pointers: Pointers, index: int) -> int:
     return records.math(Op.Bitcast, index) if kind.dtype.kind == "i" else index
 
 
-def _describe(verb: str, name: str, hit: Hit) -> Description:
-    low, high = signed(hit.lowest), signed(hit.highest)
+def describe_stray(
+    verb: str, name: str, low: int, high: int, length: int, count: int
+) -> Description:
     others = f" and on to [{high}]" if high != low else ""
     return Description(
-        f"{verb} {name}[{low}]{others} out of bounds: {name} has {hit.detail} elements "
-        f"({invocations(hit)})",
+        f"{verb} {name}[{low}]{others} out of bounds: {name} has {length} elements "
+        f"({invocations(count)})",
         name.partition("[")[0],
         low,
     )
+
+
+def _describe(verb: str, name: str, hit: Hit) -> Description:
+    ends = signed(hit.lowest), signed(hit.highest)
+    return describe_stray(verb, name, *ends, hit.detail, hit.invocations)
 
 
 class Bounds(Pass):

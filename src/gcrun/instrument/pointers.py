@@ -13,6 +13,8 @@ from gcrun.spirv.opcodes import Op, StorageClass
 from gcrun.spirv.types import ArrayOf, Matrix, Scalar, Struct, Type, Vector
 from gcrun.spirv.usage import INDEXING
 
+_BLOCKS = (StorageClass.Uniform, StorageClass.StorageBuffer)
+
 
 class ChainIndex(NamedTuple):
     """One index of an access chain. `length` is None for an array as long as its buffer."""
@@ -54,8 +56,15 @@ class Pointers:
 
     def _declare(self, variable: Instruction) -> None:
         id_, pointer = variable.result, self._module.declared[variable.result_type]
-        unwatched = (StorageClass.Input, StorageClass.UniformConstant)
-        if pointer.op == Op.TypePointer and pointer.storage_class not in unwatched:
+        unwatched = (
+            StorageClass.Input,
+            StorageClass.UniformConstant,
+            StorageClass.PhysicalStorageBuffer,
+        )
+        if pointer.op != Op.TypePointer or pointer.storage_class in unwatched:
+            return
+        held = self._module.declared[pointer.type].op
+        if pointer.storage_class not in _BLOCKS or held == Op.TypeStruct:  # no array of descriptors
             name = self._module.names.get(id_, "")
             self.known[id_] = Pointer(id_, pointer.storage_class, self.layout(pointer.type), name)
 

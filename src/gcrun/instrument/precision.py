@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from gcrun.instrument.passes import Pass
 from gcrun.instrument.pointers import Pointers
-from gcrun.instrument.records import Description, Hit, Records, invocations
+from gcrun.instrument.records import Description, Records, invocations
 from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Decoration, Op
 from gcrun.spirv.types import Matrix, Scalar, Vector
 
-_OVERFLOW, _INFINITY = 0x477FF000, 0x7F800000  # 65520 is the first to round to F16's infinity
+HALF_OVERFLOW = np.float32(65520)  # the first to round to F16's infinity
+_OVERFLOW, _INFINITY = int(HALF_OVERFLOW.view(np.uint32)), 0x7F800000
 _NOT_VALUES = (Op.Phi, Op.Variable, Op.Function, Op.FunctionParameter, Op.Undef)
 _RANGES = {"f": "±65504", "i": "-32768 to 32767", "u": "0 to 65535"}
 
 
-def _describe(scalar: Scalar, name: str | None, hit: Hit) -> Description:
-    value = np.uint32(hit.value).view(scalar.dtype)
+def describe_overflow(scalar: Scalar, name: str | None, bits: int, count: int) -> Description:
+    value = np.uint32(bits).view(scalar.dtype)
     what = f"{name}, a mediump {scalar}," if name else f"a mediump {scalar}"
     return Description(
         f"{what} reaches {value:.10g}; a phone may hold it in 16 bits, where it overflows "
-        f"({_RANGES[scalar.dtype.kind]}). Make it highp ({invocations(hit)})",
+        f"({_RANGES[scalar.dtype.kind]}). Make it highp ({invocations(count)})",
         name,
     )
+
+
+def relaxed_scalar(instruction: Instruction, module: Module, pointers: Pointers) -> Scalar | None:
+    """What the result is made of, if those are 32-bit numbers that may be held in 16."""
+    is_relaxed = Decoration.RelaxedPrecision in module.decorations.get(instruction.result, ())
+    if not is_relaxed or not instruction.result_type or instruction.op in _NOT_VALUES:
+        return None
+    kind = pointers.layout(instruction.result_type)
+    scalar = kind.scalar if isinstance(kind, Vector | Matrix) else kind
+    return scalar if isinstance(scalar, Scalar) and scalar.dtype.itemsize == 4 else None
+
+
+def loaded_name(instruction: Instruction, pointers: Pointers) -> str | None:
+    source = pointers.known.get(instruction.pointer) if instruction.op == Op.Load else None
+    return source.name if source else None
 
 
 class PrecisionPass(Pass):
@@ -38,18 +53,12 @@ class PrecisionPass(Pass):
         """Probe the result of an instruction, if it has relaxed precision."""
         records, pointers, result = self._records, self._pointers, instruction.result
         editor, module = records.editor, records.editor.module
-        is_relaxed = Decoration.RelaxedPrecision in module.decorations.get(result, ())
-        if not is_relaxed or not instruction.result_type or instruction.op in _NOT_VALUES:
+        if (scalar := relaxed_scalar(instruction, module, pointers)) is None:
             return
-        kind = pointers.layout(instruction.result_type)
-        if not isinstance(kind, Scalar | Vector | Matrix):
-            return
-        scalar = kind if isinstance(kind, Scalar) else kind.scalar
-        if scalar.dtype.itemsize != 4:
-            return
-        source = pointers.known.get(instruction.pointer) if instruction.op == Op.Load else None
-        describe = functools.partial(_describe, scalar, source and source.name)
-        probe = records.probe("mediump", describe)
+        kind, name = pointers.layout(instruction.result_type), loaded_name(instruction, pointers)
+        probe = records.probe(
+            "mediump", lambda hit: describe_overflow(scalar, name, hit.value, hit.invocations)
+        )
         scalar_id, shape = instruction.result_type, []
         if isinstance(kind, Matrix):
             scalar_id, shape = module.declared[scalar_id].column_type, [kind.columns]

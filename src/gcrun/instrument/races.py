@@ -21,9 +21,11 @@ from gcrun.instrument.shadow import ACTOR_BITS, ACTOR_MASK, CELL_WORDS, OTHERS, 
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
 from gcrun.spirv.types import Scalar, Type, path_within
+from gcrun.spirv.usage import ATOMICS
 
 MAX_SHADOW_CELLS = 1 << 20  # of all regions together; the rest of a large launch goes unwatched
 _UNROLLED_CELLS = 2
+_NON_PRIVATE = 32  # a bit of MemoryAccess
 _HASH = 0x9E3779B1
 
 
@@ -53,8 +55,9 @@ class Races(Pass):
         lanes: int,
     ) -> None:
         self._records, self._pointers = records, pointers
-        self._at, self._local_size = found.at, math.prod(local_size)
-        accesses, interface = list(found.at.values()), records.editor.shader.interface
+        self._at = {position: found.parts(position) for position in found.at}
+        self._local_size, interface = math.prod(local_size), records.editor.shader.interface
+        accesses = [access for parts in self._at.values() for access in parts]
         barriers = interface.module.all(Op.ControlBarrier)
         scopes = {pointers.constant(each.execution) for each in barriers}
         self._has_barriers = Scope.Workgroup in scopes
@@ -78,6 +81,11 @@ class Races(Pass):
     def _is_coherent(self, variable: int) -> bool:
         """Such a buffer may be ordered by atomics between workgroups."""
         module = self._records.editor.module
+        roots = self._records.editor.shader.interface.usage.roots
+        for store in module.all(Op.Store) if module.all(*ATOMICS, Op.AtomicStore) else ():
+            is_shown = (store.memory_access or 0) & _NON_PRIVATE
+            if is_shown and roots.get(store.pointer, (0,))[0] == variable:
+                return True  # as the Vulkan memory model says it
         block = module.pointee(module.variables[variable])
         marks = [module.decorations[variable]]
         marks += [each for (id_, _), each in module.member_decorations.items() if id_ == block]
@@ -113,8 +121,8 @@ class Races(Pass):
         editor.do(Op.Store, self._everywhere, everywhere)
 
     def before(self, position: int, instruction: Instruction) -> Instruction:
-        if position in self._at:
-            self._access(self._at[position])
+        for access in self._at.get(position, ()):
+            self._access(access)
         is_barrier = instruction.op == Op.ControlBarrier
         if is_barrier and self._pointers.constant(instruction.execution) == Scope.Workgroup:
             self.barriers.arrive()
@@ -222,7 +230,7 @@ class Races(Pass):
                 f"a race on shared memory: invocation {hit.local_index} {deed} {path} and "
                 f"{rival} {other} it, with no barrier() between"
             )
-        return Description(f"{message} ({invocations(hit)})", name, element)
+        return Description(f"{message} ({invocations(hit.invocations)})", name, element)
 
     def define_functions(self) -> None:
         self._shadow.define_functions()

@@ -128,5 +128,5 @@ def signed(word: int) -> int:
     return word - (1 << 32) if word >> 31 else word
 
 
-def invocations(hit: Hit) -> str:
-    return f"{hit.invocations} invocation{'s' * (hit.invocations > 1)}"
+def invocations(count: int) -> str:
+    return f"{count} invocation{'s' * (count > 1)}"

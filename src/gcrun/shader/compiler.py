@@ -197,7 +197,8 @@ def compile_source(
         return Shader(module, source, is_from_user=is_from_user)
 
     options = repr((target, is_from_user, source.is_hlsl, source.entry_point))
-    return _remembered(digest(source.name, source.text, options), build)
+    written = "\n".join(line.text for line in source.lines)  # with the comments that waive findings
+    return _remembered(digest(source.name, source.text, written, options), build)
 
 
 def read_shader(

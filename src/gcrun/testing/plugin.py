@@ -31,8 +31,10 @@ _MARKERS = (
     "nightly: runs only with --gc-mode=nightly or all",
     "disabled: runs only with --gc-mode=disabled",
     "gc_requires(*features): skipped on a device that lacks one of these features or extensions",
+    "gc_check(**options): the arguments that --gc-check gives check(), such as skip= or ignore=",
     "gc_unchecked: exempt from --gc-check and --gc-profile",
 )
+_LCOV = "gcrun.lcov"
 _NOTES = pytest.StashKey[list[str]]()
 _SEED = pytest.StashKey[int]()
 
@@ -43,12 +45,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--gc-device",
         action="append",
         metavar="NAME",
-        help="run gc_device tests on this device: vulkan, gles, vulkan:1, gpu or cpu. Repeat it, "
-        "or list several with commas.",
+        help="run gc_device tests on this device: vulkan, gles, vulkan:1, gpu, cpu or sim:amd. "
+        "Repeat it, or list several with commas.",
     )
     option("--gc-mode", choices=MODES, help="which tests to run (default: precommit).")
     option("--gc-seed", metavar="N", default="0", help="the seed of gc_rng, or 'random'.")
     option("--gc-check", action="store_true", help="run the shader checks on every launch.")
+    option("--gc-also", action="append", metavar="NAME", help="add an optional check: nonfinite.")
+    option(
+        "--gc-ignore",
+        action="append",
+        metavar="CHECK=PLACE",
+        help="waive a check's findings for a buffer or a line. Repeat it.",
+    )
+    option("--gc-cov", action="store_true", help="report the shader lines and branches reached.")
+    option("--gc-cov-file", metavar="FILE", help=f"the LCOV file of --gc-cov (default: {_LCOV}).")
     option("--gc-profile", metavar="NAME", help="hold the device to a profile's minimum limits.")
     option("--gc-scripts", action="store_true", help="collect shader script files as tests.")
     option("--gc-save", metavar="DIR", help="save each failed comparison there, as .npz and .png.")
@@ -67,6 +78,31 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"--gc-seed takes a whole number or 'random', not {seed!r}")
     config.stash[_SEED] = random.SystemRandom().randrange(2**32) if seed == "random" else int(seed)
     config.pluginmanager.register(_DeviceReporter(config), "gcrun-device-reporter")
+    if any(config.getoption(name) for name in ("gc_also", "gc_ignore", "gc_cov", "gc_cov_file")):
+        _configure_checks(config)
+
+
+def _configure_checks(config: pytest.Config) -> None:
+    from gcrun.core.errors import GCError
+    from gcrun.testing.checks import check
+    from gcrun.testing.coverage_plugin import CoveragePlugin
+
+    try:
+        if any(_check_options(config).values()) and not config.getoption("gc_check"):
+            raise GCError("--gc-also and --gc-ignore need --gc-check")
+        check(**_check_options(config))  # refuses a misspelt name
+        if (file := config.getoption("gc_cov_file")) or config.getoption("gc_cov"):
+            plugin = CoveragePlugin(config, config.invocation_params.dir / (file or _LCOV))
+            config.pluginmanager.register(plugin, "gcrun-coverage")
+    except GCError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _check_options(config: pytest.Config) -> dict[str, Any]:
+    from gcrun.testing.checks.waivers import parse_waivers
+
+    waivers = parse_waivers(config.getoption("gc_ignore") or ())
+    return {"also": _split(config.getoption("gc_also") or ()), "ignore": waivers}
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -218,7 +254,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if (checked or profile) and not item.get_closest_marker("gc_unchecked"):
             from gcrun.testing.checks import check
 
-            checking = check(only=None if checked else (), profile=profile)
+            options = {"profile": profile, **_check_options(item.config)}
+            for mark in reversed([*item.iter_markers("gc_check")]):
+                options |= mark.kwargs
+            checking = check(**options) if checked else check(only=(), profile=profile)
             item.stash[_NOTES] = stack.enter_context(checking).notes
         return (yield)
 

@@ -14,7 +14,7 @@ from gcrun.instrument.probes import PROBED_CHECKS, probed
 from gcrun.instrument.records import BUFFER_NAME
 from gcrun.shader.compiler import compile_shader
 from gcrun.testing import check
-from gcrun.testing.checks import CheckError, probing
+from gcrun.testing.checks import CheckError, layer, probing
 
 GALLERY = Path(__file__).parent / "gallery"
 COPY = """#version 310 es
@@ -96,7 +96,7 @@ def test_checks_can_be_chosen(copy):
         check(skip=["uninitialised"])
 
 
-def test_guards_stand_in_when_probes_cannot_run(copy, monkeypatch):
+def test_guards_stand_in_when_nothing_else_can_run(copy, monkeypatch, without_simulator):
     def no_vulkan(*_):
         raise UnsupportedError("there is no device 'vulkan'")
 
@@ -104,11 +104,11 @@ def test_guards_stand_in_when_probes_cannot_run(copy, monkeypatch):
         return check(skip="layer")
 
     monkeypatch.setattr(probing.Probing, "_prepare", no_vulkan)
-    with pytest.warns(GCWarning, match="check could not run in full.*no device 'vulkan'"):
+    with pytest.warns(GCWarning, match="check could not run in full.*('vulkan'|OpNop)"):
         with check() as report:
             copy[4](x=ONES, y=ONES.copy(), start=0)
         assert not report.passed
-        assert report.not_run.keys() == PROBED_CHECKS
+        assert report.not_run.keys() == {*PROBED_CHECKS, "undefined"}
         with pytest.raises(CheckError, match=r":6: writes y\[3\] out of bounds"), guards():
             copy[4](x=ONES, y=ONES[:3].copy(), start=0)
         with (
@@ -116,6 +116,14 @@ def test_guards_stand_in_when_probes_cannot_run(copy, monkeypatch):
             guards(),
         ):
             copy[4](x=ONES[:3], y=ONES.copy(), start=0)
+
+
+def test_a_small_launch_needs_no_vulkan_and_no_layer(copy, monkeypatch):
+    monkeypatch.delattr(probing.Probing, "_prepare")
+    monkeypatch.delattr(layer, "client_for")
+    with check() as report:
+        copy[4](x=ONES, y=ONES.copy(), start=0)
+    assert (report.passed, report.notes, report.share) == (True, [], 1)
 
 
 def test_padding_in_place_work_and_equal_stores_are_not_faults(gc_device):

@@ -32,17 +32,28 @@ BUGS = {
     "mediump_index": ("mediump", None, None, r"mediump int reaches \d{5}; a phone"),
     "long_loop": ("loops", None, None, r"cut short.*65535 iterations"),
     "clock_seeded": ("repeatable", "y", None, r"differs between runs on the same input"),
+    "pow_negative_base": ("undefined", "y", 0, r"y\[0\] depends on an undefined result: pow"),
+    "division_by_zero": ("undefined", "y", 7, r"y\[7\] depends on an undefined result"),
+    "negative_to_uint": ("undefined", None, None, r"an index depends on an undefined result"),
+    "missing_return": ("undefined", "y", 0, r"y\[0\] depends on an undefined result"),
+    "minimum_from_nothing": ("uninitialized", "least", None, r"y\[0\] depends on least"),
+    "shuffle_past_subgroup": ("undefined", "y", None, r"with subgroups of .*8, 32 or 64"),
+    "subgroups_of_32": ("uninitialized", "sums", 1, r"on sums\[1\].*with subgroups of 64"),
+    "barrier_in_turns": ("races", None, None, r"16 of 32 are at this one.*another round"),
+    "lockstep_subgroup": ("races", "tile", 1, r"shared memory.*in the same subgroup"),
+    "buffer_without_fence": ("races", "y", 1, r"no memoryBarrierBuffer\(\) before the barrier"),
+    "flag_without_fence": ("races", "y", 1, r"in another workgroup, with nothing to put"),
+    "half_overflow": ("nonfinite", None, None, r"infinit"),
 }
-# In a race, either access may come second, and that is the one reported.
-EITHER_LINE = ("missing_barrier", "histogram_read_early")
+# What the probes find too, where the simulator does not see the whole launch.
+PROBED = [*BUGS][:15]
 
 
 def launch(name, device, bug):
-    if name == "clock_seeded" and "shaderSubgroupClock" not in device.info.features:
+    path = GALLERY / f"{name}.comp"
+    if "#extension" in path.read_text() and device.info.backend != "vulkan":
         device = gcrun.device("vulkan")
-    kernel = gcrun.Kernel(
-        GALLERY / f"{name}.comp", defines={"BUG": str(bug).lower()}, device=device
-    )
+    kernel = gcrun.Kernel(path, defines={"BUG": str(bug).lower()}, device=device)
     arguments = {
         "x": np.arange(1, N + 1, dtype=np.float32),
         "y": np.zeros(N, kernel.dtype("y")),
@@ -63,7 +74,7 @@ def test_the_bug_is_caught(gc_device, name):
         with check():
             assert launch(name, gc_device, True)[0] == 2000 * N * (N + 1) / 2
         return
-    with pytest.raises(AssertionError, match=diagnosis) as caught, check():
+    with pytest.raises(AssertionError, match=diagnosis) as caught, check(also="nonfinite"):
         launch(name, gc_device, True)
     finding = caught.value.findings[0]
     assert {each.check for each in caught.value.findings} == {kind}
@@ -71,13 +82,24 @@ def test_the_bug_is_caught(gc_device, name):
     assert element in (None, finding.element)
     file, _, number = finding.line.rpartition(":")
     assert Path(file).read_text().splitlines()[int(number) - 1].strip() == finding.code
-    assert finding.code.endswith("// here") or (name in EITHER_LINE and buffer in finding.code)
+    assert finding.code.endswith("// here")
+
+
+@pytest.mark.nightly_on_gles
+@pytest.mark.parametrize("name", PROBED)
+def test_the_probes_catch_it_outside_the_sample(gc_device, name, without_simulator):
+    kind, buffer, element, diagnosis = BUGS[name]
+    with pytest.raises(CheckError, match=diagnosis) as caught, check(skip=["undefined", "layer"]):
+        launch(name, gc_device, True)
+    finding = caught.value.findings[0]
+    assert (finding.check, finding.buffer) == (kind, buffer)
+    assert element in (None, finding.element)
 
 
 @pytest.mark.parametrize("name", BUGS)
 def test_the_twin_is_not_flagged(gc_device, name):
     unchecked = launch(name, gc_device, False)
-    with check() as report:
+    with check(also="nonfinite") as report:
         np.testing.assert_array_equal(launch(name, gc_device, False), unchecked)
     assert report.passed
     assert report.launches == 1

@@ -69,12 +69,14 @@ def test_a_stray_access_is_named_with_its_line(move, arguments, line, said, buff
     assert report.passed
 
 
-def test_a_crash_under_the_layer_costs_only_its_second_opinion(move, gc_device, started):
-    with check() as report:
+def test_a_crash_under_the_layer_costs_only_its_second_opinion(
+    move, gc_device, started, without_simulator
+):
+    with check(skip="undefined") as report:
         move()
     assert (report.passed, report.notes, len(started)) == (True, [], 1)
     started[0].kill()
-    with check() as report:
+    with check(skip="undefined") as report:
         assert move() == move() == [0, 0, 8]
     (note,) = report.notes
     assert report.passed
@@ -110,10 +112,12 @@ def test_a_report_in_other_words_is_still_a_finding(move, monkeypatch):
         move(target=3)
 
 
-def test_a_remark_of_the_layer_on_itself_is_no_fault_of_the_shader(move, monkeypatch):
+def test_a_remark_of_the_layer_on_itself_is_no_fault_of_the_shader(
+    move, monkeypatch, without_simulator
+):
     remark = "WARNING-GPU-Assisted-Validation: out of room"
     monkeypatch.setattr(layer_process.LayerClient, "messages", lambda *_: [remark])
-    with check() as report:
+    with check(skip="undefined") as report:
         move()
     assert report.passed
     assert [remark in note for note in report.notes] == [True]

@@ -48,13 +48,13 @@ def test_a_full_name_selects_its_case_whatever_it_holds(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::gcrun.GCWarning")
-def test_a_case_whose_check_could_not_run_does_not_pass(monkeypatch, capsys):
+def test_a_case_whose_check_could_not_run_does_not_pass(monkeypatch, capsys, without_simulator):
     def refuse(*_):
         raise UnsupportedError("there is no device 'vulkan'")
 
     monkeypatch.setattr("gcrun.testing.checks.probing.Probing._prepare", refuse)
     assert main(["validate", "--filter=^sub/type=f32:shape0=11x3:", "--check"]) == 1
-    assert "the bounds check could not run in full" in capsys.readouterr().out
+    assert "check could not run in full" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

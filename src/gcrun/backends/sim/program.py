@@ -21,7 +21,7 @@ from gcrun.shader.compiler import Shader
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
-from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, StorageClass
+from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
 
 _ANY_SUBGROUP_SIZE = 32
 _REGISTER_BYTES = 16  # roughly
@@ -123,7 +123,10 @@ class Program:
         self._codes: dict[int, Code] = {}
         code = self.code(_ANY_SUBGROUP_SIZE)
         self.sites = code.sites  # of all that the entry point reaches
-        self.uses_subgroups = not (
+        barriers = [s.instruction for s in code.sites if s.instruction.op == Op.ControlBarrier]
+        values = self.interface.evaluator(self.constants)
+        has_own_barriers = any(values.value(each.execution) == Scope.Subgroup for each in barriers)
+        self.uses_subgroups = has_own_barriers or not (
             _OF_SUBGROUPS.isdisjoint(code.ops) and OF_SUBGROUPS.isdisjoint(code.built_ins.values())
         )
 

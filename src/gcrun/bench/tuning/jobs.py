@@ -40,12 +40,14 @@ class Checks(NamedTuple):
     """What a `check` block asks for, in a form that can be sent to a worker."""
 
     names: tuple[str, ...]
+    waivers: dict[str, tuple[str, ...]]
     profile: str | None
 
     @classmethod
     def in_force(cls) -> Checks:
-        profile = getattr(choice.device().info, "profile", None) if choice.on_open else None
-        return cls(tuple(sorted(checks_in_force())), profile)
+        profile = getattr(choice.device().info, "held_to", None) if choice.on_open else None
+        names, waivers = checks_in_force()
+        return cls(tuple(sorted(names)), waivers, profile)
 
 
 class _EliminationRounds(Rounds[Sampler]):
@@ -94,7 +96,10 @@ class TuningJob(abc.ABC):
 
     def fingerprints(self) -> list[str]:
         """Whatever else than the key decides a trial's outcome; then any stricter form of that."""
-        return [",".join(self.checks.names)]
+        names, waivers, _ = self.checks
+        # Logs that were written before there was an `undefined` check must still resume.
+        kept = [name for name in names if name != "undefined" or "uninitialized" not in names]
+        return [",".join([*kept, *map(repr, sorted(waivers.items()))])]
 
     def survey(self, device: Device) -> Any:
         """Whatever the search must learn from the worker's device before it starts."""
@@ -116,7 +121,7 @@ class TuningJob(abc.ABC):
         trials = {}
         for index, task in enumerate(tasks):
             try:
-                with check(only=self.checks.names):
+                with check(only=self.checks.names, ignore=self.checks.waivers):
                     result, commands = self.prepare(device, task)
                 message = result.message
             except CheckError as error:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gcrun.backends.protocol import Range
+from gcrun.backends.protocol import BufferAccess, Range
 from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.usage import ATOMICS, LOADS, STORES
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.layer_process import LayerLaunch, LayerProgram, client_for
-from gcrun.testing.checks.places import element_at, source_line
+from gcrun.testing.checks.places import Target, source_line
 from gcrun.testing.checks.sandbox import Sandbox
 
 _STRAY = re.compile(r"binding = (\d+)\b.*out of bounds.*at \[(\d+)\] bytes")
@@ -22,14 +22,18 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     """What the layer reports of a launch. Raises UnsupportedError if it cannot watch it."""
     device, dispatch, buffers = box.vulkan_device, box.dispatch, list(box.spans)
     box.check_fit(box.shader, device)
-    bindings = [*box.launch.bindings]
-    for position, _, (buffer, offset, size), _ in box.accesses:
-        bindings[position] = Range(buffers.index(buffer), offset - box.spans[buffer].start, size)
+    if dispatch.reachable or any(slot.handle or slot.is_array for slot in box.slots):
+        raise UnsupportedError("it is given no images, arrays of descriptors or buffer references")
+
+    def moved(access: BufferAccess) -> Range:
+        buffer, offset, size = access.range
+        return Range(buffers.index(buffer), offset - box.spans[buffer].start, size)
+
     # The layer sizes cooperative matrices by the constants' defaults, so it gets them set.
     spirv = box.shader.frozen_spirv(dispatch.constants)
     code = LayerProgram(spirv, tuple(dispatch.constants.items()), dispatch.subgroup_size)
     contents = [span.data for span in box.spans.values()]
-    run = LayerLaunch(code, contents, bindings, dispatch.push, dispatch.groups)
+    run = LayerLaunch(code, contents, box.rebound(moved), dispatch.push, box.grid)
     messages = client_for(device).messages(run, box.shader.name)
     faults = [message for message in messages if message.startswith("VUID-")]
     if messages and not faults:  # about the layer itself, such as a shader that it left as it was
@@ -44,7 +48,7 @@ def _findings(box: Sandbox, messages: list[str]) -> Iterator[Finding]:
             yield Finding("layer", shader.name, message)
             continue
         index, last_byte = int(stray[1]), (int(stray[2]) + 2**31) % 2**32 - 2**31
-        name, path, element = element_at(box.slots[index], last_byte)
+        name, path, element = Target(box.slots[index]).at(last_byte)
         verb, line = _access(shader, message)
         binding = box.launch.bindings[index]
         size = binding.size if isinstance(binding, Range) else len(binding)

@@ -53,7 +53,7 @@ class Probing:
         assert self._probed is not None
         box = self._box
         sizes = {each.position: each.range.size for each in box.accesses}
-        records = self._probed.buffer(box.dispatch.groups, sizes, poisoned)
+        records = self._probed.buffer(box.grid, sizes, poisoned)
         read = self._probed.records.words
         run = box.run(self._program, device=self._device, records=records, read=read)
         if loop_cap.was_reached(run.records):

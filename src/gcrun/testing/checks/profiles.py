@@ -112,16 +112,21 @@ _SHORT_NAMES = {"vulkan": "vulkan1.1", "gles": "gles3.1"}
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _HeldInfo(DeviceInfo):
-    profile: str = ""
+    held_to: str = ""
+    real_id: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.real_id
 
     def check_profile(self, shader: Shader, constants: Constants) -> None:
         try:
-            excesses = list(PROFILES[self.profile].excesses(shader, constants))
+            excesses = list(PROFILES[self.held_to].excesses(shader, constants))
         except UnsupportedError as error:
             raise UnsupportedError(f"{error} (on {self.name})") from None
         if excesses:
             raise UnsupportedError(
-                f"{shader.name} needs more than {self.profile} promises: it "
+                f"{shader.name} needs more than {self.held_to} promises: it "
                 + "; it ".join(excesses)
             )
 
@@ -148,8 +153,9 @@ def lessened(info: DeviceInfo, name: str) -> DeviceInfo:
             tuple(map(min, real, least)) if isinstance(real, tuple) else worse(real, least)
         )
     features = info.features & profile.features
+    fields = {field.name: getattr(info, field.name) for field in dataclasses.fields(DeviceInfo)}
     return dataclasses.replace(
-        _HeldInfo(**{**vars(info), "profile": name}),
+        _HeldInfo(**fields, held_to=name, real_id=info.id),
         api_version=_API_VERSIONS.get(info.backend, info.api_version),
         name=f"{info.name} held to {name}",
         limits=Limits(**limits),

@@ -6,7 +6,7 @@ hold zeros in one run and ones in another. All ones is a NaN in every float type
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from gcrun.backends.protocol import Buffer, BufferAccess
 from gcrun.core.dtypes import Array
 from gcrun.testing.checks.findings import Finding
-from gcrun.testing.checks.places import element_at, only_access, source_line
+from gcrun.testing.checks.places import only_access, source_line
 from gcrun.testing.checks.sandbox import RunResult, Sandbox
 
 _REPEATS = 2
@@ -72,11 +72,15 @@ class Reruns:
     ) -> Finding:
         """`message` has a {} for the element at `offset` of the access."""
         shader, slot = self._box.shader, access.slot
-        name, path, element = element_at(slot, offset)
+        name, path, element = self._box.target(access).at(offset)
         line = source_line(shader, only_access(shader, slot, store=store))
         return Finding(check, shader.name, message.replace("{}", path), name, element, **line)
 
-    def stray_writes(self) -> Iterator[Finding]:
+    def strays(self) -> Iterator[Finding]:
+        yield from self._stray_writes()
+        yield from self._stray_reads()
+
+    def _stray_writes(self) -> Iterator[Finding]:
         for buffer in self._box.outputs:
             (low0, high0), (low1, high1) = self._zeros.guards[buffer], self._ones.guards[buffer]
             low, high = (low0 != 0) | (low1 != 0xFF), (high0 != 0) | (high1 != 0xFF)
@@ -90,13 +94,13 @@ class Reruns:
     def _is_disturbed(self) -> bool:
         return self._changed(self._ones, self._box.spans) is not None and not self._unsteady
 
-    def stray_reads(self) -> Iterator[Finding]:
+    def _stray_reads(self) -> Iterator[Finding]:
         box = self._box
         for buffer, span in box.spans.items() if self._is_disturbed() else ():
-            readers = [each.slot for each in span.accesses if each.slot.readable]
+            readers = [each for each in span.accesses if each.slot.readable and span.guard_bytes]
             if readers and (changed := self._changed(box.run(guarded=[buffer]), ())):
-                slot, shader = readers[0], box.shader
-                name = element_at(slot, span.data.size)[0]
+                slot, shader = readers[0].slot, box.shader
+                name = box.target(readers[0]).at(span.data.size).name
                 message = (
                     f"reads {name} out of bounds: {box.path_to(*changed)} depends on what lies "
                     "beside that buffer"
@@ -104,7 +108,8 @@ class Reruns:
                 line = source_line(shader, only_access(shader, slot, store=False))
                 yield Finding("bounds", shader.name, message, name, **line)
 
-    def uninitialized(self) -> Iterator[Finding]:
+    def uninitialized(self, give_up: Callable[[str, str], None]) -> Iterator[Finding]:
+        """`give_up` hears if results change with the poison, but also by themselves."""
         box = self._box
         for buffer, span in box.spans.items():
             if buffer in box.write_only or not span.undefined.any() or not self._is_disturbed():
@@ -117,6 +122,9 @@ class Reruns:
                 result = box.path_to(*changed)
                 message = f"{result} depends on memory that nobody initialized, from {{}} on"
                 yield self._finding("uninitialized", message, access, offset, store=False)
+        has_undefined = any(span.undefined.any() for span in box.spans.values())
+        if has_undefined and self._changed(self._ones, box.spans) and self._unsteady:
+            give_up("uninitialized", f"the results of {box.shader.name} vary by themselves")
 
     def repeatable(self) -> Iterator[Finding]:
         for buffer, mask in self._unsteady.items():
@@ -124,8 +132,3 @@ class Reruns:
             count = np.count_nonzero(mask)
             message = f"{{}} differs between runs on the same input ({count} bytes differ)"
             yield self._finding("repeatable", message, access, offset, store=True)
-
-    @property
-    def is_unreadable(self) -> bool:
-        """Whether results changed with the poison, but also change by themselves."""
-        return self._changed(self._ones, self._box.spans) is not None and bool(self._unsteady)

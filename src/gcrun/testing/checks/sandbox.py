@@ -2,35 +2,59 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from gcrun.backends.protocol import Buffer, BufferAccess, Program, Range
+from gcrun.backends.protocol import (
+    NO_SLOT,
+    Binding,
+    Buffer,
+    BufferAccess,
+    GridSize,
+    ImageView,
+    Program,
+    Range,
+    TexelView,
+    descriptors,
+)
 from gcrun.core.dtypes import Array
+from gcrun.core.errors import UnsupportedError
+from gcrun.core.images import ImageSpec
 from gcrun.core.sizes import round_up
-from gcrun.runtime import choice, requirements
+from gcrun.runtime import choice, image, requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch, make_work
 from gcrun.runtime.temporaries import Upload
 from gcrun.shader.compiler import Shader
 from gcrun.spirv.opcodes import Op
 from gcrun.spirv.slots import SlotKind
-from gcrun.testing.checks.places import element_at
+from gcrun.testing.checks.places import Target
 
 GUARD_BYTES = 16384
 _ALIGNMENT = 256  # the most that any device may ask of a binding's offset
 
 
 class Span(NamedTuple):
-    """The part of one buffer that a launch binds. `undefined` marks what nobody has written."""
+    """The part of one buffer that a launch binds. `undefined` marks what nobody has written.
+
+    An image, which has a `spec`, is taken whole. So is a buffer that has an `address`.
+    """
 
     start: int
     data: Array
     undefined: Array
     accesses: list[BufferAccess]
+    spec: ImageSpec | None = None
+    address: int = 0
+
+    @property
+    def guard_bytes(self) -> int:
+        """Only a buffer that can be moved gets guards."""
+        return 0 if self.spec or self.address else GUARD_BYTES
 
 
 class RunResult(NamedTuple):
@@ -41,34 +65,85 @@ class RunResult(NamedTuple):
     records: Array
 
 
+def grid_of(device: Device, launch: Launch) -> GridSize:
+    """Its workgroups, which a buffer may hold."""
+    groups = launch.dispatch.groups
+    if isinstance(groups, GridSize):
+        return groups
+    counts = np.empty(3, np.uint32)
+    with device.internal.driver as backend:
+        backend.read(groups.range.buffer, groups.range.offset, counts.view(np.uint8))
+    return GridSize(*counts.tolist())
+
+
 class Sandbox:
     """A launch, with its buffers as they were before it."""
 
     def __init__(self, device: Device, launch: Launch, undefined: Mapping[Buffer, Array]) -> None:
         self.device = device
-        self.launch = launch
-        self.dispatch = dispatch = launch.dispatch
+        self.grid = grid_of(device, launch)
+        self.dispatch = dispatch = dataclasses.replace(launch.dispatch, groups=self.grid)
+        self.launch = launch = launch._replace(dispatch=dispatch)
         self.shader = dispatch.shader
         self.slots = dispatch.shader.interface.specialized(dispatch.constants).slots
-        self.accesses = [each._replace(slot=self.slots[each.position]) for each in launch.accesses]
+        self.accesses = [
+            each if each.position == NO_SLOT else each._replace(slot=self.slots[each.position])
+            for each in launch.accesses
+        ]
         self.spans: dict[Buffer, Span] = {}
-        for buffer in dict.fromkeys(each.range.buffer for each in self.accesses):
-            mine = [each for each in self.accesses if each.range.buffer == buffer]
-            start = min(each.range.offset for each in mine) // _ALIGNMENT * _ALIGNMENT
-            end = max(each.range.offset + each.range.size for each in mine)
-            data = np.empty(end - start, np.uint8)
-            with device.internal.driver as backend:
-                backend.read(buffer, start, data)
-            mask = np.full(data.size, buffer in undefined)
-            known = undefined.get(buffer, mask[:0])[start:end]
-            mask[: known.size] = known
-            self.spans[buffer] = Span(start, data, mask, mine)
+        by_buffer: dict[Buffer, list[BufferAccess]] = {}
+        for each in self.accesses:
+            by_buffer.setdefault(each.range.buffer, []).append(each)
+        for buffer, mine in by_buffer.items():
+            self.spans[buffer] = self._span(buffer, mine, undefined.get(buffer))
         written = {each.range.buffer for each in self.accesses if each.slot.writable}
         read = {each.range.buffer for each in self.accesses if each.slot.readable}
         self.outputs = [buffer for buffer in self.spans if buffer in written]
         # What the shader cannot read may be overwritten with anything, to see what it writes.
         self.write_only = written - read
         self._measured = {each.structure for each in self.shader.module.all(Op.ArrayLength)}
+
+    def _span(self, buffer: Buffer, mine: list[BufferAccess], undefined: Array | None) -> Span:
+        view = self.target(mine[0]).view
+        spec = view.spec if isinstance(view, ImageView) else None
+        start = min(each.range.offset for each in mine) // _ALIGNMENT * _ALIGNMENT
+        end = max(each.range.offset + each.range.size for each in mine)
+        start, end = (0, spec.size) if spec else (start, end)
+        data = np.empty(end - start, np.uint8)
+        with self.device.internal.driver as backend:
+            backend.read(buffer, start, data)
+            is_addressed = any(each.position == NO_SLOT for each in mine)
+            address = backend.address(buffer) if is_addressed else 0
+        mask = np.zeros(data.size, bool)
+        if undefined is not None:
+            known = undefined[start:end]
+            mask[known.size :] = True
+            if known.any():
+                mask[: known.size] = known
+        return Span(start, data, mask, mine, spec, address)
+
+    def target(self, access: BufferAccess) -> Target:
+        if access.position == NO_SLOT:
+            return Target(access.slot)
+        bound = descriptors(self.launch.bindings[access.position])[access.element]
+        view = bound if isinstance(bound, ImageView | TexelView) else None
+        return Target(access.slot, access.element, view)
+
+    def rebound(self, moved: Callable[[BufferAccess], Range]) -> list[Binding]:
+        """The launch's bindings, with other memory for each access."""
+        bindings = [[*descriptors(each)] for each in self.launch.bindings]
+        for each in self.accesses:
+            if each.position != NO_SLOT:
+                view, to = self.target(each).view, moved(each)
+                bindings[each.position][each.element] = (
+                    view._replace(image=to.buffer)
+                    if isinstance(view, ImageView)
+                    else view._replace(range=to)
+                    if view
+                    else to
+                )
+        pairs = zip(bindings, self.launch.bindings, strict=True)
+        return [new if isinstance(old, list) else new[0] for new, old in pairs]
 
     @property
     def vulkan_device(self) -> Device:
@@ -80,8 +155,11 @@ class Sandbox:
         like, info = self.dispatch, device.internal.backend.info
         requirements.check_program(shader, like.constants, like.subgroup_size, info)
         requirements.check_grid(shader, like.groups, info)
+        if self.dispatch.reachable and device is not self.device:
+            raise UnsupportedError(f"its buffer references lead nowhere on {info.id}")
         for each in self.accesses:
-            requirements.check_binding(each.slot, each.range.size, info)
+            if each.position != NO_SLOT and not each.slot.handle:
+                requirements.check_binding(each.slot, each.range.size, info)
 
     def program(self, shader: Shader, device: Device) -> Program:
         """A program to run in the launch's place, with its constants."""
@@ -116,7 +194,7 @@ class Sandbox:
     def path_to(self, buffer: Buffer, at: int) -> str:
         """What the shader calls a byte of a span."""
         access, offset = self.locate(buffer, at)
-        return element_at(access.slot, offset)[1]
+        return self.target(access).at(offset).path
 
     def run(
         self,
@@ -135,49 +213,73 @@ class Sandbox:
         program, and `read` says how many words of it to bring back.
         """
         device = device or self.device
-        images = {}
-        for buffer, span in self.spans.items():
-            size = 2 * GUARD_BYTES + round_up(span.data.size, 4)
-            image = np.full(size, 0xFF * (buffer in (guarded or ())), np.uint8)
-            inner = image[GUARD_BYTES : GUARD_BYTES + span.data.size]
-            inner[...] = span.data
-            inner[self.unknown(buffer)] = self.filling(buffer, buffer in poisoned)
-            images[buffer] = image
-        copies = {key: Upload(image.size, device).internal for key, image in images.items()}
-        for buffer, copy in copies.items():
-            copy.write_storage(images[buffer])
-        bindings = [*self.launch.bindings]
-        for each in self.accesses:
-            copy_of = copies[each.range.buffer].ready().buffer
-            bindings[each.position] = self._in_copy(each, copy_of, guarded is not None)
-        if records is not None:
-            report = Upload(records.nbytes, device).internal
-            report.write_storage(records.view(np.uint8))
-            bindings.append(report.range())
-        dispatch = dataclasses.replace(self.dispatch, program=program or self.dispatch.program)
-        device.internal.submit(make_work(device, [(dispatch, bindings)]))
-        images = {buffer: copies[buffer].read_storage() for buffer in self.outputs}
-        words = np.empty(read, np.uint32)
-        if read:
+        with contextlib.ExitStack() as stack:
+            copies = {buffer: self._room(buffer, device, stack) for buffer in self.spans}
             with device.internal.driver as backend:
-                backend.read(report.ready().buffer, 0, words.view(np.uint8))
-        ends = {buffer: GUARD_BYTES + self.spans[buffer].data.size for buffer in self.outputs}
-        return RunResult(
-            {buffer: images[buffer][GUARD_BYTES:end] for buffer, end in ends.items()},
-            {b: (images[b][:GUARD_BYTES], images[b][end:]) for b, end in ends.items()},
-            words,
+                for buffer, copy in copies.items():
+                    filled = self._filled(buffer, buffer in poisoned, buffer in (guarded or ()))
+                    backend.write(copy, 0, filled)
+            reaching = guarded is not None
+            bindings = self.rebound(lambda at: self._in_copy(at, copies[at.range.buffer], reaching))
+            if records is not None:
+                report = Upload(records.nbytes, device).internal
+                report.write_storage(records.view(np.uint8))
+                bindings.append(report.range())
+            dispatch = dataclasses.replace(self.dispatch, program=program or self.dispatch.program)
+            device.internal.submit(make_work(device, [(dispatch, bindings)]))
+            result = RunResult({}, {}, np.empty(read, np.uint32))
+            with device.internal.driver as backend:
+                for buffer in self.outputs:
+                    guard, size = self.spans[buffer].guard_bytes, self.spans[buffer].data.size
+                    after = np.empty(self._size_of_copy(buffer), np.uint8)
+                    backend.read(copies[buffer], 0, after)
+                    result.spans[buffer] = after[guard : guard + size]
+                    result.guards[buffer] = after[:guard], after[guard + size :]
+                if read:
+                    backend.read(report.ready().buffer, 0, result.records.view(np.uint8))
+            return result
+
+    def _size_of_copy(self, buffer: Buffer) -> int:
+        span = self.spans[buffer]
+        return 2 * span.guard_bytes + round_up(span.data.size, 4 if span.guard_bytes else 1)
+
+    def _room(self, buffer: Buffer, device: Device, stack: contextlib.ExitStack) -> Buffer:
+        """For a span's copy, until the stack is closed. One with an address stays where it is."""
+        span = self.spans[buffer]
+        if span.address:
+            stack.callback(self._restore, buffer)
+            return buffer
+        room = (
+            image.allocate(span.spec, device, Upload).storage
+            if span.spec
+            else Upload(self._size_of_copy(buffer), device)
         )
+        stack.callback(room.internal.free)
+        return room.internal.ready().buffer
+
+    def _restore(self, buffer: Buffer) -> None:
+        if self.device.internal.usable:
+            with self.device.internal.driver as backend:
+                backend.write(buffer, 0, self.spans[buffer].data)
+
+    def _filled(self, buffer: Buffer, is_poisoned: bool, is_guarded: bool) -> Array:
+        span = self.spans[buffer]
+        filled = np.full(self._size_of_copy(buffer), 0xFF * is_guarded, np.uint8)
+        inner = filled[span.guard_bytes : span.guard_bytes + span.data.size]
+        inner[...] = span.data
+        inner[self.unknown(buffer)] = self.filling(buffer, is_poisoned)
+        return filled
 
     def _in_copy(self, access: BufferAccess, copy: Buffer, reaching: bool) -> Range:
         slot, (buffer, offset, size) = access.slot, access.range
         span = self.spans[buffer]
         is_last = offset + size == span.start + span.data.size
         is_measured = any(block.variable in self._measured for block in slot.blocks)
+        is_measured |= slot.is_array and bool(self._measured)
         if reaching and is_last and slot.kind is SlotKind.STORAGE and not is_measured:
-            size = min(
-                size + GUARD_BYTES, self.device.internal.backend.info.limits.max_storage_bytes
-            )
-        return Range(copy, GUARD_BYTES + offset - span.start, size)
+            most = self.device.internal.backend.info.limits.max_storage_bytes
+            size = min(size + span.guard_bytes, most)
+        return Range(copy, span.guard_bytes + offset - span.start, size)
 
     def differences(self, one: RunResult, other: RunResult) -> dict[Buffer, Array]:
         """For each output that differs between two runs with the same poison, the bytes that do."""

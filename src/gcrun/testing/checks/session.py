@@ -4,27 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import NamedTuple
 
-from gcrun.core.errors import GCError, GCWarning, UnsupportedError, did_you_mean
-from gcrun.instrument import loop_cap
-from gcrun.instrument.records import BUFFER_NAME
+from gcrun.core.errors import GCWarning, UnsupportedError
+from gcrun.runtime import requirements
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Dispatch, Work, as_work, hook
-from gcrun.runtime.loop_check import cap_notice
-from gcrun.runtime.requirements import has_free_binding
+from gcrun.runtime.launch import Launch, Work, as_work, hook
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
-from gcrun.spirv.opcodes import Op
-from gcrun.testing.checks.findings import CHECKS, CheckError, CheckReport, Finding
+from gcrun.testing.checks.examination import examine
+from gcrun.testing.checks.findings import (
+    CHECKS,
+    OPTIONAL_CHECKS,
+    CheckError,
+    CheckReport,
+    Finding,
+    check_names,
+)
 from gcrun.testing.checks.indices import stray_take_indices
-from gcrun.testing.checks.layer import stray_accesses
-from gcrun.testing.checks.places import source_line
-from gcrun.testing.checks.probing import Probing
 from gcrun.testing.checks.profiles import held_to, profile_name
-from gcrun.testing.checks.reruns import Reruns
-from gcrun.testing.checks.sandbox import Sandbox
+from gcrun.testing.checks.sandbox import Sandbox, grid_of
+from gcrun.testing.checks.waivers import Ignore, is_waived, waivers_of
 from gcrun.testing.checks.writes import WriteTracker
+
+_watchers: ContextVar[tuple[Callable[[Sandbox], None], ...]] = ContextVar("watchers", default=())
+
+
+class Choice(NamedTuple):
+    """The checks of a block, and for each the places where its findings are waived."""
+
+    names: frozenset[str]
+    waivers: dict[str, tuple[str, ...]]
 
 
 def check(
@@ -32,147 +44,137 @@ def check(
     profile: str | None = None,
     only: str | Iterable[str] | None = None,
     skip: str | Iterable[str] = (),
+    also: str | Iterable[str] = (),
+    ignore: Ignore | None = None,
 ) -> contextlib.AbstractContextManager[CheckReport]:
     """Check the launches and operators of a `with` block. A finding raises an AssertionError.
 
-    `only` and `skip` name checks: bounds, layer, unwritten, uninitialized, races, repeatable,
-    loops and mediump. `profile`, "vulkan1.1" or "gles3.1", holds every device to that API's limits.
-    A check that cannot run gives a GCWarning, and is listed in the report's `not_run`.
+    `only` and `skip` name checks: bounds, layer, unwritten, uninitialized, undefined, races,
+    repeatable, loops and mediump. `also="nonfinite"` adds that one. `ignore` waives the findings of
+    a check for some buffers or lines: {"races": "bins"}. `profile`, "vulkan1.1" or "gles3.1", holds
+    every device to that API's limits. A check that cannot run gives a GCWarning, and is listed in
+    the report's `not_run`.
     """
-    chosen = (set(CHECKS) if only is None else _names(only)) - _names(skip)
-    return _checking(frozenset(chosen), None if profile is None else profile_name(profile))
-
-
-def _names(given: str | Iterable[str]) -> set[str]:
-    names = {given} if isinstance(given, str) else set(given)
-    for name in names - set(CHECKS):
-        hint = did_you_mean(str(name), CHECKS)
-        raise GCError(f"{name!r} is not a check; choose from {', '.join(CHECKS)}.{hint}")
-    return names
+    names = check_names(CHECKS if only is None else only) | check_names(also)
+    choice = Choice(frozenset(names - check_names(skip)), waivers_of(ignore))
+    return _checking(choice, None if profile is None else profile_name(profile))
 
 
 @contextlib.contextmanager
-def _checking(chosen: frozenset[str], profile: str | None) -> Iterator[CheckReport]:
+def _checking(choice: Choice, profile: str | None) -> Iterator[CheckReport]:
     __tracebackhide__ = True
-    session = _Session(chosen)
+    session = Session(choice)
     with held_to(profile) if profile else contextlib.nullcontext():
-        token = hook.set(session if chosen else None)
+        token = hook.set(session if choice.names or _watchers.get() else None)
         try:
             yield session.report
         except AssertionError as error:
-            for finding in session.gaps():  # likely the reason why a comparison failed
+            for _, finding in session.gaps():  # likely the reason why a comparison failed
                 error.add_note(str(finding))
             raise
         finally:
             hook.reset(token)
-    session.fail_on(session.gaps())
+    session.judge(session.gaps())
 
 
-def checks_in_force() -> frozenset[str]:
-    """The checks that a launch from here would get."""
+@contextlib.contextmanager
+def watching(watcher: Callable[[Sandbox], None]) -> Iterator[None]:
+    """Show `watcher` each launch of a block before it runs, within `check` blocks too."""
+    token = _watchers.set((*_watchers.get(), watcher))
+    try:
+        with contextlib.nullcontext() if hook.get() else check(only=()):
+            yield
+    finally:
+        _watchers.reset(token)
+
+
+def checks_in_force() -> Choice:
+    """What a launch from here would get."""
     session = hook.get()
-    return session.chosen if isinstance(session, _Session) else frozenset()
+    return session.choice if isinstance(session, Session) else Choice(frozenset(), {})
 
 
-class _Session:
+class Session:
     """The hook of one `check` block."""
 
-    def __init__(self, chosen: frozenset[str]) -> None:
+    def __init__(self, choice: Choice) -> None:
         self.report = CheckReport()
-        self.chosen = chosen
-        self._writes = WriteTracker()
+        self.choice = choice
+        self.chosen = choice.names
+        self.writes = WriteTracker()
 
-    def gaps(self) -> list[Finding]:
-        return list(self._writes.unwritten()) if "unwritten" in self.chosen else []
+    def gaps(self) -> list[tuple[Shader, Finding]]:
+        return list(self.writes.unwritten()) if "unwritten" in self.chosen else []
 
-    def fail_on(self, findings: Iterable[Finding]) -> None:
+    def judge(self, findings: Iterable[tuple[Shader, Finding]]) -> bool:
+        """Raise for the findings that count. Returns whether there were waived ones."""
         __tracebackhide__ = True
-        found = [each for each in findings if each.check in self.chosen or each.check not in CHECKS]
+        found, waived = list[Finding](), list[Finding]()
+        for shader, each in findings:
+            if each.check in self.chosen or each.check not in CHECKS + OPTIONAL_CHECKS:
+                (waived if is_waived(each, self.choice.waivers, shader) else found).append(each)
+        if waived:
+            notes, before = self.report.notes, len(self.report.waived)
+            self.report.waived += waived
+            notes[:] = [note for note in notes if note != _waived_note(before)]
+            self.note(_waived_note(len(self.report.waived)))
         if found:
             self.report.findings += found
             raise CheckError(found)
+        return bool(waived)
 
-    def _could_not_run(self, name: str, why: str) -> None:
+    def note(self, text: str) -> None:
+        if text not in self.report.notes:
+            self.report.notes.append(text)
+
+    def could_not_run(self, name: str, why: str) -> None:
         if name in self.chosen and name not in self.report.not_run:
             self.report.not_run[name] = why
             warnings.warn(f"the {name} check could not run in full: {why}", GCWarning, stacklevel=2)
 
     def __call__(self, device: Device, work: Work, tensors: Sequence[GCTensor]) -> None:
         __tracebackhide__ = True
-        self._writes.begin(tensors)
+        self.writes.begin(tensors if self.chosen else ())
         try:
             for launch in work.launches:
+                shader = launch.dispatch.shader
                 self.report.launches += not launch.dispatch.is_auxiliary
-                silent = launch.without_printing(device)
-                if "bounds" in self.chosen:
-                    self.fail_on(stray_take_indices(device, launch))
-                self._examine(Sandbox(device, silent, self._writes.undefined()))
+                self._prepare(device, launch.without_printing(device))
                 device.internal.submit(as_work(device, [launch]))
-                self.fail_on(_layer_messages(device, launch.dispatch))
+                if self.chosen:
+                    self.judge((shader, each) for each in _layer_messages(device, shader))
         finally:
-            gaps = self._writes.end() if device.internal.usable else []
-        self.fail_on(gaps)
+            gaps = self.writes.end() if device.internal.usable else []
+        self.judge(gaps)
 
-    def _examine(self, box: Sandbox) -> None:
-        """Causes come before their effects, and a stray access before any unguarded run."""
+    def _prepare(self, device: Device, launch: Launch) -> None:
+        """All that happens before a launch runs."""
         __tracebackhide__ = True
-        chosen, reruns = self.chosen, Reruns(box, self._writes.scratch())
-        probing = Probing(box, chosen, self._could_not_run)
-        self.fail_on(probing.findings("bounds"))
-        if "layer" in chosen:
-            self.fail_on(self._layer(box, "bounds" in chosen and probing.has_run))
-        if "loops" in chosen:
-            self.fail_on(self._loops(box))
-        if "bounds" in chosen:
-            self.fail_on([*reruns.stray_writes(), *reruns.stray_reads()])
-        self.fail_on(probing.findings("races"))
-        if "uninitialized" in chosen:
-            self.fail_on([*probing.uninitialized(), *reruns.uninitialized()])
-            if reruns.is_unreadable and any(span.undefined.any() for span in box.spans.values()):
-                self._could_not_run(
-                    "uninitialized", f"the results of {box.shader.name} vary by themselves"
-                )
-        if "repeatable" in chosen:
-            self.fail_on(reruns.repeatable())
-        self.fail_on(probing.findings("mediump"))
-        if chosen & {"unwritten", "uninitialized"}:
-            self._writes.note(box, reruns)
-
-    def _layer(self, box: Sandbox, is_probed: bool) -> list[Finding]:
-        """Where the probes ran, the layer is a second opinion, and a launch can pass without."""
-        notes = self.report.notes
+        shader, grid = launch.dispatch.shader, grid_of(device, launch)
         try:
-            return stray_accesses(box)
+            requirements.check_grid(shader, grid, device.info)
         except UnsupportedError as error:
-            if not is_probed:
-                self._could_not_run("layer", str(error))
-            elif (note := f"bounds were checked without the layer, as {error}") not in notes:
-                notes.append(note)
-            return []
-
-    def _loops(self, box: Sandbox) -> Iterator[Finding]:
-        shader, device = box.shader, box.device
-        if not shader.interface.has_loops or device.internal.loop_cap is None:
+            message = f"by the buffer that holds its grid, {error}"
+            self.judge([(shader, Finding("bounds", shader.name, message))])
             return
-        if box.slots and box.slots[-1].name == BUFFER_NAME:
-            return  # recorded outside the block, with a loop check of its own
-        if not has_free_binding(shader, device.internal.backend.info):
-            self._could_not_run("loops", f"{shader.name} leaves no binding free")
+        if 0 in grid or not (self.chosen or shader.is_from_user):
             return
-        program = box.program(loop_cap.with_loop_check(shader), device)
-        run = box.run(program, records=loop_cap.initial_words(), read=loop_cap.WORDS)
-        if loop_cap.was_reached(run.records):
-            message = f"its loops were cut short: {cap_notice(device)}"
-            yield Finding("loops", shader.name, message, **source_line(shader, _first_loop(shader)))
+        box = Sandbox(device, launch, self.writes.undefined())
+        for watcher in _watchers.get():
+            watcher(box)
+        if "bounds" in self.chosen:
+            self.judge((shader, each) for each in stray_take_indices(device, launch))
+        if self.chosen:
+            examine(box, self)
 
 
-def _first_loop(shader: Shader) -> int:
-    return next(line for line, (op, _) in shader.module.code_with_lines() if op == Op.LoopMerge)
+def _waived_note(count: int) -> str:
+    return "1 finding was waived" if count == 1 else f"{count} findings were waived"
 
 
-def _layer_messages(device: Device, dispatch: Dispatch) -> list[Finding]:
+def _layer_messages(device: Device, shader: Shader) -> list[Finding]:
     """What the Khronos validation layer has said, on a device that was opened under it."""
     with device.internal.driver as backend:
         backend.sync()
         messages = backend.messages()
-    return [Finding("validation", dispatch.shader.name, message) for message in messages]
+    return [Finding("validation", shader.name, message) for message in messages]

@@ -11,14 +11,14 @@ import numpy as np
 
 from gcrun.backends.protocol import Buffer
 from gcrun.core.dtypes import Array
+from gcrun.runtime.memory import Memory
 from gcrun.runtime.temporaries import Scratch, Upload
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader.compiler import Shader
-from gcrun.spirv.slots import Slot
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import (
+    Target,
     access_lines,
-    element_at,
     main_block,
     number_bytes,
     only_access,
@@ -36,27 +36,29 @@ class _Output:
 
     expected: Array
     written: Array
-    bindings: list[tuple[Shader, Slot, int, int]] = field(default_factory=list)
+    bindings: list[tuple[Shader, Target, int, int]] = field(default_factory=list)
 
-    def finding(self) -> Finding | None:
+    def finding(self) -> tuple[Shader, Finding] | None:
         missing = self.expected & ~self.written
         if not missing.any():
             return None
         first = int(missing.argmax())
-        shader, slot, start, size = next(b for b in self.bindings if b[2] <= first < b[2] + b[3])
+        shader, target, start, size = next(b for b in self.bindings if 0 <= first - b[2] < b[3])
         last = start + size - 1 - int(missing[start : start + size][::-1].argmax())
-        name, path, element = element_at(slot, first - start)
-        final = element_at(slot, last - start)[1]
+        name, path, element = target.at(first - start)
+        final = target.at(last - start).path
         share = f"{np.count_nonzero(missing)} of {np.count_nonzero(self.expected)} bytes"
         rest = "" if final == path else f"; nor are others up to {final}"
-        line = source_line(shader, only_access(shader, slot, store=True))
+        line = source_line(shader, only_access(shader, target.slot, store=True))
         message = f"{path} is never written{rest} ({share})"
-        return Finding("unwritten", shader.name, message, name, element, **line)
+        return shader, Finding("unwritten", shader.name, message, name, element, **line)
 
 
 @dataclass(eq=False)
 class _Entry:
-    epoch: int
+    """Of one memory, which several views may share."""
+
+    size: int
     undefined: Array | None = None
     checksum: int = 0  # of the bytes as last seen; another one means that the host wrote them
     output: _Output | None = None
@@ -64,20 +66,21 @@ class _Entry:
 
 class WriteTracker:
     def __init__(self) -> None:
-        self._entries: weakref.WeakKeyDictionary[GCTensor, _Entry] = weakref.WeakKeyDictionary()
+        self._entries = weakref.WeakKeyDictionary[Memory, _Entry]()
         self._open: dict[Buffer, tuple[GCTensor, _Entry]] = {}
+        self._tensors: Sequence[GCTensor] = ()
         self._outputs: list[_Output] = []
 
     def begin(self, tensors: Sequence[GCTensor]) -> None:
         """Take up the tensors of some work."""
-        self._open = {}
-        for tensor in tensors:
+        self._open, self._tensors = {}, tensors
+        for tensor in sorted(tensors, key=lambda each: -each.info.total_size):
             memory = tensor.internal.memory
             if memory is None or memory.buffer in self._open or not tensor.info.total_size:
                 continue
-            entry = self._entries.get(tensor)
-            if entry is None or entry.epoch != tensor.internal.epoch:
-                entry = self._entries[tensor] = _Entry(tensor.internal.epoch)
+            entry = self._entries.get(memory)
+            if entry is None or entry.size != tensor.info.total_size:
+                entry = self._entries[memory] = _Entry(tensor.info.total_size)
             if memory.fresh:
                 entry.undefined = np.ones(tensor.info.total_size, bool)
                 tensor.internal.write_storage(np.full(tensor.info.total_size, _POISON, np.uint8))
@@ -134,19 +137,26 @@ class WriteTracker:
         if entry.output not in self._outputs:
             self._outputs.append(entry.output)
         valid = np.zeros(info.total_size, np.uint8)
-        shape, strides = (*info.shape, info.element_size), (*info.strides, 1)
-        np.ndarray(shape, np.uint8, valid, info.offset, strides)[info.valid_region.slices] = 1
-        for _, slot, (_, start, size), _ in box.spans[buffer].accesses:
+        for each in self._tensors:
+            if each.internal.memory is tensor.internal.memory:
+                own = each.info
+                shape, strides = (*own.shape, own.element_size), (*own.strides, 1)
+                np.ndarray(shape, np.uint8, valid, own.offset, strides)[own.valid_region.slices] = 1
+        for access in box.spans[buffer].accesses:
+            slot, (_, start, size) = access.slot, access.range
             block, part = main_block(slot), slice(start, start + size)
             for member in block.type.members:
                 if member.name in block.written:
-                    numbers = number_bytes(member, size)[: valid[part].size]
+                    numbers = (
+                        slot.handle is not None or number_bytes(member, size)[: valid[part].size]
+                    )
                     entry.output.expected[part] |= numbers & valid[part].view(bool)
-            if slot.writable and (box.shader, slot, start, size) not in entry.output.bindings:
-                entry.output.bindings.append((box.shader, slot, start, size))
+            binding = (box.shader, box.target(access), start, size)
+            if slot.writable and binding not in entry.output.bindings:
+                entry.output.bindings.append(binding)
         return entry.output
 
-    def end(self) -> list[Finding]:
+    def end(self) -> list[tuple[Shader, Finding]]:
         """Put the work's tensors down. An array that was passed in gets no further launch."""
         due = []
         for tensor, entry in self._open.values():
@@ -159,10 +169,10 @@ class WriteTracker:
                 if finding is None or isinstance(tensor, Upload):
                     self._outputs.remove(entry.output)
                     due += [finding] if finding else []
-        self._open = {}
+        self._open, self._tensors = {}, ()
         return due
 
-    def unwritten(self) -> Iterator[Finding]:
+    def unwritten(self) -> Iterator[tuple[Shader, Finding]]:
         """Gaps in tensors that no launch has filled."""
         return filter(None, map(_Output.finding, self._outputs))
 

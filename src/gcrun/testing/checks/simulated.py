@@ -1,0 +1,166 @@
+"""The checks that run on the simulator, at each subgroup size that the shader may meet."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from gcrun.backends.protocol import Buffer
+from gcrun.backends.sim.launch import EndlessError
+from gcrun.backends.sim.memory import Memory
+from gcrun.backends.sim.nonfinite import NonFinite
+from gcrun.backends.sim.observers.faults import Faults, UndefinedUses
+from gcrun.backends.sim.observers.mediump import MediumpOverflows
+from gcrun.backends.sim.observers.ordering import Reach
+from gcrun.backends.sim.observers.races import Cause, Races
+from gcrun.core.dtypes import Array
+from gcrun.core.errors import UnsupportedError
+from gcrun.spirv.opcodes import Op
+from gcrun.testing.checks.findings import Finding
+from gcrun.testing.checks.sandbox import Sandbox
+from gcrun.testing.checks.simulation import MAX_STEPS, Run, Simulation
+from gcrun.testing.checks.wording import Wording
+
+SIMULATED_CHECKS = frozenset(
+    {"bounds", "races", "uninitialized", "undefined", "mediump", "nonfinite"}
+)
+_SUBGROUP_SIZES = (8, 32, 64)
+
+
+class _Observers(NamedTuple):
+    faults: Faults
+    undefined: UndefinedUses  # without it, what nothing wrote would hold garbage
+    races: Races | None
+    mediump: MediumpOverflows | None
+    nonfinite: NonFinite | None
+
+
+class Simulated:
+    """What the simulator makes of one launch. If it cannot run it, `refusal` says why.
+
+    It saw the launch in full if `is_whole`; else `workgroups` of them, and none if `refusal`.
+    Undefined values may be stored to `scratch` buffers.
+    """
+
+    def __init__(self, box: Sandbox, chosen: frozenset[str], scratch: Collection[Buffer]) -> None:
+        self._box, self._chosen, self._scratch = box, chosen, scratch
+        self._found: dict[object, tuple[Finding, list[int]]] = {}
+        self._names_sizes = False
+        self.notes: list[str] = []
+        self.refusal, self.is_whole, self.workgroups = "", False, 0
+        if chosen & SIMULATED_CHECKS:
+            try:
+                self._simulate()
+            except UnsupportedError as error:
+                self.refusal = str(error)
+
+    def findings(self, *checks: str) -> Iterator[Finding]:
+        for finding, sizes in self._found.values():
+            if finding.check in checks and self._names_sizes:
+                *rest, last = sorted(sizes)
+                listed = " or ".join(filter(None, (", ".join(map(str, rest)), str(last))))
+                message = f"{finding.message}, with subgroups of {listed}"
+                yield dataclasses.replace(finding, message=message, subgroup_size=min(sizes))
+            elif finding.check in checks:
+                yield finding
+
+    def _simulate(self) -> None:
+        box = self._box
+        self._wording = Wording(box)
+        simulation = Simulation(box, self._observers, self._undefined())
+        self._names_sizes = simulation.program.uses_subgroups
+        # The shapes of matrices, and gcrun's own choice of a shader, hold for the one device.
+        is_fixed = box.dispatch.subgroup_size or box.shader.module.all(Op.TypeCooperativeMatrixKHR)
+        is_free = self._names_sizes and box.shader.is_from_user and not is_fixed
+        others = [size for size in _SUBGROUP_SIZES * is_free if size != simulation.subgroup_size]
+        first = simulation.affordable(1 + len(others))
+        count, total = len(first.workgroups), simulation.total
+        self._enter(first, count == total)
+        endings = [first.ending]
+        for size in others:
+            run = simulation.run(first.workgroups, size)
+            self._enter(run, count == total)
+            endings.append(run.ending)
+            if not (run.ending or first.ending):
+                self._compare(first, run)
+        self.is_whole = count == total and not any(endings)
+        self.workgroups = 0 if first.ending else count
+        if any(endings):
+            why = (
+                "its workgroups wait without end"
+                if any(isinstance(each, EndlessError) for each in endings)
+                else f"it runs more than {MAX_STEPS:,} instructions"
+            )
+            self.notes.append(f"the simulator saw only the start of {box.shader.name}: {why}")
+        elif count < total:
+            self.notes.append(
+                f"the simulator ran a sample of {box.shader.name}: {count:,} of {total:,} "
+                f"workgroups ({100 * count / total:.2g}%)"
+            )
+
+    def _observers(self, memories: dict[Buffer, Memory], workgroups: int) -> _Observers:
+        box, chosen = self._box, self._chosen
+        written = {memories[buffer] for buffer in box.outputs}
+        mediump = MediumpOverflows(box.shader.module, self._wording.pointers)
+        return _Observers(
+            Faults(),
+            UndefinedUses(),
+            Races(box.shader.module, workgroups, written) if "races" in chosen else None,
+            mediump if "mediump" in chosen and mediump.scalars else None,
+            NonFinite() if "nonfinite" in chosen else None,
+        )
+
+    def _undefined(self) -> dict[Buffer, Array]:
+        """gcrun's own shaders mask bits out of what they load, which only the reruns can judge."""
+        box = self._box
+        return {
+            buffer: span.undefined
+            for buffer, span in box.spans.items()
+            if box.shader.is_from_user and buffer not in box.write_only and span.undefined.any()
+        }
+
+    def _enter(self, run: Run[_Observers], is_whole: bool) -> None:
+        for finding in self._findings(run, is_whole):
+            key = (
+                finding.check,
+                finding.line or finding.message,
+                finding.other_line,
+                finding.buffer,
+            )
+            sizes = self._found.setdefault(key, (finding, []))[1]
+            sizes += [run.subgroup_size] * (run.subgroup_size not in sizes)
+
+    def _findings(self, run: Run[_Observers], is_whole: bool) -> Iterator[Finding]:
+        (faults, undefined, races, mediump, nonfinite), say = run.observers, self._wording
+        yield from (say.stray(each, *faults.index_ranges[k]) for k, each in faults.strays.items())
+        if isinstance(run.ending, EndlessError) and is_whole:
+            yield say.endless(run.ending)
+        yield from map(say.divergence, faults.divergences.values())
+        for race in races.found.values() if races and not faults.divergences else ():
+            is_local = race.cause is Cause.INCOHERENT and race.apart < Reach.DEVICE
+            if is_local and races and not races.has_vulkan_model:
+                self.notes.append(say.incoherence(race))
+            else:
+                yield say.race(race)
+        if races and races.handoffs.is_overwhelmed:
+            name = self._box.shader.name
+            self.notes.append(f"{name} hands data over by atomics too often for all to be followed")
+        scratch = {run.memories[buffer] for buffer in self._scratch if buffer in run.memories}
+        for use in undefined.found.values():
+            if not (use.event.region and use.event.region.memory in scratch):
+                yield say.undefined(use)
+        yield from map(say.misuse, faults.misuses.values())
+        yield from map(say.overflow, mediump.found.values() if mediump else ())
+        yield from (say.nonfinite(*each) for each in (nonfinite.found if nonfinite else ()))
+
+    def _compare(self, one: Run[_Observers], other: Run[_Observers]) -> None:
+        for buffer in self._box.outputs:
+            differs = one.memories[buffer].data != other.memories[buffer].data
+            if differs.any():
+                self.notes.append(
+                    f"the results of {self._box.shader.name} with subgroups of "
+                    f"{other.subgroup_size} differ from those with {one.subgroup_size}, from "
+                    f"{self._box.path_to(buffer, int(differs.argmax()))} on"
+                )
+                return

@@ -1,0 +1,135 @@
+"""Running a launch of any device on the simulator, or as much of it as takes a few seconds."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from gcrun.backends.protocol import Buffer, BufferAccess, Range
+from gcrun.backends.sim.lanes import Lanes
+from gcrun.backends.sim.launch import EndlessError, Launch, OutOfStepsError
+from gcrun.backends.sim.memory import Memory
+from gcrun.backends.sim.observer import Observer
+from gcrun.backends.sim.program import Program
+from gcrun.backends.sim.scheduler import simulate
+from gcrun.core.dtypes import Array
+from gcrun.shader.compiler import Shader
+from gcrun.spirv.evaluate import Number
+from gcrun.testing.checks.sampling import sample
+from gcrun.testing.checks.sandbox import Sandbox
+
+# A step is one instruction for a batch of invocations.
+MAX_STEPS = 400_000
+MAX_WORK = 150_000_000  # instructions of single invocations
+_FEW_INVOCATIONS = 16384  # a launch of so many is run whole at once
+_FIRST_INVOCATIONS = 4096  # of a larger one, so many show how much work an invocation is
+_MAX_INVOCATIONS = 1 << 22
+_USUAL_SUBGROUP_SIZE = 32
+
+_Observers = TypeVar("_Observers", bound=Sequence[Observer | None])
+
+
+@dataclass(eq=False)
+class Run(Generic[_Observers]):
+    """`ending` says why it stopped early. `work` counts the instructions of one invocation."""
+
+    subgroup_size: int
+    workgroups: Sequence[int]
+    memories: dict[Buffer, Memory]
+    observers: _Observers
+    ending: EndlessError | OutOfStepsError | None = None
+    work: float = 0
+
+
+class _Batches(Observer):
+    count = 0
+
+    def begin(self, batch: Lanes) -> None:
+        self.count += 1
+
+
+@functools.lru_cache(maxsize=256)
+def _program(shader: Shader, constants: tuple[tuple[str, Number], ...], bits: int) -> Program:
+    return Program(shader, dict(constants), mediump_bits=bits)
+
+
+class Simulation(Generic[_Observers]):
+    """Raises UnsupportedError if the simulator cannot run the shader.
+
+    `observers` makes those of one run, from its memories and its number of workgroups.
+    `undefined` marks the bytes of some spans that nobody has written.
+    """
+
+    def __init__(
+        self,
+        box: Sandbox,
+        observers: Callable[[dict[Buffer, Memory], int], _Observers],
+        undefined: dict[Buffer, Array] | None = None,
+        mediump_bits: int = 32,
+    ) -> None:
+        self._box, self._observers, self._undefined = box, observers, undefined or {}
+        self.program = _program(box.shader, tuple(box.dispatch.constants.items()), mediump_bits)
+        self.total = math.prod(box.grid)
+        self.is_own_device = box.device.info.is_simulated
+        self.subgroup_size = (
+            box.dispatch.subgroup_size
+            or box.device.internal.driver.backend.info.subgroup_size
+            or _USUAL_SUBGROUP_SIZE
+        )
+
+    def affordable(self, runs: int = 1) -> Run[_Observers]:
+        """The whole launch if so many runs of it are quick, or if the simulator is its device."""
+        size = math.prod(self.program.local_size)
+        if self.is_own_device or self.total * size <= _FEW_INVOCATIONS:
+            return self.run(range(self.total))
+        first = self._sample(max(_FIRST_INVOCATIONS // size, 2))
+        count = int(min(MAX_WORK / runs / max(first.work, 1), _MAX_INVOCATIONS) / size)
+        if first.ending or count < min(self.total, 4 * len(first.workgroups)):
+            return first
+        return self._sample(count)
+
+    def _sample(self, count: int) -> Run[_Observers]:
+        run = self.run(sample(self._box.grid, count))
+        if isinstance(run.ending, EndlessError) and len(run.workgroups) < self.total:
+            return self.run(range(count))  # they may each wait for the one before
+        return run
+
+    def run(self, workgroups: Sequence[int], subgroup_size: int = 0) -> Run[_Observers]:
+        box, batches = self._box, _Batches()
+        memories = {buffer: self._memory(buffer) for buffer in box.spans}
+
+        def moved(access: BufferAccess) -> Range:
+            buffer, offset, size = access.range
+            return Range(memories[buffer], offset - box.spans[buffer].start, size)
+
+        observers = self._observers(memories, len(workgroups))
+        run = Run(subgroup_size or self.subgroup_size, workgroups, memories, observers)
+        launch = Launch(
+            box.rebound(moved),
+            box.dispatch.push,
+            box.grid,
+            run.subgroup_size,
+            workgroups,
+            [memory for memory in memories.values() if memory.address],
+            None if self.is_own_device else MAX_STEPS,
+        )
+        try:
+            steps = simulate(self.program, launch, [batches, *filter(None, observers)])
+            run.work = steps / batches.count
+        except (EndlessError, OutOfStepsError) as error:
+            run.ending = error.with_traceback(None)
+        return run
+
+    def _memory(self, buffer: Buffer) -> Memory:
+        span, undefined = self._box.spans[buffer], self._undefined.get(buffer)
+        data = span.data
+        if span.undefined.any():
+            data = np.where(span.undefined, np.uint8(0), data)
+        elif buffer in self._box.outputs:
+            data = data.copy()
+        return Memory(data, None if undefined is None else ~undefined, span.address)
