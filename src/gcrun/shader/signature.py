@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gcrun.core.errors import GCError, did_you_mean
+from gcrun.glsl.es import counter_binding
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.slots import Block, Slot, SlotKind, unnamed
 from gcrun.spirv.types import Member
@@ -156,7 +157,9 @@ class Signature:
 
 
 def optional_members(slot: Slot | None, block: Block) -> frozenset[str]:
-    """Push constants and uniforms that the code never reads may be left out."""
+    """Push constants, uniforms and atomic counters that the code never uses may be left out."""
+    if slot and counter_binding(slot) is not None:
+        return block.unread - block.written
     is_constant = slot is None or (slot.kind is SlotKind.UNIFORM and len(slot.blocks) == 1)
     return block.unread if is_constant else frozenset()
 

@@ -162,7 +162,7 @@ def test_atomic_counters_go_by_their_names(gc_device):
     text = """
         layout(binding = 0, offset = 8) uniform atomic_uint up;
         layout(binding = 0, offset = 0) uniform atomic_uint down;
-        layout(binding = 1) uniform atomic_uint bins[2];
+        layout(binding = 1) uniform atomic_uint bins[2], spare;
         void main() {
             o[atomicCounterIncrement(up)] += 1u;
             atomicAdd(o[atomicCounterDecrement(down)], 10u);
