@@ -23,6 +23,9 @@
 CONSTANT(64, uint, STAGE, 0u);
 CONSTANT(65, uint, HELD, 1u);   // at most 32 / RUN
 CONSTANT(66, uint, WIDTH, 1u);  // the states of an invocation: 1 for rows, RUN for columns
+// The usual cases, which take fewer registers if the compiler knows of them.
+CONSTANT(67, bool, WHOLE_RUNS, false);  // no run reaches past its row, or past the last column
+CONSTANT(68, bool, ONE_BATCH, false);
 
 #define WHOLE 0u   // from terms to results
 #define SLICES 1u  // from terms to a state for each slice
@@ -35,11 +38,11 @@ CONSTANT(66, uint, WIDTH, 1u);  // the states of an invocation: 1 for rows, RUN 
 #define INNER parts[0].y
 #define LANE_BITS parts[0].z
 #define LANES (1u << LANE_BITS)
-#define BATCHES parts[0].w        // of a lane, in one slice
-#define FIRST_TEAM parts[1].xyz   // of this dispatch: its outer index, slice and run of columns
+#define BATCHES (ONE_BATCH ? 1u : parts[0].w)  // of a lane, in one slice
+#define FIRST_TEAM parts[1].xyz  // of this dispatch: its outer index, slice and run of columns
 #define TEAM_COUNTS parts[2].xyz
 #define SLICE_COUNT parts[1].w
-#define FIRST_STATE parts[2].w    // in the window of the slices' states
+#define FIRST_STATE parts[2].w  // in the window of the slices' states
 
 Run runs[HELD];
 Term terms[HELD * RUN];
@@ -48,7 +51,8 @@ uint first_position;  // along `length`
 Term results[RUN];
 
 Term term(uint i, uint column) { return terms[i * WIDTH + column]; }
-bool is_there(uint i, uint column) { return (present & (1u << (i * WIDTH + column))) != 0u; }
+bool is_present(uint at) { return (present & (1u << (WHOLE_RUNS ? at / RUN * RUN : at))) != 0u; }
+bool is_there(uint i, uint column) { return is_present(i * WIDTH + column); }
 
 uint position(uint i) {
     return first_position + (IS_ROWS ? i / RUN * RUN * LANES + i % RUN : i * LANES);

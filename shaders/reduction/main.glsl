@@ -23,7 +23,7 @@ Lane this_lane() {
     uint rest = IS_ROWS ? at : at / counts.z, outer = counts.y == 1u ? rest : rest / counts.y;
     uvec3 place = FIRST_TEAM + uvec3(outer, rest - outer * counts.y, at - rest * counts.z);
     if (IS_ROWS) return Lane(id & (LANES - 1u), 1u, place.x, place.y, 0u, 1u, team > last);
-    uint column = place.z * RUN, columns = min(RUN, INNER - column);
+    uint column = place.z * RUN, columns = WHOLE_RUNS ? RUN : min(RUN, INNER - column);
     return Lane(id / teams, teams, place.x, place.y, column, columns, team > last);
 }
 
@@ -32,33 +32,33 @@ Run aligned_run(uint first, uint start, uint stop) {
     return Run(first, first, max(start, first) - first, min(stop - first, RUN));
 }
 
-// Loads a batch, and returns how many of its runs exist. The others repeat the last that does,
-// so that no branch stands between the loads.
-uint load_batch(Lane lane, uint batch) {
-    uint start = lane.outer * LENGTH, origin = start & ~(RUN - 1u);
+// Sets `runs` to those of a batch, and returns how many exist. The others repeat the last that
+// does, so that no branch stands between the loads.
+uint find_batch(Lane lane, uint batch) {
+    uint start = lane.outer * LENGTH, origin = WHOLE_RUNS ? start : start & ~(RUN - 1u);
     uint last = IS_ROWS ? (start - origin + LENGTH - 1u) / RUN : LENGTH - 1u;
     uint first_step = (lane.slice * BATCHES + batch) * HELD * LANES + lane.number, count = 0u;
     first_position = IS_ROWS ? origin + first_step * RUN - start : first_step;
     present = 0u;
     UNROLLED for (uint j = 0u; j < HELD; j++) {
         uint wanted = first_step + j * LANES, at = min(wanted, last);
-        if (IS_ROWS) {
-            runs[j] = aligned_run(origin + at * RUN, start, start + LENGTH);
-        } else {
-            uint first = (start + at) * INNER + lane.column;
-            runs[j] = Run(first, first, 0u, lane.columns);
-        }
+        uint first = IS_ROWS ? origin + at * RUN : (start + at) * INNER + lane.column;
+        runs[j] = Run(first, first, 0u, IS_ROWS ? RUN : lane.columns);
+        if (IS_ROWS && !WHOLE_RUNS) runs[j] = aligned_run(first, start, start + LENGTH);
         uint bits = (1u << runs[j].stop) - (1u << runs[j].start);
         present |= wanted <= last ? bits << (j * RUN) : 0u;
         count += uint(wanted <= last);
     }
+    return count;
+}
+
+void load_terms() {
     gather();
     if (present != 0xffffffffu >> (32u - HELD * RUN)) {
         UNROLLED for (uint i = 0u; i < HELD * RUN; i++) {
-            terms[i] = (present & (1u << i)) != 0u ? terms[i] : NEUTRAL;
+            terms[i] = is_present(i) ? terms[i] : NEUTRAL;
         }
     }
-    return count;
 }
 
 void synchronize() {
@@ -95,10 +95,10 @@ void main() {
     State states[WIDTH];
     UNROLLED for (uint c = 0u; c < WIDTH; c++) states[c] = empty_state();
 
-    uint count = 0u;
     if (STAGE != MERGE) {
         for (uint batch = 0u; batch < BATCHES; batch++) {
-            count = load_batch(lane, batch);
+            find_batch(lane, batch);
+            load_terms();
             UNROLLED for (uint c = 0u; c < WIDTH; c++) {
                 states[c] = merged(states[c], batch_state(c));
             }
@@ -128,7 +128,8 @@ void main() {
 #if EACH
     // Backwards: the last batch is still in registers, and those before it may be in a cache.
     for (uint left = BATCHES; left != 0u; left--) {
-        if (STAGE == MERGE || left != BATCHES) count = load_batch(lane, left - 1u);
+        uint count = find_batch(lane, left - 1u);
+        if (STAGE == MERGE || left != BATCHES) load_terms();
         UNROLLED for (uint j = 0u; j < HELD; j++) {
             UNROLLED for (uint k = 0u; k < RUN; k++) {
                 results[k] = result(states[k % WIDTH], terms[j * RUN + k]);

@@ -17,52 +17,57 @@ bool is_finite(float x) { return real_size_bits(x) < 0x7f800000u; }
 
 State empty_state() { return State(0.0, 0.0, 0.0, 0.0, 0.0); }
 
-float distance_of(State state, Term value) {
-    return CENTRED ? real_sub(value, state.mean) - state.rest : value;
+// Moves the mean by `change`, and keeps what its rounding loses.
+void move_mean(inout State state, float change) {
+    float before = state.mean;
+    state.mean = real_add(before, real_rounded(change));
+    state.rest = real_rounded(change) - real_sub(state.mean, before);
 }
 
-float distance_at(State state, uint i, uint column) {
-    return !CENTRED || is_there(i, column) ? distance_of(state, term(i, column)) : 0.0;
+// The sum of the squared distances from the mean, each perhaps multiplied by SHRINK first.
+float squares_of(State state, uint column, bool shrinks) {
+    float scale = shrinks ? SHRINK : 1.0;
+    float total = 0.0, mean = real_mul(state.mean, scale), rest = real_mul(state.rest, scale);
+    UNROLLED for (uint i = 0u; i < TERMS; i++) {
+        float gap = shrinks ? real_mul(term(i, column), scale) : term(i, column);
+        if (CENTRED) gap = is_there(i, column) ? gap - mean : 0.0;
+        total += gap * gap;
+    }
+    return CENTRED && is_finite(total) ? max(total - state.count * rest * rest, 0.0) : total;
 }
 
 State batch_state(uint column) {
     State state = empty_state();
     if (CENTRED) {
-        // From one of the terms, so that equal terms have distances of exactly zero.
         uint columns = 0xffffffffu / ((1u << WIDTH) - 1u) << column;
         state.count = float(bitCount(present & columns));
-        UNROLLED for (uint i = 0u; i < TERMS; i++) {
-            state.mean = is_there(i, column) ? term(i, column) : state.mean;
+        // It starts from one of the terms, so that equal terms have distances of exactly zero.
+        UNROLLED for (uint i = TERMS; i != 0u; i--) {
+            state.mean = is_there(i - 1u, column) ? term(i - 1u, column) : state.mean;
         }
+        float total = 0.0;
         UNROLLED for (uint i = 0u; i < TERMS; i++) {
-            state.rest += is_there(i, column) ? real_sub(term(i, column), state.mean) : 0.0;
+            total += is_there(i, column) ? real_sub(term(i, column), state.mean) : 0.0;
         }
-        state.rest /= max(state.count, 1.0);
+        move_mean(state, total / max(state.count, 1.0));
     }
-    UNROLLED for (uint i = 0u; i < TERMS; i++) {
-        float gap = distance_at(state, i, column);
-        state.squares += gap * gap;
-    }
-    if (is_finite(state.squares)) {
-        state.shrunk = real_mul(state.squares, SHRINK) * SHRINK;
-    } else {
-        UNROLLED for (uint i = 0u; i < TERMS; i++) {
-            state.shrunk += real_square(real_mul(distance_at(state, i, column), SHRINK));
-        }
-    }
+    state.squares = squares_of(state, column, false);
+    state.shrunk = real_mul(state.squares, SHRINK) * SHRINK;
+    if (!is_finite(state.squares)) state.shrunk = squares_of(state, column, true);
     return state;
 }
 
 // By Chan, Golub and LeVeque's formula for the squares of two parts.
 State merged(State a, State b) {
-    State both = State(a.count + b.count, 0.0, 0.0, a.squares + b.squares, a.shrunk + b.shrunk);
+    State both = a;
+    both.count += b.count;
+    both.squares += b.squares;
+    both.shrunk += b.shrunk;
     if (!CENTRED) return both;
     if (a.count == 0.0) return b;
     if (b.count == 0.0) return a;
     float share = b.count / both.count, gap = real_sub(b.mean, a.mean) + real_sub(b.rest, a.rest);
-    float move = real_rounded(a.rest + gap * share);
-    both.mean = real_add(a.mean, move);
-    both.rest = move - real_sub(both.mean, a.mean);
+    move_mean(both, a.rest + gap * share);
     both.squares += gap * gap * (a.count * share);
     both.shrunk += real_square(real_mul(gap, SHRINK)) * (a.count * share);
     return both;
@@ -75,4 +80,6 @@ State completed(State state) {
     return state;
 }
 
-Term result(State state, Term value) { return distance_of(state, value) * state.squares; }
+Term result(State state, Term value) {
+    return (CENTRED ? real_sub(value, state.mean) - state.rest : value) * state.squares;
+}

@@ -100,6 +100,8 @@ class _Planner:
             "STAGE": int(stage),
             "HELD": geometry.held,
             "WIDTH": 1 if inner == 1 else program.run,
+            "WHOLE_RUNS": (length if inner == 1 else inner) % program.run == 0,
+            "ONE_BATCH": geometry.batches == 1,
         }
         return self._launcher.step(windows, parts, groups, values, program.has_aligned_runs)
 
