@@ -13,8 +13,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from safetensors.numpy import load_file
 
 import gcrun
 from gcrun import GCTensor, ops
@@ -30,7 +28,15 @@ SENTENCES = (
 
 
 def model_file(name: str, folder: str | None = None) -> Path:
+    from huggingface_hub import hf_hub_download
+
     return Path(folder, name) if folder else Path(hf_hub_download(MODEL, name))
+
+
+def published_weights(folder: str | None = None) -> dict[str, np.ndarray]:
+    from safetensors.numpy import load_file
+
+    return load_file(model_file("model.safetensors", folder))
 
 
 def tokenize(texts: tuple[str, ...], folder: str | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +63,8 @@ def tokenize(texts: tuple[str, ...], folder: str | None = None) -> tuple[np.ndar
 class MiniLM:
     """`model(ids, mask)` takes s32 and u8 [batch, tokens], and gives a unit vector for each row."""
 
-    def __init__(self, dtype: type = np.float32, folder: str | None = None) -> None:
-        stored = load_file(model_file("model.safetensors", folder))
+    def __init__(self, published: dict[str, np.ndarray], dtype: type = np.float32) -> None:
+        stored = dict(published)
         for layer in range(LAYERS):  # queries, keys and values come from one product
             name = f"encoder.layer.{layer}.attention.self"
             for kind in ("weight", "bias"):
@@ -112,9 +118,9 @@ def main(folder: str | None = None) -> dict[str, np.ndarray]:
     """Prints a line for each type, and returns the embeddings."""
     ids, mask = map(gcrun.tensor, tokenize(SENTENCES, folder))
     print(f"{MODEL} on {gcrun.device().info}, {ids.shape[0]} x {ids.shape[1]} tokens")
-    embeddings = {}
+    published, embeddings = published_weights(folder), {}
     for label, dtype in (("F32", np.float32), ("F16", np.float16)):
-        model = MiniLM(dtype, folder)
+        model = MiniLM(published, dtype)
         with gcrun.device().record() as commands:
             result = model(ids, mask)
         commands.run()
