@@ -126,7 +126,7 @@ class GlesBackend:
             given = []
             for slot, binding in zip(program.slots, bindings, strict=True):
                 checked = [self._checked(slot, each) for each in descriptors(binding)]
-                given += checked or [None] * slot.count
+                given += checked if slot.is_bound else [None] * slot.count
         given = (*given, push) if program.has_push else tuple(given)
         return GlesDispatch(program, given, groups, readers)
 
