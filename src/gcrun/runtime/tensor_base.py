@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar, cast
 
@@ -38,8 +37,10 @@ def _ops() -> Any:
 
 
 @functools.cache
-def _movement(name: str) -> Any:
-    return importlib.import_module(f"gcrun.ops.movement.{name}")
+def _select() -> Any:
+    from gcrun.ops.movement.views import select
+
+    return select
 
 
 def copy(source: Tensor, out: Tensor | None = None) -> Tensor:
@@ -105,11 +106,13 @@ class TensorBase:
 
     def __getitem__(self, key: Any) -> Self:
         """A view, by NumPy's rules for integers, slices, None and `...`."""
-        return cast("Self", _movement("views").select(self, indexed(self.shape, key)))
+        return cast("Self", _select()(self, indexed(self.shape, key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Queue a copy of a tensor, an array or a number, broadcast to the selected elements."""
-        _movement("assigning").assign(self[key], value)
+        from gcrun.ops.movement.assigning import assign
+
+        assign(self[key], value)
 
     def __len__(self) -> int:
         if not self.shape:
