@@ -7,6 +7,7 @@ import gcrun
 from gcrun import ops
 from gcrun.testing import check
 
+pytestmark = pytest.mark.nightly_on_gles
 START = np.arange(1024, dtype=np.float32).reshape(32, 32)
 
 

@@ -15,8 +15,8 @@ from gcrun.reference.values import dequantize, qinfo_of, quantize
 @np.errstate(all="ignore")
 def sum(
     x: npt.ArrayLike,
-    *,
     axis: Axes = None,
+    *,
     keepdims: bool = False,
     qinfo: QuantizationInfo | None = None,
 ) -> Array:
@@ -30,8 +30,8 @@ def sum(
 @np.errstate(all="ignore")
 def mean(
     x: npt.ArrayLike,
-    *,
     axis: Axes = None,
+    *,
     keepdims: bool = False,
     qinfo: QuantizationInfo | None = None,
 ) -> Array:
@@ -42,16 +42,16 @@ def mean(
 
 
 @np.errstate(all="ignore")
-def max(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def max(x: npt.ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return np.asarray(np.asarray(x).max(as_axes(axis, np.shape(x)), keepdims=keepdims))
 
 
 @np.errstate(all="ignore")
-def min(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def min(x: npt.ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return np.asarray(np.asarray(x).min(as_axes(axis, np.shape(x)), keepdims=keepdims))
 
 
-def argmax(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def argmax(x: npt.ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The first of the largest, or the first NaN. Several axes count as one, flattened."""
     values, axes = np.asarray(x).astype(np.float64), as_axes(axis, np.shape(x))
     rank = values.ndim - len(axes)
@@ -60,13 +60,13 @@ def argmax(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Ar
     return np.asarray(np.expand_dims(found, axes) if keepdims else found, np.int32)
 
 
-def argmin(x: npt.ArrayLike, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def argmin(x: npt.ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return argmax(-np.asarray(x).astype(np.float64), axis=axis, keepdims=keepdims)
 
 
 @np.errstate(all="ignore")
 def softmax(
-    x: npt.ArrayLike, *, axis: Axes = -1, beta: float = 1.0, qinfo: QuantizationInfo | None = None
+    x: npt.ArrayLike, axis: Axes = -1, *, beta: float = 1.0, qinfo: QuantizationInfo | None = None
 ) -> Array:
     """A quantized result counts in steps of 1/256, from the lowest value of its type."""
     values, axes = _reals(x, qinfo) * float(np.float32(beta)), as_axes(axis, np.shape(x))

@@ -106,12 +106,17 @@ class Recording:
         self._results: weakref.WeakValueDictionary[int, GCTensor] = weakref.WeakValueDictionary()
 
     def finish(self) -> None:
+        """Take hold of the results that outlived the block, and of the buffers of all results."""
         from gcrun.runtime.temporaries import Scratch
 
         self.tensors[:0] = [Scratch(m.capacity, self.device, m) for m in self.buffers.memories()]
         self.tensors += [each for each in self._results.values() if each.internal.memory]
-        first = {id(each): each.internal.memory for each in self.tensors}
-        self.memories = cast("dict[int, Memory]", first | self.memories)
+        by_id = {id(each): each for each in self.tensors}
+        self.tensors = [*by_id.values()]
+        self.memories = {
+            key: self.memories.get(key) or cast("Memory", each.internal.memory)
+            for key, each in by_id.items()
+        }
         self.work = as_work(self.device, self.launches)
 
     def parts(self) -> Iterator[Work | Setup]:

@@ -7,6 +7,7 @@ import gcrun
 from gcrun import GCError, ops
 from gcrun.testing import check
 
+pytestmark = pytest.mark.nightly_on_gles
 SOURCE = """#version 310 es
 layout(local_size_x = 8) in;
 layout(std430, binding = 0) readonly buffer X { float x[]; };
@@ -67,7 +68,7 @@ def into_state(axpy, x, state):
 @pytest.mark.parametrize(
     "function", [into_new, into_zeros, into_uploaded, into_intermediate, into_input, into_state]
 )
-@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("recorded", [False, pytest.param(True, marks=pytest.mark.nightly)])
 def test_calls_do_what_the_function_does(gc_device, axpy, function, recorded):
     def outcome(fused):
         x, state = gcrun.tensor(VALUES), gcrun.tensor(VALUES + 100)

@@ -19,7 +19,7 @@ CASES = {
     "a view of a product": (lambda a, b: ops.softmax(ops.gemm(a, a, transpose_b=True)[1:, ::2]), 2),
     "an empty axis": (lambda a, b: ops.sum((a + b)[:, :0], axis=1) + 1, 1),
 }
-_QUICK = ("norm of a difference", "columns of a view")
+_QUICK = ("norm of a difference",)
 
 
 @pytest.mark.nightly_on_gles

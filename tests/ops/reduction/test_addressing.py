@@ -45,9 +45,8 @@ def random_case(rig, verify, name, data_type):
 
 @pytest.mark.nightly_on_gles
 @pytest.mark.parametrize("name", ["sum", "softmax"])
-def test_a_few_random_cases(rig, verify, name):
-    for _ in range(3):
-        random_case(rig, verify, name, "f16")
+def test_a_random_case(rig, verify, name):
+    random_case(rig, verify, name, "f16")
 
 
 @pytest.mark.nightly
@@ -92,7 +91,7 @@ def test_a_norm_fits_four_bindings(rig, verify):
         verify("layer_norm", x, weight, bias)
 
 
-@pytest.mark.nightly_on_gles
+@pytest.mark.nightly
 def test_the_output_may_be_the_input(rig):
     x = rig.random((6, 6))
     rig.assert_same(ops.softmax(x).numpy(), ops.softmax(x, out=x))

@@ -15,7 +15,10 @@ ON_BOTH_KINDS = pytest.mark.parametrize(
 
 
 @pytest.mark.nightly_on_gles
-@pytest.mark.parametrize("name", ["max", "argmax", "min", "argmin"])
+@pytest.mark.parametrize(
+    "name",
+    ["argmax", "min", *(pytest.param(n, marks=pytest.mark.nightly) for n in ("max", "argmin"))],
+)
 def test_nan_ties_zeros_and_infinities(verify, name):
     x = np.zeros((8, 40), F32)
     x[0, [7, 30]], x[0, 3] = [-NAN, NAN], INF
@@ -34,7 +37,7 @@ def test_the_ends_of_integer_types(verify, dtype):
         verify(name, x, axis=1)
 
 
-@pytest.mark.nightly_on_gles
+@pytest.mark.nightly
 def test_empty_axes():
     x = np.zeros((3, 0), F32)
     assert ops.sum(x, axis=1).numpy().tolist() == [0, 0, 0] and ops.sum(x) == 0

@@ -22,48 +22,48 @@ from gcrun.runtime.tensor import GCTensor
 
 
 def sum(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """The sum. Plain integers give S32 or U32 and wrap, and quantized values give F32."""
     return _fold(operations.Sum, x, axis, keepdims, out)
 
 
 def mean(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """The mean, which is NaN along an empty axis. Plain integers give F32."""
     return _fold(operations.Mean, x, axis, keepdims, out)
 
 
 def max(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """The largest element, or NaN if there is one."""
     return _fold(operations.Max, x, axis, keepdims, out)
 
 
 def min(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """The smallest element, or NaN if there is one."""
     return _fold(operations.Min, x, axis, keepdims, out)
 
 
 def argmax(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """Where the first NaN is, else the first of the largest, in S32. Several axes count as one."""
     return _fold(operations.ArgMax, x, axis, keepdims, out)
 
 
 def argmin(
-    x: TensorLike, *, axis: Axes = None, keepdims: bool = False, out: Output = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, out: Output = None
 ) -> GCTensor:
     """As `argmax`, for the smallest."""
     return _fold(operations.ArgMin, x, axis, keepdims, out)
 
 
-def softmax(x: TensorLike, *, axis: Axes = -1, beta: float = 1.0, out: Output = None) -> GCTensor:
+def softmax(x: TensorLike, axis: Axes = -1, *, beta: float = 1.0, out: Output = None) -> GCTensor:
     """exp(beta * x), divided by its sum along `axis`. An element of -inf gives 0."""
     numbers = NO_NUMBERS if type(beta) is float and beta == 1 else {"beta": checked_beta(beta)}
     return call_by_signature(operations.Softmax, (as_option(axis),), numbers, [x], out)

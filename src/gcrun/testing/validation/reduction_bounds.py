@@ -31,8 +31,8 @@ _QUOTIENT, _ROOT, _EXP, _EXP_SLOPE = 5, 4, 6, 6
 @np.errstate(all="ignore")
 def sum_tolerance(
     x: object,
-    *,
     axis: Axes = None,
+    *,
     keepdims: bool = False,
     depth: int | None = None,
     out: object = None,
@@ -47,8 +47,8 @@ def sum_tolerance(
 @np.errstate(all="ignore")
 def mean_tolerance(
     x: object,
-    *,
     axis: Axes = None,
+    *,
     keepdims: bool = False,
     depth: int | None = None,
     out: object = None,
@@ -63,7 +63,7 @@ def mean_tolerance(
 
 @np.errstate(all="ignore")
 def softmax_tolerance(
-    x: object, *, axis: Axes = -1, beta: float = 1.0, depth: int | None = None, out: object = None
+    x: object, axis: Axes = -1, *, beta: float = 1.0, depth: int | None = None, out: object = None
 ) -> BoundTolerance:
     """How far `ops.softmax` can be from the truth, as a share of each result."""
     factor = as_float32(beta, "beta")
