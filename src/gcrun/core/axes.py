@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError
+from gcrun.core.views import as_axis
 
 Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
 
@@ -14,11 +14,8 @@ def as_axes(axis: object, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The dimensions that `axis` names, as in NumPy, in rising order. None names them all."""
     if axis is None:
         return tuple(range(len(shape)))
-    given = [as_int(n, "an axis") for n in (axis if isinstance(axis, tuple | list) else [axis])]
-    for each in given:
-        if not -len(shape) <= each < len(shape):
-            raise GCError(f"a tensor of shape {shape} has no axis {each}")
-    axes = sorted({each % len(shape) for each in given})
+    given = axis if isinstance(axis, tuple | list) else [axis]
+    axes = sorted({as_axis(each, shape, "a reduction") for each in given})
     if len(axes) < len(given):
         raise GCError(f"axis={axis} names a dimension twice")
     return tuple(axes)

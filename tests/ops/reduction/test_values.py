@@ -90,7 +90,7 @@ def test_norms_keep_their_digits_at_any_scale_and_offset(rig, name, kind):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: ops.sum(x, axis=2), r"\(2, 3\) has no axis 2"),
+        (lambda x: ops.sum(x, axis=2), r"axis 2 .* out of range for the shape \(2, 3\)"),
         (lambda x: ops.sum(x, axis=(0, -2)), "names a dimension twice"),
         (lambda x: ops.max(x, axis=True), "an axis must be an integer"),
         (lambda x: ops.mean(x, keepdims="yes"), "keepdims must be True or False"),

@@ -102,6 +102,20 @@ def test_a_masked_element_must_be_zero():
     assert not compare(leaked, reference.softmax(x), testing.softmax_tolerance(x))
 
 
+@pytest.mark.parametrize("dtype", [F32, np.float16])
+def test_a_convolution_may_sum_in_any_order_but_drop_no_term(dtype, gc_rng):
+    x, w = (gc_rng.uniform(-1, 1, shape).astype(dtype) for shape in ((1, 9, 9, 16), (4, 3, 3, 16)))
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]).astype(F32)
+    patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3, 16), (1, 2, 3))[:, ::2, ::2]
+    terms = (patches * w).reshape(1, 5, 5, 4, -1)
+    options = {"stride": 2, "padding": 1}
+    exact, bound = reference.conv2d(x, w, **options), testing.conv2d_tolerance(x, w, **options)
+    for total in ORDERS.values():
+        validate(total(terms)[..., 0].astype(dtype), exact, bound)
+    short = in_turn(np.delete(terms, 72, axis=-1))[..., 0].astype(dtype)
+    assert compare(short, exact, bound).mismatches.mean() > 0.7
+
+
 def test_bf16_is_compared_in_its_own_steps():
     x = fill((5, 7), low=1, high=1.9).astype(bfloat16)
     next_up = (x.view(np.uint16) + 1).view(bfloat16)
@@ -112,7 +126,7 @@ def test_bf16_is_compared_in_its_own_steps():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(gcrun.GCError, match="no axis 2"):
+    with pytest.raises(gcrun.GCError, match=r"axis 2 .* out of range"):
         testing.sum_tolerance(np.ones((2, 3)), axis=2)
     with pytest.raises(gcrun.GCError, match=r"x has \(2, 3\) and one of them has \(2,\)"):
         testing.layer_norm_tolerance(np.ones((2, 3)), np.ones(2))
