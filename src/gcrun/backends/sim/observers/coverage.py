@@ -48,5 +48,8 @@ class Reached(Observer):
         module = self._module
         for position, (line, each) in enumerate(module.code_with_lines()):
             if each.op in (Op.BranchConditional, Op.Switch) and each.args[0] not in module.declared:
-                ways = 2 if each.op == Op.BranchConditional else len(each.inputs) - 1
+                ways = 2
+                if each.op == Op.Switch:  # each case is a label and a number of one word or two
+                    is_wide = module.declared[module.value_types[each.selector]].width > 32
+                    ways = 1 + (len(each.args) - 2) // (2 + is_wide)
                 yield line, [self._taken[position, way] for way in range(ways)]

@@ -36,7 +36,7 @@ class Trace(Observer):
         self._batch: Lanes | None = None
         self._lane = 0
         self._values: dict[int, Any] = {}  # by id, the last result of each instruction
-        self._line, self._position = 0, 0
+        self._line = 0
         self._deeds: list[str] = []
 
     def begin(self, batch: Lanes) -> None:
@@ -51,9 +51,9 @@ class Trace(Observer):
     def _is_at(self, batch: Lanes, site: Site, active: Mask) -> bool:
         if batch is not self._batch or not active.on[self._lane]:
             return False
-        if site.line != self._line or site.position < self._position:
+        if site.line != self._line or len(self._deeds) >= _MOST_SHOWN:
             self.flush()
-        self._line, self._position = site.line, site.position
+        self._line = site.line
         return True
 
     def branch(self, batch: Lanes, site: Site, taken: Sequence[Mask | None]) -> None:
