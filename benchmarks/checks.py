@@ -18,7 +18,7 @@ from unittest import mock
 import numpy as np
 
 import gcrun
-from gcrun.runtime.launch import hook
+from gcrun.runtime.launch import Work, hook
 from gcrun.testing import check
 from gcrun.testing.checks import CHECKS, layer_process, simulation
 from gcrun.testing.checks.sandbox import Sandbox
@@ -51,7 +51,7 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def simulate_only(device, work, _) -> None:
+def simulate_only(device: gcrun.Device, work: Work, _: object) -> None:
     simulated = Simulated(Sandbox(device, work.launches[0], {}), frozenset(CHECKS), ())
     assert simulated.workgroups and not [*simulated.findings(*CHECKS)]
     print(*simulated.notes, file=sys.stderr)

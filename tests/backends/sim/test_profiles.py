@@ -33,6 +33,8 @@ def test_a_shader_sees_the_gpus_subgroups_and_mediump(name, lanes, is_phone):
     gcrun.Kernel(PROBE, device=f"sim:{name}")[1](y=y)
     assert y.tolist() == [lanes, 2048 if is_phone else 2049]
     assert gcrun.device(f"sim:{name.upper()}").info.id == f"sim:{name}"
+    everywhere = {"VK_KHR_spirv_1_4", "shaderStorageBufferArrayDynamicIndexing", "shaderFloat16"}
+    assert everywhere <= gcrun.device(f"sim:{name}").info.features
 
 
 def test_what_the_gpu_lacks_is_refused():

@@ -80,6 +80,13 @@ CASES = {
         "atomicAdd(y[0], 1); z[at] = {y[0]|atomicOr(y[0], 0)};",
         "atomically changes",
     ),
+    "the first guess of a compare-and-exchange": (
+        "",
+        "",
+        "uint old = y[0], seen; {z[at] = y[0];|} "
+        "while ((seen = atomicCompSwap(y[0], old, old + 1)) != old) old = seen;",
+        "reads it",
+    ),
     "an atomic's scope": (
         "",
         "",

@@ -6,7 +6,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from gcrun.backends.info import Limits, MatrixTile
+from gcrun.backends.info import FAST_DOTS, Limits, MatrixTile
 from gcrun.backends.sim.describe import FEATURES, GENERIC, SimInfo
 from gcrun.core.documents import read_document
 from gcrun.core.dtypes import DataType
@@ -69,7 +69,7 @@ def _info(profile: str, entry: dict[str, Any]) -> SimInfo:
         vendor=str(entry["vendor"]),
         driver=f"with the limits of {entry['driver']}",
         limits=Limits(**limits),
-        features=FEATURES.intersection(entry["features"]),
+        features=(FEATURES | {FAST_DOTS}).intersection(entry["features"]),
         spirv_target=entry["spirv_target"],
         compute_units=_like(0, entry.get("compute_units", 0), "compute_units"),
         subgroup_size=usual,

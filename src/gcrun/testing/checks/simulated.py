@@ -10,10 +10,11 @@ from gcrun.backends.protocol import Buffer
 from gcrun.backends.sim.launch import EndlessError
 from gcrun.backends.sim.memory import Memory
 from gcrun.backends.sim.nonfinite import NonFinite
+from gcrun.backends.sim.observers.conflicts import Cause
 from gcrun.backends.sim.observers.faults import Faults, UndefinedUses
 from gcrun.backends.sim.observers.mediump import MediumpOverflows
 from gcrun.backends.sim.observers.ordering import Reach
-from gcrun.backends.sim.observers.races import Cause, Races
+from gcrun.backends.sim.observers.races import Races
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import UnsupportedError
 from gcrun.spirv.opcodes import Op
@@ -137,15 +138,8 @@ class Simulated:
         if isinstance(run.ending, EndlessError) and is_whole:
             yield say.endless(run.ending)
         yield from map(say.divergence, faults.divergences.values())
-        for race in races.found.values() if races and not faults.divergences else ():
-            is_local = race.cause is Cause.INCOHERENT and race.apart < Reach.DEVICE
-            if is_local and races and not races.has_vulkan_model:
-                self.notes.append(say.incoherence(race))
-            else:
-                yield say.race(race)
-        if races and races.handoffs.is_overwhelmed:
-            name = self._box.shader.name
-            self.notes.append(f"{name} hands data over by atomics too often for all to be followed")
+        if races and not faults.divergences:  # whatever else those invocations did says little
+            yield from self._races(races)
         scratch = {run.memories[buffer] for buffer in self._scratch if buffer in run.memories}
         for use in undefined.found.values():
             if not (use.event.region and use.event.region.memory in scratch):
@@ -153,6 +147,18 @@ class Simulated:
         yield from map(say.misuse, faults.misuses.values())
         yield from map(say.overflow, mediump.found.values() if mediump else ())
         yield from (say.nonfinite(*each) for each in (nonfinite.found if nonfinite else ()))
+
+    def _races(self, races: Races) -> Iterator[Finding]:
+        for race in races.found:
+            is_local = race.cause is Cause.INCOHERENT and race.apart < Reach.DEVICE
+            if is_local and not races.has_vulkan_model:
+                self.notes.append(self._wording.incoherence(race))
+            else:
+                ids = map(races.global_id, (race.invocation, race.other_invocation))
+                yield self._wording.race(race, *ids)
+        if not races.is_exact:
+            name = self._box.shader.name
+            self.notes.append(f"{name} hands data over by atomics too often for all to be followed")
 
     def _compare(self, one: Run[_Observers], other: Run[_Observers]) -> None:
         for buffer in self._box.outputs:

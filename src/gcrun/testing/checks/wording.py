@@ -10,10 +10,10 @@ from gcrun.backends.sim.lanes import Triple
 from gcrun.backends.sim.launch import EndlessError
 from gcrun.backends.sim.memory import Region
 from gcrun.backends.sim.observer import OutOfBounds, Site, UndefinedUse, Use
+from gcrun.backends.sim.observers.conflicts import Cause, Race
 from gcrun.backends.sim.observers.faults import Divergence, Tally
 from gcrun.backends.sim.observers.mediump import Overflow
 from gcrun.backends.sim.observers.ordering import Reach
-from gcrun.backends.sim.observers.races import Cause, Race
 from gcrun.backends.sim.observers.shadow import Manner
 from gcrun.instrument.bounds import describe_stray
 from gcrun.instrument.pointers import Pointers
@@ -110,7 +110,7 @@ class Wording:
         )
         return self._finding("races", message, site.line, absent)
 
-    def race(self, race: Race) -> Finding:
+    def race(self, race: Race, invocation: Triple, rival: Triple) -> Finding:
         access, other = race.access, race.other
         region, is_shared = access.region, access.region.memory.is_shared
         name, path, element = self._place(region, region.within(race.offset))
@@ -127,11 +127,11 @@ class Wording:
         }[race.cause]
         verb = _VERBS[Manner(access.writes, access.is_atomic)]
         message = (
-            f"a race on {memory}: invocation {race.invocation} {verb} {path} and invocation "
-            f"{race.other_invocation} {_VERBS[other.manner]} it, {why}"
+            f"a race on {memory}: invocation {invocation} {verb} {path} and invocation "
+            f"{rival} {_VERBS[other.manner]} it, {why}"
         )
         line, place = access.site.line, (name, element)
-        return self._finding("races", message, line, race.invocation, place, other.site.line)
+        return self._finding("races", message, line, invocation, place, other.site.line)
 
     def incoherence(self, race: Race) -> str:
         region, shader = race.access.region, self._box.shader
