@@ -82,7 +82,7 @@ class Batch:
         lanes = self.lanes
         numbers = np.where(self.mask.on, lanes.index, lanes.count - 1)
         firsts = np.minimum.reduceat(numbers, np.flatnonzero(lanes.in_subgroup == 0))
-        return firsts[lanes.subgroup]  # type: ignore[no-any-return]
+        return firsts[lanes.subgroup]
 
     def differs_in_subgroup(self, array: Array) -> Array:
         """For each lane, whether its subgroup's active lanes do not all hold the same."""

@@ -63,9 +63,17 @@ class Globals:
             any(each in module.member_decorations[type_id, index] for each in COHERENT)
             for index in range(len(members))
         )
+        memory, start, size = given if isinstance(given, Range) else given.range
         region = Region(
-            *(given if isinstance(given, Range) else given.range),
-            *(name, block.variable, block.type, position, element, is_coherent),
+            memory,
+            start,
+            size,
+            name,
+            block.variable,
+            block.type,
+            position,
+            element,
+            is_coherent,
             is_constant=slot is None or slot.kind is SlotKind.UNIFORM,
         )
         return self._state.addresses.add(region)

@@ -19,6 +19,7 @@ from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Decoration, Op
 
 _ENDS = (Op.Branch, Op.BranchConditional, Op.Switch, Op.Return, Op.ReturnValue, Op.Unreachable)
+_Time = tuple[int, int]  # a block, and a step in it
 _UNUSED = 0  # the register for results that nothing reads
 
 
@@ -104,7 +105,7 @@ def _store(batch: Any, cell: Any, value: Any) -> None:
 
 def _draft(context: Context, blocks: list[flow.SourceBlock]) -> tuple[list[_Draft], dict[int, int]]:
     """The blocks, cut after each call, and where each label leads."""
-    drafts, firsts, lasts = [], {}, {}
+    drafts, firsts, lasts = list[_Draft](), {}, {}
     phis = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
     for block in blocks:
         firsts[block.label] = len(drafts)
@@ -139,7 +140,7 @@ def _keep_past_loops(drafts: list[_Draft], loops: list[range]) -> None:
     homes = {
         step.result: innermost[at] for at in innermost for step in drafts[at].steps if step.result
     }
-    kept = set()
+    kept = set[Hashable]()
 
     def fetched(ids: Sequence[Hashable], at: int, steps: list[_Step]) -> list[Hashable]:
         leaving = {id_: object() for id_ in ids if id_ in homes and at not in homes[id_]}
@@ -160,24 +161,25 @@ def _keep_past_loops(drafts: list[_Draft], loops: list[range]) -> None:
 
 def _allocate(drafts: list[_Draft], loops: list[range], lasting: list[int]) -> dict[Hashable, int]:
     """A register for each value. It is used again after the value's last use, to free memory."""
-    born, dies, ends = dict[Hashable, tuple[int, int]](), dict[Hashable, tuple[int, int]](), {}
-    for loop in reversed(loops):
+    born, dies = dict[Hashable, _Time](), dict[Hashable, _Time]()
+    around = defaultdict[int, list[range]](list)
+    for loop in loops:
         for at in loop:
-            ends.setdefault(at, []).append(loop)  # type: ignore[var-annotated]
+            around[at].append(loop)
     outside: dict[Hashable, None] = dict.fromkeys(lasting)
     for at, draft in enumerate(drafts):
         last = _Step(_load, [*draft.reads, *(cell for _, cells in draft.edges for cell in cells)])
         for index, step in enumerate((*draft.steps, last)):
             for id_ in step.inputs:
                 if id_ in born:  # a loop that it enters needs it in every round
-                    entered = [each.stop for each in ends.get(at, ()) if born[id_][0] not in each]
+                    entered = [each.stop for each in around[at] if born[id_][0] not in each]
                     dies[id_] = max(dies[id_], (max(entered), 0) if entered else (at, index))
                 else:
                     outside[id_] = None
             if step.result and step.result not in outside:
                 born[step.result] = dies[step.result] = (at, index)
     registers = {id_: at for at, id_ in enumerate(outside, _UNUSED + 1)}
-    busy, count = list[tuple[tuple[int, int], int]](), len(registers) + 1
+    busy, count = list[tuple[_Time, int]](), len(registers) + 1
     for id_, time in born.items():
         if busy and busy[0][0] <= time:
             registers[id_] = heapq.heappop(busy)[1]

@@ -45,7 +45,8 @@ class Lanes:
     @cached_property
     def subgroup(self) -> Array:
         """Which subgroup of the batch."""
-        return self.group * self.subgroups_per_group + self.local // self.subgroup_size
+        first: Array = self.group * self.subgroups_per_group
+        return first + self.local // self.subgroup_size
 
     @cached_property
     def in_subgroup(self) -> Array:

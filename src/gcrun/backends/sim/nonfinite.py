@@ -65,7 +65,7 @@ class NonFinite(Observer):
         for value in _floats(result):
             if np.isfinite(value.data).all():
                 continue
-            is_new = ~np.isfinite(value.data) & (value.marks == 0) & active.on
+            is_new: Any = ~np.isfinite(value.data) & (value.marks == 0) & active.on
             for operand in _floats(tuple(operands)):
                 is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():

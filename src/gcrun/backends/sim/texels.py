@@ -62,7 +62,7 @@ class Texels:
         value.data[:, wanted] = self.format.decode(self._bytes()[offsets // size]).T
         if (marks := marks_at(batch, transfer.site, self.region, offsets, 1)) is not None:
             value.undefined = np.zeros(value.data.shape, MARK)
-            value.undefined[np.ix_(self.format.places, wanted)] = marks
+            value.undefined[np.ix_(np.array(self.format.places), wanted)] = marks
         return value
 
     def write(

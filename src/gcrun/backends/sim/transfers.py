@@ -139,7 +139,7 @@ class Transfer:
         if batch.listeners.access:
             seen, values = Target(region, lanes, offsets), data
             if valid is not None:
-                whole = widened(valid.all(0), len(lanes))
+                whole: Any = widened(valid, len(lanes)).all(0)
                 seen, values = only(seen, whole), data[:, whole]
             self.announce(batch, seen, size, reads=False, writes=True, values=values)
         marks = value.undefined

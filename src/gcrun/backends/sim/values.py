@@ -42,7 +42,7 @@ class Value:
 
     def merged(self, on: Array, other: Value) -> Value:
         """This value where `on` holds, and the other elsewhere."""
-        return rearranged(functools.partial(np.where, on), self, other)
+        return rearranged(lambda a, b: np.where(on, a, b), self, other)
 
 
 def mapped(function: Callable[..., Any], *trees: Tree) -> Tree:
@@ -115,7 +115,7 @@ def at_lanes(array: Array, lanes: Array) -> Array:
 def part_of(array: Array, path: Path) -> Array:
     """The part that a path leads to, which may be another in each lane."""
     if all(type(index) is int for index in path):
-        return array[path]  # type: ignore[no-any-return]
+        return array[path]
     lanes = np.arange(array.shape[-1]) if array.shape[-1] > 1 else 0
     return np.moveaxis(array[(*path, ..., lanes)], 0, -1)
 

@@ -86,7 +86,7 @@ def _on_images(*ops: int) -> Callable[[Callable[[Operation, Transfer], Run]], An
                 o.name for o in operands_of(each.op) if o.form == "i" and "result" not in o.name
             ]
             names += [name for bit, brought in _OPTIONS.items() if flags & bit for name in brought]
-            scope = Scope.QueueFamily if flags & _VOLATILE else None
+            scope: int | None = Scope.QueueFamily if flags & _VOLATILE else None
             if "scope" in names:
                 scope = operation.constant(operation.inputs[names.index("scope")])
             serve = builder(operation, Transfer(site, scope, bool(flags & _NON_PRIVATE), True))

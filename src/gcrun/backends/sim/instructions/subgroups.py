@@ -57,7 +57,7 @@ def _combined(batch: Batch, combine: np.ufunc, array: Array, identity: Any, *how
     array = np.where(batch.mask.on, array, identity)
     if mode in (_REDUCE, _CLUSTERED):
         is_first = lanes.in_subgroup % (cluster[0] if cluster else lanes.subgroup_size) == 0
-        totals = combine.reduceat(array, np.flatnonzero(is_first), -1, array.dtype)
+        totals: Array = combine.reduceat(array, np.flatnonzero(is_first), -1, array.dtype)
         return totals.take(np.cumsum(is_first) - 1, -1)
     for power in range((min(lanes.subgroup_size, lanes.group_size) - 1).bit_length()):
         earlier = np.roll(array, 1 << power, -1)
@@ -93,7 +93,7 @@ def _arithmetic(operation: Operation) -> Run:
     each, site, dtype = operation.instruction, operation.site, operation.kind.dtype
     name = Op(each.op).name.removeprefix("GroupNonUniform")
     combine, identity = next(row for end, row in _ARITHMETIC.items() if name.endswith(end))
-    view = {"S": as_signed, "U": as_unsigned}.get(name[0], lambda array: array)
+    view = as_signed if name[0] == "S" else as_unsigned if name[0] == "U" else np.asarray
     if each.operation > _CLUSTERED:
         raise refusal(operation.context.module, f"a partitioned Op{Op(each.op).name}")
     how = (each.operation, *map(operation.constant, operation.inputs[1:]))
@@ -232,7 +232,7 @@ def _ballot_bits(operation: Operation) -> Run:
         if mode in (_INCLUSIVE, _EXCLUSIVE):
             end = batch.lanes.in_subgroup + (mode == _INCLUSIVE)
         counted = bits_below(end)
-        bits = as_unsigned(ballot.data) & counted
+        bits: Array = as_unsigned(ballot.data) & counted
         marks = None if ballot.undefined is None else (ballot.undefined * (counted != 0)).max(0)
         if mode is not None:
             return computed(np.bitwise_count(bits).sum(0).astype(dtype), marks)
