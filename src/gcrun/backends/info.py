@@ -90,9 +90,13 @@ class DeviceInfo:
     def check_timing(self) -> None:
         if self.is_simulated:
             raise UnsupportedError(
-                f"{self.id} is a simulator, so timing on it is refused: its speed says nothing of "
-                "a GPU's. Time on a real device"
+                f"{self.id} is a simulator and has no timer, since its speed says nothing of a "
+                "GPU's; do the timing on a real device"
             )
+
+    def refusal(self, shader: Shader) -> str | None:
+        """Which instruction of a shader it cannot run, if it can tell without a driver."""
+        return None
 
     def check_profile(self, shader: Shader, constants: Constants) -> None:
         """Where the device is held to a profile, refuse what its limits and features cannot say."""

@@ -51,6 +51,7 @@ def check_features(shader: Shader, info: DeviceInfo) -> None:
     if missing:
         raise UnsupportedError(
             f"{shader.name} needs {', '.join(missing)}, which {info.id} ({info.name}) lacks"
+            + (f"; {why}" if (why := info.refusal(shader)) else "")
         )
     # A device that takes the source does not mind which SPIR-V described it.
     if shader.source is None and shader.module.version > TARGETS[info.spirv_target]:

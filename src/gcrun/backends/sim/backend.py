@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gcrun.spirv.evaluate import Constants
 
 _ADDRESS_STEP = 1 << 36  # far more than a buffer's size, so that no stray access meets another
+_IMAGE_LIMITS = {"width": 32768, "height": 32768, "depth": 16384, "layers": 2048}
 _ATOMICS = FormatUse.IMAGE_ATOMICS | FormatUse.TEXEL_BUFFER_ATOMICS
 
 
@@ -57,9 +58,18 @@ class SimBackend:
             raise OutOfMemoryError(f"the host has no {size} bytes for {self.info.id}") from None
 
     def allocate_image(self, spec: ImageSpec) -> Memory:
+        if not self.format_uses(spec.format):
+            raise UnsupportedError(f"{self.info.name} has no images of the format {spec.format}")
+        for side, limit in _IMAGE_LIMITS.items():
+            if getattr(spec, side) > limit:
+                raise UnsupportedError(
+                    f"a {spec} is over the limit of {limit} ({side}) on {self.info.name}"
+                )
         return self.allocate(spec.size)
 
     def format_uses(self, format: Format) -> FormatUse:
+        if format.shader_dtype.itemsize == 8 and len(format.fields) > 1:  # as on every GPU
+            return FormatUse.NONE
         uses = ~FormatUse.NONE
         if format.shader_dtype.kind != "f":
             uses &= ~FormatUse.LINEAR_FILTERING

@@ -6,7 +6,10 @@ import itertools
 from dataclasses import dataclass
 
 from gcrun.backends.info import SIMULATOR, DeviceInfo, Limits, MatrixTile
+from gcrun.backends.sim.program import Program
 from gcrun.core.dtypes import DataType
+from gcrun.core.errors import GCError, UnsupportedError
+from gcrun.shader.compiler import Shader
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,13 @@ class SimInfo(DeviceInfo):
     @property
     def id(self) -> str:
         return f"{SIMULATOR}:{self.profile}" if self.profile else SIMULATOR
+
+    def refusal(self, shader: Shader) -> str | None:
+        try:
+            Program(shader, {})
+        except GCError as error:
+            return str(error) if isinstance(error, UnsupportedError) else None
+        return None
 
 
 def _joined(*parts: str) -> set[str]:
@@ -45,6 +55,8 @@ FEATURES = frozenset().union(
         SubgroupExtendedTypes SubgroupRotate SubgroupRotateClustered SubgroupUniformControlFlow
         UntypedPointers ZeroInitializeWorkgroupMemory""",
     ),
+    _joined("computeDerivativeGroup", "Linear Quads"),
+    _joined("VK_KHR_ VK_NV_", "compute_shader_derivatives"),
     _joined("shaderBFloat16", "Type DotProduct CooperativeMatrix"),
     _joined("shader", "Buffer Shared", "Float", _WIDTHS, "Atomics AtomicAdd AtomicMinMax"),
     _joined("shaderImageFloat32", "Atomics AtomicAdd AtomicMinMax"),

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gcrun.backends.sim.instructions.chains import CHAINS, LOCAL_CLASSES
+from gcrun.backends.sim.instructions.chains import CHAINS, COHERENT, LOCAL_CLASSES
 from gcrun.backends.sim.kinds import POINTERS
 from gcrun.backends.sim.observer import Site
-from gcrun.backends.sim.operation import Context
+from gcrun.backends.sim.operation import Context, Place
+from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Op, StorageClass
 
 _OUTSIDE = -1  # stands for memory, for what calls do, and for whatever else may be changed there
@@ -42,7 +43,7 @@ class Loop:
                 waiting.append(each.inputs[0])
             elif each.result:
                 sources[each.result] += each.inputs
-            holders = list(self._holders_behind(each.inputs))
+            holders = list(self._holders_behind(each))
             if each.op in (Op.FunctionCall, Op.ReadClockKHR) or "Image" in Op(each.op).name:
                 holders.append(_OUTSIDE)
             if each.op not in CHAINS:
@@ -60,10 +61,10 @@ class Loop:
         chosen = found | parameters if is_open else found
         return Control([at for id_, at in self._holders.items() if id_ in chosen], is_open)
 
-    def _holders_behind(self, ids: Sequence[int]) -> Iterator[int]:
+    def _holders_behind(self, user: Instruction) -> Iterator[int]:
         """For each pointer, the function's own variable that it leads to, or _OUTSIDE."""
         context, module = self._context, self._context.module
-        for id_ in ids:
+        for id_ in user.inputs:
             kind = module.declared.get(module.value_types.get(id_, 0))
             if kind is None or kind.op not in POINTERS:
                 continue
@@ -75,5 +76,14 @@ class Loop:
                 yield _OUTSIDE
             elif kind.storage_class in LOCAL_CLASSES:
                 yield made.result
-            elif made.result in context.written:
+            elif made.result in context.written or self._may_see_stores(user, id_, made.result):
                 yield _OUTSIDE
+
+    def _may_see_stores(self, user: Instruction, pointer: int, variable: int) -> bool:
+        """Through another block over the same memory. Only a plain load is sure not to."""
+        context = self._context
+        return (
+            (user.op not in CHAINS and len(user.inputs) > 1)  # it has a scope
+            or context.places.get(pointer, Place()).is_coherent
+            or context.is_decorated(variable, *COHERENT)
+        )

@@ -101,8 +101,7 @@ class Code:
     def lane_bytes(self) -> int:
         """About how much memory the values and variables of one invocation take."""
         module, kinds = self.context.module, self.context.kinds
-        own = (StorageClass.Function, StorageClass.Private)
-        held = (module.pointee(v) for v in module.all(Op.Variable) if v.storage_class in own)
+        held = module.private_types.elements()
         parts = (kind for type_id in held for kind in leaves(kinds.of(type_id)))
         total = sum(math.prod(kind.shape) * (kind.dtype.itemsize + 2) for kind in parts)
         return total + _REGISTER_BYTES * sum(each.registers for each in self.functions.values())

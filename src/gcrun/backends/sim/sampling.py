@@ -75,7 +75,7 @@ class Lookup:
     def __post_init__(self) -> None:
         texels, self._layer, self._face = self.texels, np.zeros(1, np.int64), np.zeros(1, np.int64)
         faces = CUBE_FACES if texels.is_cube else 1
-        if texels.is_array:
+        if texels.is_array and len(self.coordinate) > texels.axes + texels.is_cube:
             layer = _whole(np.rint(self.coordinate[texels.axes + texels.is_cube]))
             self._layer = np.clip(layer, 0, texels.layers // faces - 1) * faces
         self._place = self.coordinate[: texels.axes]
@@ -83,6 +83,7 @@ class Lookup:
             self._face, self._place = _on_cube(self.coordinate[:3])
 
     def level_of_detail(self, *gradients: Array) -> Any:
+        gradients = tuple(each[: self.texels.axes + self.texels.is_cube] for each in gradients)
         if self.texels.is_cube:
             at = _along_face(self._face, self.coordinate[:3])
             turned = (_along_face(self._face, each) for each in gradients)
@@ -90,13 +91,16 @@ class Lookup:
         scales = [np.linalg.norm(each * self.texels.extents[:, :1], axis=0) for each in gradients]
         return np.log2(np.maximum(*scales))
 
+    def level(self, detail: Array) -> Any:
+        """The level to read, which may lie between two."""
+        detail = np.clip(np.nan_to_num(detail), *self.sampler.lods).clip(0, self.texels.levels - 1)
+        return np.ceil(detail + 0.5) - 1 if self.sampler.filters[2] == "nearest" else detail
+
     def sample(self, detail: Array, offset: Array | int) -> Value:
-        magnify, minify, between = self.sampler.filters
-        detail = np.clip(np.nan_to_num(detail), *self.sampler.lods)
-        is_linear = np.where(detail <= 0, magnify == "linear", minify == "linear")
-        detail = np.clip(detail, 0, self.texels.levels - 1)
-        if between == "nearest":
-            detail = np.ceil(detail + 0.5) - 1
+        magnify, minify, _ = self.sampler.filters
+        is_magnified = np.clip(detail, *self.sampler.lods) <= 0
+        is_linear = np.where(is_magnified, magnify == "linear", minify == "linear")
+        detail = self.level(detail)
         first, terms = _whole(detail), []
         for level, share in ((first, 1 - detail % 1), (first + 1, detail % 1)):
             at = self._scaled(level) + offset - 0.5 * is_linear

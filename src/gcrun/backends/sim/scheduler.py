@@ -18,6 +18,7 @@ from gcrun.backends.sim.lanes import Lanes
 from gcrun.backends.sim.launch import EndlessError, Launch, OutOfStepsError
 from gcrun.backends.sim.observer import Observer
 from gcrun.backends.sim.program import Program
+from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op
 
 # The most lanes and bytes of one batch, and of all that wait for later workgroups.
@@ -85,7 +86,7 @@ class _Scheduler:
                 has_waited = execution.loop[2] >= _POLLS_BEFORE_NEXT_BATCH
                 self._paused.append(_Paused(execution, stuck_at, has_waited))
 
-    def _split(self, execution: Execution, units: np.ndarray) -> bool:
+    def _split(self, execution: Execution, units: Array) -> bool:
         if others := execution.split_off(units):
             self._executions[execution.batch] += 1
             self._paused.append(_Paused(others))
@@ -109,6 +110,8 @@ class _Scheduler:
         why = "waits for a change of memory that never comes"
         if self._started < len(self._workgroups):
             why += f", while {self._started} workgroups are started and no more fit on the device"
+        elif stuck[0].batch.lanes.group_size > 1:
+            why += ". The invocations of one workgroup cannot count on overtaking each other"
         raise self._endless(stuck[0], why)
 
     def _start_batch(self) -> Execution | None:

@@ -67,7 +67,7 @@ class Transfer:
         if int(as_unsigned(offsets).max()) <= region.size - size:
             return None
         valid: Array = (offsets >= 0) & (offsets <= region.size - size)
-        is_new = ~valid & (abs(offsets - STRAY) > STRAY // 2)
+        is_new = ~valid & (abs(offsets - STRAY) > STRAY // 2) if region.variable else ~valid
         is_new = widened(is_new if used is None else is_new & used[:, None], len(lanes))
         if len(found := np.flatnonzero(is_new.any(0))):
             aims = widened(offsets, len(lanes))[is_new.argmax(0)[found], found]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.sim.batch import Batch
+from gcrun.backends.sim.instructions.derivatives import gradients
 from gcrun.backends.sim.instructions.formulas import conformed
 from gcrun.backends.sim.memory import STRAY
 from gcrun.backends.sim.observer import OutOfBounds, Use
@@ -22,6 +23,7 @@ from gcrun.backends.sim.values import (
     as_signed,
     at_lanes,
     leaves,
+    stacked,
     widened,
 )
 from gcrun.core.dtypes import Array
@@ -68,11 +70,18 @@ class _Call:
 
 def _calls(batch: Batch, handles: Tree, given: dict[str, Value]) -> Iterator[_Call]:
     lanes = batch.mask.lanes
-    numbers = np.broadcast_arrays(*(batch.active(each.data) for each in leaves(handles)))
-    choices, which = np.unique(numbers, axis=1, return_inverse=True)
+    numbers = which = stacked(*(batch.active(each.data) for each in leaves(handles)))
+    choices = numbers
+    if numbers.shape[1] > 1:
+        choices, which = np.unique(numbers, axis=1, return_inverse=True)
     for at, choice in enumerate(choices.T):
         own = lanes if choices.shape[1] == 1 else lanes[which.ravel() == at]
         yield _Call(batch, own, [batch.launch.handles[each] for each in choice], given)
+
+
+def _projected(op: int, given: dict[str, Value]) -> Value:
+    value = given["coordinate"]
+    return Value(value.data / value.data[-1], value.undefined) if "Proj" in Op(op).name else value
 
 
 def _on_images(*ops: int) -> Callable[[Callable[[Operation, Transfer], Run]], Any]:
@@ -91,9 +100,13 @@ def _on_images(*ops: int) -> Callable[[Callable[[Operation, Transfer], Run]], An
                 scope = operation.constant(operation.inputs[names.index("scope")])
             serve = builder(operation, Transfer(site, scope, bool(flags & _NON_PRIVATE), True))
             kind = operation.kind if each.result else None
+            is_implicit = "Implicit" in Op(each.op).name or each.op == Op.ImageQueryLod
+            differentiate = gradients(operation) if is_implicit else None
 
             def run(batch: Batch, handles: Tree, *operands: Value) -> Value | None:
                 given = dict(zip(names[1:], operands, strict=True))
+                if differentiate:
+                    given["dx"], given["dy"] = differentiate(batch, _projected(each.op, given))
                 if each.op == Op.ImageTexelPointer:
                     handles = handles.cells.load_part(batch.mask, handles.path)
                 for name in given.keys() - {"texel"}:
@@ -193,8 +206,8 @@ def _levels(operation: Operation, transfer: Transfer) -> Run:
 
 
 @_on_images(
-    *(Op.ImageSampleExplicitLod, Op.ImageSampleDrefExplicitLod, Op.ImageSampleProjExplicitLod),
-    *(Op.ImageSampleProjDrefExplicitLod, Op.ImageGather, Op.ImageDrefGather),
+    *range(Op.ImageSampleImplicitLod, Op.ImageSampleProjDrefExplicitLod + 1),
+    *(Op.ImageGather, Op.ImageDrefGather, Op.ImageQueryLod),
 )
 def _sample(operation: Operation, transfer: Transfer) -> Run:
     name = Op(operation.instruction.op).name
@@ -214,7 +227,9 @@ def _sample(operation: Operation, transfer: Transfer) -> Run:
             return lookup.gather(int(call.numbers("component")[0, 0]), call.numbers("offset"))
         detail = floats("level_of_detail")[0]
         if "dx" in call.given:
-            detail = lookup.level_of_detail(floats("dx"), floats("dy"))
+            detail = lookup.level_of_detail(floats("dx"), floats("dy")) + floats("bias")[0]
+        if "Query" in name:
+            return Value(stacked(lookup.level(detail), detail))
         if "least_detail" in call.given:
             detail = np.maximum(detail, floats("least_detail")[0])
         return lookup.sample(detail, call.numbers("offset"))

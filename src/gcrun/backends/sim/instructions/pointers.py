@@ -32,8 +32,10 @@ def transfer_of(operation: Operation, pointer: int, at: int, **how: bool) -> Tra
     flags, *words = operation.instruction.args[at:] or (0,)
     alignment = words.pop(0) if flags & _ALIGNED else 1
     scope = operation.constant(words[0]) if flags & (_AVAILABLE | _VISIBLE) else None
-    is_coherent = operation.context.places.get(pointer, Place()).is_coherent
-    if scope is None and (is_coherent or flags & _VOLATILE):
+    place = operation.context.places.get(pointer, Place())
+    if place.matrix:  # glslang takes the column of a row-major matrix for a vector in one piece
+        alignment = min(alignment, operation.context.kinds.of(place.matrix).dtype.itemsize)
+    if scope is None and (place.is_coherent or flags & _VOLATILE):
         scope = Scope.QueueFamily
     return Transfer(operation.site, scope, bool(flags & _NON_PRIVATE), alignment=alignment, **how)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.sim.batch import Batch
+from gcrun.backends.sim.instructions.derivatives import has_square_quads
 from gcrun.backends.sim.instructions.formulas import conformed
 from gcrun.backends.sim.instructions.glsl450 import highest_bit
 from gcrun.backends.sim.kinds import refusal
@@ -41,6 +42,9 @@ def _in_subgroups(*ops: int) -> Callable[[Builder], Builder]:
 
     def register(builder: Builder) -> Builder:
         def build(operation: Operation) -> Run:
+            name = Op(operation.instruction.op).name
+            if "Quad" in name and has_square_quads(operation):
+                raise refusal(operation.context.module, f"Op{name} with DerivativeGroupQuadsKHR")
             if hasattr(operation.instruction, "execution"):
                 operation.inputs = operation.inputs[1:]
             return builder(operation)
