@@ -110,7 +110,7 @@ void main() {
 
 def test_buffer_references():
     kernel, y = gcrun.Kernel(REFERENCES, device="sim"), np.zeros((4, 2), "f4")
-    first, second = (gcrun.tensor(np.arange(8, dtype="f4") + n, device="sim") for n in (0, 10))
+    first, second = (gcrun.tensor(np.arange(12, dtype="f4") + n, device="sim") for n in (0, 10))
     with check():
         kernel[1](first=first, second=second, shift=0, y=y)
     assert y.tolist() == [[1, 3], [11, 13], [5, 7], [15, 17]]
