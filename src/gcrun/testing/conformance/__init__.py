@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gcrun.testing.conformance import elementwise, golden, matmul, movement, reduction
+from gcrun.testing.conformance import elementwise, golden, images, matmul, movement, reduction
 from gcrun.testing.conformance.case import Case
 
 
@@ -12,6 +12,6 @@ def all_cases() -> list[Case]:
         *movement.cases(),
         *elementwise.cases(),
         *reduction.cases(),
-        *matmul.cases(),
+        *matmul.cases(), *images.cases(),
         *golden.cases(),
     ]
