@@ -43,7 +43,7 @@ def default_square(device: Device) -> str:
 def of_operator(
     device: Device, op: str, shapes: Sequence[str], types: Sequence[str]
 ) -> Iterator[Benchmark]:
-    for extents in [*map(parse_extents, shapes)] or [operators.default_shape(device)]:
+    for extents in [*map(parse_extents, shapes)] or [operators.default_shape(device, op)]:
         for kind in types:
             named = BenchResult(op, kind, "x".join(map(str, extents)))
             yield Benchmark(named, functools.partial(operators.prepare, op, extents, kind))

@@ -19,8 +19,9 @@ from gcrun.core.dtypes import Array, QuantizationInfo, as_data_type
 from gcrun.runtime.device import Device
 from gcrun.runtime.tensor import tensor
 from gcrun.testing.data.fills import fill
+from gcrun.testing.validation.convolution_bound import conv2d_tolerance
 from gcrun.testing.validation.reduction_bounds import operator_tolerance
-from gcrun.testing.validation.tolerances import Tolerance, ULPTolerance
+from gcrun.testing.validation.tolerances import BoundTolerance, Tolerance, ULPTolerance
 from gcrun.testing.validation.validator import validate
 
 Shape = tuple[int, ...]
@@ -36,6 +37,8 @@ class Family(NamedTuple):
     ulps: int = 0  # allowed in F32; at most 1 in the other types
     integers: Callable[[Shape], Array] | None = None  # makes a last input, such as a mask
     tolerance: Callable[..., Tolerance] | None = None  # of the inputs, in place of `ulps`
+    takes_images: bool = False
+    operations: Callable[..., int] = lambda *inputs: 0  # where arithmetic bounds the time
 
 
 def _two(shape: Shape) -> list[Shape]:
@@ -72,6 +75,40 @@ def _reduction(name: str, parameters: int = 0, **options: object) -> Family:
         lambda library, *inputs: getattr(library, name)(*inputs, **options),
         lambda shape: [shape] + [shape[-1:]] * parameters,
         tolerance=functools.partial(operator_tolerance, name, **options),
+    )
+
+
+def _image(shape: Shape) -> Shape:
+    """A height and a width alone get a few channels."""
+    return (1, *shape, 16) if len(shape) == 2 else shape
+
+
+def _convolution(*, is_depthwise: bool) -> Family:
+    """3x3 with a bias, into as many channels."""
+
+    def inputs(shape: Shape) -> list[Shape]:
+        channels = _image(shape)[-1]
+        return [_image(shape), (channels, 3, 3, 1 if is_depthwise else channels), (channels,)]
+
+    def apply(function: Callable[..., Any], x: Any, *others: Any) -> Any:
+        return function(x, *others, padding=1, groups=x.shape[-1] if is_depthwise else 1)
+
+    return Family(
+        lambda library, *given: apply(library.conv2d, *given),
+        inputs,
+        tolerance=functools.partial(apply, conv2d_tolerance),
+        takes_images=True,
+        operations=lambda x, w, bias: 2 * math.prod(x.shape[:-1]) * w.size,
+    )
+
+
+def _on_image(apply: Callable[..., Any], parameters: int = 0) -> Family:
+    """`parameters` counts what it takes for each channel. All values are within 1 of zero."""
+    return Family(
+        apply,
+        lambda shape: [_image(shape)] + [_image(shape)[-1:]] * parameters,
+        tolerance=lambda x, *_: BoundTolerance(np.full(1, 2.0**-20), ulps=1),
+        takes_images=True,
     )
 
 
@@ -117,11 +154,21 @@ FAMILIES = {
     "sum_all": _reduction("sum"),
     "layer_norm": _reduction("layer_norm", 2),
     "rms_norm": _reduction("rms_norm", 1),
+    "conv2d": _convolution(is_depthwise=False),
+    "depthwise": _convolution(is_depthwise=True),
+    "max_pool2d": _on_image(lambda lib, x: lib.max_pool2d(x, 3, stride=2, padding=1)),
+    "avg_pool2d": _on_image(_named("avg_pool2d", 2)),
+    "resize": _on_image(lambda lib, x: lib.resize(x, [2 * side for side in x.shape[-3:-1]])),
+    # A random variance may be as low as -1.
+    "batch_norm": _on_image(lambda lib, *given: lib.batch_norm(*given, eps=2), 4),
 }
 
 
-def default_shape(device: Device) -> Shape:
+def default_shape(device: Device, op: str) -> Shape:
     """Large enough to outgrow a GPU's caches, and small enough for a CPU driver's patience."""
+    if FAMILIES[op].takes_images:
+        is_large = device.info.is_gpu and device.info.memory_bytes >= 2**32
+        return (32, 56, 56, 128) if is_large else (1, 56, 56, 64)
     if not device.info.is_gpu:
         return 1024, 1024
     return (8192 if device.info.memory_bytes >= 2**32 else 2048), 4096
@@ -139,7 +186,7 @@ def prepare(op: str, shape: Shape, data_type: str, device: Device) -> Prepared:
     with device.record() as commands:
         out = family.apply(ops, *inputs)
     moved = sum(each.info.total_size for each in (*inputs, out))
-    result = BenchResult(op, kind.value, label, bytes=moved)
+    result = BenchResult(op, kind.value, label, family.operations(*inputs), moved)
     out.write(fill(out.shape, out.info.data_type, seed=rng))  # pooled memory may hold the answer
     commands.run()
     expected = family.apply(reference, *inputs)

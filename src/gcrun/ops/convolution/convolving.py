@@ -90,21 +90,20 @@ class Convolution(Gemm):
             return plan_with_copies(self, device, views, as_view(output))
         return super().plan(device, inputs, output)
 
-    def plan_fused(
-        self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, epilogue: Epilogue
-    ) -> Plan | None:
-        bindings = 3 + self.has_addend + len(epilogue.inputs)
-        is_depthwise = self._is_depthwise(inputs)
-        if (
-            not (self.reads_view(1, inputs[1]) and self.writes_view(output))
-            or bindings >= patches.BINDING
-            or (is_depthwise and bindings > device.info.limits.max_storage_bindings)
-        ):
-            return None
-        return super().plan_fused(device, inputs, output, epilogue)
+    def takes_epilogue(
+        self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, side_inputs: int
+    ) -> bool:
+        bindings = 3 + self.has_addend + side_inputs
+        if self._is_depthwise(inputs):
+            return bindings <= device.info.limits.max_storage_bindings
+        fits = self.reads_view(1, inputs[1]) and self.writes_view(output)
+        fits = fits and 4 + side_inputs < patches.BINDING
+        return fits and super().takes_epilogue(device, inputs, output, side_inputs)
 
     def choose(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Choice:
         """Operands that will be copied count as dense."""
+        if self._is_depthwise(inputs):
+            raise GCError("a depthwise convolution has a shader of its own, and so no variant")
         x, w, *rest = inputs
         w = w if self.reads_view(1, w) else dense_info(w, w.shape)
         output = output if self.writes_view(output) else dense_info(output, output.shape)

@@ -10,11 +10,9 @@ from gcrun.core.arguments import as_float32, as_int
 from gcrun.core.errors import GCError, Status
 from gcrun.core.tensor_info import TensorInfo, dense_info
 from gcrun.core.views import Selection
-from gcrun.ops.codegen.program import Node, Stored
+from gcrun.ops.convolution.graphs import plan_graph
 from gcrun.ops.elementwise import arithmetic
 from gcrun.ops.elementwise.casting import cast
-from gcrun.ops.fusion.schedule import schedule
-from gcrun.ops.fusion.sketch import GraphBuilder, VirtualTensor
 from gcrun.ops.movement.joining import pad
 from gcrun.ops.movement.views import select
 from gcrun.ops.operator import Operation, Operator
@@ -43,10 +41,7 @@ class LocalResponseNorm(Operation):
         return dense_info(x, x.shape)
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        source = Node(dense_info(inputs[0], inputs[0].shape))
-        result = self._computed(VirtualTensor(GraphBuilder(), source))
-        placed = [(source, Stored(0, inputs[0]))], [(result.node, Stored(1, output))]
-        return schedule(device, *placed).plan
+        return plan_graph(device, self._computed, inputs, output)
 
     def _computed(self, x: Any) -> Any:
         rank, axes = x.ndim, [axis % x.ndim for axis in self.axes]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,10 @@ from gcrun.core.errors import GCError, Status
 from gcrun.core.options import Activation, ActivationLike
 from gcrun.core.tensor_info import TensorInfo, dense_info
 from gcrun.core.variables import Variable, derived
-from gcrun.ops.codegen.program import Node, Stored
 from gcrun.ops.codegen.scalars import Scope
+from gcrun.ops.convolution.graphs import plan_graph
 from gcrun.ops.elementwise.activating import Activate, built_activation, split_activation
 from gcrun.ops.elementwise.base import Pointwise
-from gcrun.ops.fusion.schedule import schedule
 from gcrun.ops.operator import (
     Operation,
     Operator,
@@ -83,25 +82,19 @@ class BatchNorm(Operation):
                 )
         return dense_info(x, x.shape)
 
-    def steps(self, inputs: Sequence[Any], data_type: DataType) -> Iterator[tuple[Any, ...]]:
-        """Each operation, with what it takes beside the value so far. Only the last rounds."""
-        for role, given in zip(self.roles, inputs[1:], strict=True):
-            yield (
-                _Step(role, self.eps, data_type if role == self.roles[-1] else DataType.F32),
-                given,
-            )
-        if self.activation:
-            yield (Activate(self.activation),)
+    def traced(self, *inputs: Any) -> GCTensor:
+        """The result, as steps of the graph that is being built. Only the last one rounds."""
+        value, *given = inputs
+        trace, data_type = trace_of(inputs), result_info(self, [*map(info_of, inputs)]).data_type
+        assert trace
+        for role, each in zip(self.roles, given, strict=True):
+            step = _Step(role, self.eps, data_type if role == self.roles[-1] else DataType.F32)
+            value = trace(step, [value, each], None)
+        result: GCTensor = value
+        return trace(Activate(self.activation), [result], None) if self.activation else result
 
     def plan(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Plan:
-        placed = [
-            (Node(dense_info(info, info.shape)), Stored(i, info)) for i, info in enumerate(inputs)
-        ]
-        nodes = [node for node, _ in placed]
-        node = nodes[0]
-        for step, *given in self.steps(nodes, output.data_type):
-            node = Node(step.infer([node.info], None), step, (node, *given))
-        return schedule(device, placed, [(node, Stored(len(inputs), output))]).plan
+        return plan_graph(device, self.traced, inputs, output)
 
     def may_overwrite(self, index: int) -> bool:
         return index == 0
@@ -144,15 +137,9 @@ def batch_norm(
     numbers: dict[str, Any] = {"eps": eps}
     function = None if activation is None else split_activation(activation, numbers)
     options, inputs = (tuple(given), function), [x, *given.values()]
-    if (trace := trace_of(inputs)) is None or out is not None:
-        return call_by_signature(_operation, options, numbers, inputs, out)
-    # As steps of the graph itself, they can be the epilogue of a convolution.
-    operation = _operation(*options, **numbers)
-    result = result_info(operation, [info_of(each) for each in inputs])
-    value: Any = x
-    for step, *others in operation.steps(inputs, result.data_type):
-        value = trace(step, [value, *others], None)
-    return value  # type: ignore[no-any-return]
+    if out is None and trace_of(inputs):  # its steps can then be a convolution's epilogue
+        return _operation(*options, **numbers).traced(*inputs)
+    return call_by_signature(_operation, options, numbers, inputs, out)
 
 
 class GCBatchNormalizationLayer(Operator):

@@ -95,25 +95,28 @@ class Gemm(MatrixProduct):
     def plan_fused(
         self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, epilogue: Epilogue
     ) -> Plan | None:
-        """With `epilogue` in place of the activation, or None if its inputs cannot be bound.
-
-        Also None if the output's padding calls for a variant that would sum in another order.
-        """
-        if epilogue.inputs and not has_rows(output.internal.layout):
-            return None
-        if not output.is_dense:
-            dense = TensorInfo(output.shape, output.data_type)
-            if self.choose(device, inputs, output) != self.choose(device, inputs, dense):
-                return None
-        limits = device.info.limits
-        # At worst the epilogue runs in reduce.comp, beside D, the partial sums and the addend.
-        if 2 + self.has_addend + len(epilogue.inputs) > limits.max_storage_bindings or any(
-            window(device, 0, 0, info.total_size).size > binding_bytes(limits)
-            for info in epilogue.inputs
+        """With `epilogue` in place of the activation, or None if it cannot take that."""
+        most = binding_bytes(device.info.limits)
+        if not self.takes_epilogue(device, inputs, output, len(epilogue.inputs)) or any(
+            window(device, 0, 0, info.total_size).size > most for info in epilogue.inputs
         ):
             return None
         inputs = [*inputs, *epilogue.inputs]
         return self.plan_product(device, (self.alpha, self.beta), inputs, output, epilogue)
+
+    def takes_epilogue(
+        self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo, side_inputs: int
+    ) -> bool:
+        """Not if the output's layout calls for a variant that would sum in another order."""
+        # At worst the epilogue runs in reduce.comp, beside D, the partial sums and the addend.
+        if 2 + self.has_addend + side_inputs > device.info.limits.max_storage_bindings:
+            return False
+        if side_inputs and not has_rows(output.internal.layout):
+            return False
+        dense = TensorInfo(output.shape, output.data_type)
+        return output.is_dense or (
+            self.choose(device, inputs, output) == self.choose(device, inputs, dense)
+        )
 
 
 def _signature(

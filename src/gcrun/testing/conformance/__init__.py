@@ -12,6 +12,7 @@ def all_cases() -> list[Case]:
         *movement.cases(),
         *elementwise.cases(),
         *reduction.cases(),
-        *matmul.cases(), *images.cases(),
+        *matmul.cases(),
+        *images.cases(),
         *golden.cases(),
     ]
