@@ -197,3 +197,52 @@ def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
 
 def test_a_bad_seed_is_a_usage_error(project):
     assert "--gc-seed takes a whole number" in project("", "--gc-seed=-1")
+
+
+SIGN = """#version 450
+layout(binding = 0) buffer Y { float y[]; };
+void main() {
+    if (y[0] > 0)
+        y[0] = 1;
+    else if (y[0] < 0)
+        y[0] = -1;
+    else
+        y[0] = log(y[0]);
+}"""
+SIGN_TESTS = """
+    import gcrun, numpy as np
+
+    @pytest.mark.parametrize("value", [5, -5])
+    def test_sign(gc_device, value):
+        gcrun.Kernel("sign.comp")[1](y=np.float32([value]))
+        gcrun.ops.add(np.float32([1]), 1)
+"""
+
+
+@pytest.mark.parametrize("workers", [(), pytest.param(("-n2",), marks=pytest.mark.nightly)])
+def test_coverage_adds_up_over_tests_and_devices(project, tmp_path, workers):
+    (tmp_path / "sign.comp").write_text(SIGN)
+    output = project(SIGN_TESTS, "--gc-cov", "--gc-check", "--gc-device=sim:amd,vulkan", *workers)
+    assert len(passed(output)) == 4
+    assert re.search(r"\nsign.comp +5/6 83% +3/4 75% +9, a branch of 6\nLCOV written", output)
+    rows = (tmp_path / "gcrun.lcov").read_text().split()
+    assert rows[1] == f"SF:{tmp_path / 'sign.comp'}"
+    assert {"DA:4,4", "DA:5,2", "DA:9,0", "BRDA:6,0,0,2", "BRDA:6,0,1,0", "LH:5"} <= {*rows}
+    assert rows.count("end_of_record") == 1
+
+
+def test_checks_are_refined_by_options_and_markers(project, tmp_path):
+    (tmp_path / "sign.comp").write_text(SIGN)
+    source = """
+        import gcrun, numpy as np
+
+        def test_waived(gc_device):
+            gcrun.Kernel("sign.comp")[1](y=np.float32([0]))
+
+        @pytest.mark.gc_check(ignore={})
+        def test_strict(gc_device):
+            test_waived(gc_device)
+    """
+    output = project(source, "--gc-check", "--gc-ignore=undefined=sign.comp:9", "--gc-device=sim")
+    assert passed(output) == ["test_waived[sim]"]
+    assert "gcrun: 1 finding was waived" in output

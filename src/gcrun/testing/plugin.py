@@ -79,30 +79,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_SEED] = random.SystemRandom().randrange(2**32) if seed == "random" else int(seed)
     config.pluginmanager.register(_DeviceReporter(config), "gcrun-device-reporter")
     if any(config.getoption(name) for name in ("gc_also", "gc_ignore", "gc_cov", "gc_cov_file")):
-        _configure_checks(config)
+        from gcrun.testing.checks_plugin import configure
 
-
-def _configure_checks(config: pytest.Config) -> None:
-    from gcrun.core.errors import GCError
-    from gcrun.testing.checks import check
-    from gcrun.testing.coverage_plugin import CoveragePlugin
-
-    try:
-        if any(_check_options(config).values()) and not config.getoption("gc_check"):
-            raise GCError("--gc-also and --gc-ignore need --gc-check")
-        check(**_check_options(config))  # refuses a misspelt name
-        if (file := config.getoption("gc_cov_file")) or config.getoption("gc_cov"):
-            plugin = CoveragePlugin(config, config.invocation_params.dir / (file or _LCOV))
-            config.pluginmanager.register(plugin, "gcrun-coverage")
-    except GCError as error:
-        raise pytest.UsageError(str(error)) from None
-
-
-def _check_options(config: pytest.Config) -> dict[str, Any]:
-    from gcrun.testing.checks.waivers import parse_waivers
-
-    waivers = parse_waivers(config.getoption("gc_ignore") or ())
-    return {"also": _split(config.getoption("gc_also") or ()), "ignore": waivers}
+        configure(config, _LCOV)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -252,13 +231,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("GCRUN_DEVICE", device.info.id)
         if (checked or profile) and not item.get_closest_marker("gc_unchecked"):
-            from gcrun.testing.checks import check
+            from gcrun.testing.checks_plugin import check_for
 
-            options = {"profile": profile, **_check_options(item.config)}
-            for mark in reversed([*item.iter_markers("gc_check")]):
-                options |= mark.kwargs
-            checking = check(**options) if checked else check(only=(), profile=profile)
-            item.stash[_NOTES] = stack.enter_context(checking).notes
+            item.stash[_NOTES] = stack.enter_context(check_for(item)).notes
         return (yield)
 
 

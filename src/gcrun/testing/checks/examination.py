@@ -13,6 +13,7 @@ from gcrun.instrument.records import BUFFER_NAME
 from gcrun.runtime.loop_check import cap_notice
 from gcrun.runtime.requirements import has_free_binding
 from gcrun.spirv.opcodes import Op
+from gcrun.testing.checks.copies import run_on_copies
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.layer import stray_accesses
 from gcrun.testing.checks.places import source_line
@@ -106,7 +107,7 @@ def _cut_loops(box: Sandbox, session: Session) -> Iterator[Finding]:
         session.could_not_run("loops", f"{shader.name} leaves no binding free")
         return
     program = box.program(loop_cap.with_loop_check(shader), device)
-    run = box.run(program, records=loop_cap.initial_words(), read=loop_cap.WORDS)
+    run = run_on_copies(box, program, records=loop_cap.initial_words(), read=loop_cap.WORDS)
     if loop_cap.was_reached(run.records):
         line = next(line for line, (op, _) in shader.module.code_with_lines() if op == Op.LoopMerge)
         message = f"its loops were cut short: {cap_notice(device)}"

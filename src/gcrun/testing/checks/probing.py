@@ -12,9 +12,10 @@ from gcrun.core.errors import UnsupportedError
 from gcrun.instrument import loop_cap
 from gcrun.instrument.probes import PROBED_CHECKS, Probed, probed
 from gcrun.runtime.loop_check import cap_notice
+from gcrun.testing.checks.copies import RunResult, differences, run_on_copies
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import source_line
-from gcrun.testing.checks.sandbox import RunResult, Sandbox
+from gcrun.testing.checks.sandbox import Sandbox
 
 
 class Probing:
@@ -55,7 +56,7 @@ class Probing:
         sizes = {each.position: each.range.size for each in box.accesses}
         records = self._probed.buffer(box.grid, sizes, poisoned)
         read = self._probed.records.words
-        run = box.run(self._program, device=self._device, records=records, read=read)
+        run = run_on_copies(box, self._program, device=self._device, records=records, read=read)
         if loop_cap.was_reached(run.records):
             raise UnsupportedError(cap_notice(self._device))
         return run
@@ -78,7 +79,7 @@ class Probing:
 
         @functools.cache
         def changed(suspects: range) -> str | None:
-            for buffer, mask in box.differences(first, self._run(suspects)).items():
+            for buffer, mask in differences(first, self._run(suspects)).items():
                 return box.path_to(buffer, int(mask.argmax()))
             return None
 

@@ -13,9 +13,10 @@ import numpy as np
 
 from gcrun.backends.protocol import Buffer, BufferAccess
 from gcrun.core.dtypes import Array
+from gcrun.testing.checks.copies import RunResult, differences, run_on_copies
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import only_access, source_line
-from gcrun.testing.checks.sandbox import RunResult, Sandbox
+from gcrun.testing.checks.sandbox import Sandbox
 
 _REPEATS = 2
 
@@ -29,17 +30,17 @@ class Reruns:
 
     @cached_property
     def _zeros(self) -> RunResult:
-        return self._box.run(guarded=())
+        return run_on_copies(self._box, guarded=())
 
     @cached_property
     def _ones(self) -> RunResult:
-        return self._box.run(poisoned=self._box.spans, guarded=self._box.spans)
+        return run_on_copies(self._box, poisoned=self._box.spans, guarded=self._box.spans)
 
     @cached_property
     def _unsteady(self) -> dict[Buffer, Array]:
         """Bytes that differ between identical runs."""
         for _ in range(_REPEATS):
-            if changed := self._box.differences(self._zeros, self._box.run(guarded=())):
+            if changed := differences(self._zeros, run_on_copies(self._box, guarded=())):
                 return changed
         return {}
 
@@ -60,7 +61,7 @@ class Reruns:
 
     def _changed(self, run: RunResult, poisoned: Collection[Buffer]) -> tuple[Buffer, int] | None:
         """The first result that differs from the run with zeros."""
-        for buffer, mask in self._box.differences(self._zeros, run).items():
+        for buffer, mask in differences(self._zeros, run).items():
             if buffer in poisoned:
                 mask &= ~self._kept(run, buffer)
             if mask.any() and buffer not in self._scratch:
@@ -98,7 +99,7 @@ class Reruns:
         box = self._box
         for buffer, span in box.spans.items() if self._is_disturbed() else ():
             readers = [each for each in span.accesses if each.slot.readable and span.guard_bytes]
-            if readers and (changed := self._changed(box.run(guarded=[buffer]), ())):
+            if readers and (changed := self._changed(run_on_copies(box, guarded=[buffer]), ())):
                 slot, shader = readers[0].slot, box.shader
                 name = box.target(readers[0]).at(span.data.size).name
                 message = (
@@ -114,7 +115,9 @@ class Reruns:
         for buffer, span in box.spans.items():
             if buffer in box.write_only or not span.undefined.any() or not self._is_disturbed():
                 continue
-            if changed := self._changed(box.run(poisoned=[buffer], guarded=()), [buffer]):
+            if changed := self._changed(
+                run_on_copies(box, poisoned=[buffer], guarded=()), [buffer]
+            ):
                 is_own = changed[0] == buffer and span.undefined[changed[1]]
                 access, offset = box.locate(
                     buffer, changed[1] if is_own else int(span.undefined.argmax())

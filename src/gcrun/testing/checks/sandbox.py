@@ -1,10 +1,9 @@
-"""Running a launch on copies of its buffers, so that a faulty shader spoils nothing."""
+"""A launch with a copy of all that it binds, for the checks to run as often as they need."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +23,10 @@ from gcrun.backends.protocol import (
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.images import ImageSpec
-from gcrun.core.sizes import round_up
-from gcrun.runtime import choice, image, requirements
+from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
-from gcrun.runtime.launch import Launch, make_work
-from gcrun.runtime.temporaries import Upload
+from gcrun.runtime.launch import Launch
 from gcrun.shader.compiler import Shader
-from gcrun.spirv.opcodes import Op
-from gcrun.spirv.slots import SlotKind
 from gcrun.testing.checks.places import Target
 
 GUARD_BYTES = 16384
@@ -55,14 +50,6 @@ class Span(NamedTuple):
     def guard_bytes(self) -> int:
         """Only a buffer that can be moved gets guards."""
         return 0 if self.spec or self.address else GUARD_BYTES
-
-
-class RunResult(NamedTuple):
-    """Each span's bytes after a run, with its guards, and the words of the record buffer."""
-
-    spans: dict[Buffer, Array]
-    guards: dict[Buffer, tuple[Array, Array]]
-    records: Array
 
 
 def grid_of(device: Device, launch: Launch) -> GridSize:
@@ -101,7 +88,6 @@ class Sandbox:
         self.outputs = [buffer for buffer in self.spans if buffer in written]
         # What the shader cannot read may be overwritten with anything, to see what it writes.
         self.write_only = written - read
-        self._measured = {each.structure for each in self.shader.module.all(Op.ArrayLength)}
 
     def _span(self, buffer: Buffer, mine: list[BufferAccess], undefined: Array | None) -> Span:
         view = self.target(mine[0]).view
@@ -174,7 +160,7 @@ class Sandbox:
         return device.internal.cache[key]
 
     def unknown(self, buffer: Buffer) -> Array:
-        """The bytes of a span that `run` poisons."""
+        """The bytes of a span that a run on copies poisons."""
         span = self.spans[buffer]
         return np.ones(span.data.size, bool) if buffer in self.write_only else span.undefined
 
@@ -195,93 +181,3 @@ class Sandbox:
         """What the shader calls a byte of a span."""
         access, offset = self.locate(buffer, at)
         return self.target(access).at(offset).path
-
-    def run(
-        self,
-        program: Program | None = None,
-        *,
-        device: Device | None = None,
-        poisoned: Collection[Buffer] = (),
-        guarded: Collection[Buffer] | None = None,
-        records: Array | None = None,
-        read: int = 0,
-    ) -> RunResult:
-        """Run with unknown bytes and guards as zeros, or as ones for `poisoned` and `guarded`.
-
-        Unless `guarded` is None, bindings reach into the guard behind them, so that a driver
-        which drops stray accesses lets them through. `records` is the buffer of an instrumented
-        program, and `read` says how many words of it to bring back.
-        """
-        device = device or self.device
-        with contextlib.ExitStack() as stack:
-            copies = {buffer: self._room(buffer, device, stack) for buffer in self.spans}
-            with device.internal.driver as backend:
-                for buffer, copy in copies.items():
-                    filled = self._filled(buffer, buffer in poisoned, buffer in (guarded or ()))
-                    backend.write(copy, 0, filled)
-            reaching = guarded is not None
-            bindings = self.rebound(lambda at: self._in_copy(at, copies[at.range.buffer], reaching))
-            if records is not None:
-                report = Upload(records.nbytes, device).internal
-                report.write_storage(records.view(np.uint8))
-                bindings.append(report.range())
-            dispatch = dataclasses.replace(self.dispatch, program=program or self.dispatch.program)
-            device.internal.submit(make_work(device, [(dispatch, bindings)]))
-            result = RunResult({}, {}, np.empty(read, np.uint32))
-            with device.internal.driver as backend:
-                for buffer in self.outputs:
-                    guard, size = self.spans[buffer].guard_bytes, self.spans[buffer].data.size
-                    after = np.empty(self._size_of_copy(buffer), np.uint8)
-                    backend.read(copies[buffer], 0, after)
-                    result.spans[buffer] = after[guard : guard + size]
-                    result.guards[buffer] = after[:guard], after[guard + size :]
-                if read:
-                    backend.read(report.ready().buffer, 0, result.records.view(np.uint8))
-            return result
-
-    def _size_of_copy(self, buffer: Buffer) -> int:
-        span = self.spans[buffer]
-        return 2 * span.guard_bytes + round_up(span.data.size, 4 if span.guard_bytes else 1)
-
-    def _room(self, buffer: Buffer, device: Device, stack: contextlib.ExitStack) -> Buffer:
-        """For a span's copy, until the stack is closed. One with an address stays where it is."""
-        span = self.spans[buffer]
-        if span.address:
-            stack.callback(self._restore, buffer)
-            return buffer
-        room = (
-            image.allocate(span.spec, device, Upload).storage
-            if span.spec
-            else Upload(self._size_of_copy(buffer), device)
-        )
-        stack.callback(room.internal.free)
-        return room.internal.ready().buffer
-
-    def _restore(self, buffer: Buffer) -> None:
-        if self.device.internal.usable:
-            with self.device.internal.driver as backend:
-                backend.write(buffer, 0, self.spans[buffer].data)
-
-    def _filled(self, buffer: Buffer, is_poisoned: bool, is_guarded: bool) -> Array:
-        span = self.spans[buffer]
-        filled = np.full(self._size_of_copy(buffer), 0xFF * is_guarded, np.uint8)
-        inner = filled[span.guard_bytes : span.guard_bytes + span.data.size]
-        inner[...] = span.data
-        inner[self.unknown(buffer)] = self.filling(buffer, is_poisoned)
-        return filled
-
-    def _in_copy(self, access: BufferAccess, copy: Buffer, reaching: bool) -> Range:
-        slot, (buffer, offset, size) = access.slot, access.range
-        span = self.spans[buffer]
-        is_last = offset + size == span.start + span.data.size
-        is_measured = any(block.variable in self._measured for block in slot.blocks)
-        is_measured |= slot.is_array and bool(self._measured)
-        if reaching and is_last and slot.kind is SlotKind.STORAGE and not is_measured:
-            most = self.device.internal.backend.info.limits.max_storage_bytes
-            size = min(size + span.guard_bytes, most)
-        return Range(copy, span.guard_bytes + offset - span.start, size)
-
-    def differences(self, one: RunResult, other: RunResult) -> dict[Buffer, Array]:
-        """For each output that differs between two runs with the same poison, the bytes that do."""
-        masks = {buffer: one.spans[buffer] != other.spans[buffer] for buffer in self.outputs}
-        return {buffer: mask for buffer, mask in masks.items() if mask.any()}

@@ -1,8 +1,9 @@
-"""`pytest --gc-cov`. The main plugin registers this one when it is asked for."""
+"""The pytest plugin's shader checks and coverage. It loads this only when they are asked for."""
 
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,40 @@ import pytest
 
 from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
+from gcrun.testing.checks import CheckReport, check
 from gcrun.testing.checks.coverage import Coverage
+from gcrun.testing.checks.waivers import parse_waivers
 
 
-class CoveragePlugin:
+def configure(config: pytest.Config, usual_lcov: str) -> None:
+    try:
+        if any(_options(config).values()) and not config.getoption("gc_check"):
+            raise GCError("--gc-also and --gc-ignore need --gc-check")
+        check(**_options(config))  # refuses a misspelt name
+    except GCError as error:
+        raise pytest.UsageError(str(error)) from None
+    if (file := config.getoption("gc_cov_file")) or config.getoption("gc_cov"):
+        plugin = _CoveragePlugin(config, config.invocation_params.dir / (file or usual_lcov))
+        config.pluginmanager.register(plugin, "gcrun-coverage")
+
+
+def _options(config: pytest.Config) -> dict[str, Any]:
+    waivers = parse_waivers(config.getoption("gc_ignore") or ())
+    return {"also": config.getoption("gc_also") or (), "ignore": waivers}
+
+
+def check_for(item: pytest.Item) -> AbstractContextManager[CheckReport]:
+    """The block that --gc-check and --gc-profile put around a test."""
+    profile = item.config.getoption("gc_profile")
+    if not item.config.getoption("gc_check"):
+        return check(only=(), profile=profile)
+    options = {"profile": profile, **_options(item.config)}
+    for mark in reversed([*item.iter_markers("gc_check")]):
+        options |= mark.kwargs
+    return check(**options)
+
+
+class _CoveragePlugin:
     def __init__(self, config: pytest.Config, lcov: Path) -> None:
         self._config, self._lcov = config, lcov
         self._coverage = Coverage()
