@@ -41,7 +41,7 @@ def cases() -> list[tuple[str, GemmCase]]:
     """Three in five have their weights stored [N, K]."""
     return [
         (family, GemmCase(kind, Axes(*shape), (False, number // 10 % 5 < 3), split=True))
-        for kind in Kind
+        for kind in TYPES
         for number, (family, shape) in enumerate(generated())
         if kind is not Kind.I8 or (number < 250 and shape[2] % 8 == shape[3] % 8 == 0)
     ]

@@ -125,6 +125,7 @@ def test_a_residual_is_added_by_the_convolution_s_own_dispatch(rig, groups):
     rig.assert_same(fused(*tensors), block(*tensors))
 
 
+@pytest.mark.nightly_on_gles
 def test_no_memory_is_taken_for_patches(gc_device):
     x, w, out = map(TensorInfo, [(1, 56, 56, 64), (2, 3, 3, 64), (1, 54, 54, 2)])
     operation = convolving.operation(False, (1, 0, 1), 1, None, None, False, 0)

@@ -31,6 +31,7 @@ def random_pool(rig):
     return image, size, options
 
 
+@pytest.mark.nightly_on_gles
 def test_worked_examples(gc_device):
     x = np.uint8([[1, 2, 9], [4, 7, 3]])[..., None]
     assert ops.avg_pool2d(x, 2, ceil_mode=True).numpy().ravel().tolist() == [4, 6]

@@ -19,8 +19,9 @@ from gcrun.ops.convolution.windows import WindowKind, plan_windows, words
 from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.matmul import patches
 from gcrun.ops.matmul.floating import Gemm
+from gcrun.ops.matmul.operands import has_rows, is_readable
 from gcrun.ops.matmul.patches import Patches, Pixels
-from gcrun.ops.matmul.problem import Axes, Problem, View, has_rows, is_readable
+from gcrun.ops.matmul.problem import Axes, Problem, View
 from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import Output, TensorLike, call_by_signature
@@ -58,10 +59,14 @@ class Convolution(Gemm):
                 )
         geometry.check_image(self.name, x)
         shape, groups = self._ohwi(w).shape, self._groups(x)
+        if x.shape[-1] % groups:
+            raise GCError(
+                f"conv2d cannot share out the channels of {x.shape} among {groups} groups"
+            )
         if len(shape) != 4 or 0 in shape[1:3] or shape[3] * groups != x.shape[-1]:
             raise GCError(
                 f"conv2d: an NHWC image of shape {x.shape} in {groups} group{'s' * (groups != 1)} "
-                f"needs OHWI weights (filters, height, width, {x.shape[-1] / groups:g}), "
+                f"needs OHWI weights (filters, height, width, {x.shape[-1] // groups}), "
                 f"not {w.shape}"
             )
         if shape[0] % groups:
@@ -101,7 +106,7 @@ class Convolution(Gemm):
         return fits and super().takes_epilogue(device, inputs, output, side_inputs)
 
     def choose(self, device: Device, inputs: Sequence[TensorInfo], output: TensorInfo) -> Choice:
-        """Operands that will be copied count as dense."""
+        """Padded operands that will be copied count as dense."""
         if self._is_depthwise(inputs):
             raise GCError("a depthwise convolution has a shader of its own, and so no variant")
         x, w, *rest = inputs

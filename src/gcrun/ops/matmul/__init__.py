@@ -1,7 +1,7 @@
 """Matrix products. A call goes through these modules in turn:
 
 floating, lowp, operation   the operators: their options, and what they accept
-problem                     the operands as strided views, cut into blocks that fit a binding
+operands, problem           the operands as strided views, cut into blocks that fit a binding
 patches                     a convolution's A, which is gathered from an image
 selection, stored, costs    which variant: the caller's, a stored tuning's or the likely fastest
 presets, waves              the parameter sets to choose from, and their splits of K

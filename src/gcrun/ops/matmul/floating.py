@@ -18,8 +18,8 @@ from gcrun.ops.codegen.program import Node
 from gcrun.ops.elementwise.activating import built_activation, split_activation
 from gcrun.ops.elementwise.epilogue import build_epilogue
 from gcrun.ops.matmul import selection
+from gcrun.ops.matmul.operands import check_addend, has_rows, shapes_of
 from gcrun.ops.matmul.operation import MatrixProduct, ProductOperator
-from gcrun.ops.matmul.problem import check_addend, has_rows, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import Output, TensorLike, call_by_signature, info_of, result_info

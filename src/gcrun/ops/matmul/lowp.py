@@ -17,8 +17,8 @@ from gcrun.core.tensor_info import TensorInfo
 from gcrun.core.variables import Variable, derived
 from gcrun.ops.elementwise.base import checked_qinfo
 from gcrun.ops.matmul import selection
+from gcrun.ops.matmul.operands import check_addend, shapes_of
 from gcrun.ops.matmul.operation import LARGEST_OFFSET, MatrixProduct, ProductOperator
-from gcrun.ops.matmul.problem import check_addend, shapes_of
 from gcrun.ops.matmul.tilings import Kind
 from gcrun.ops.matmul.variants import GemmVariant, as_variant
 from gcrun.ops.operator import (

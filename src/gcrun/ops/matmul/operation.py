@@ -9,17 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo, info_with
+from gcrun.core.tensor_info import TensorInfo, dense_info, info_with
 from gcrun.core.variables import Variable, derived
 from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.matmul import selection
 from gcrun.ops.matmul.builder import Product
-from gcrun.ops.matmul.planner import make_plan, plan_spills
-from gcrun.ops.matmul.problem import (
-    M,
-    N,
-    Problem,
+from gcrun.ops.matmul.operands import (
     as_matrices,
     has_rows,
     is_readable,
@@ -27,11 +23,14 @@ from gcrun.ops.matmul.problem import (
     stack_batches,
     transposed,
 )
+from gcrun.ops.matmul.planner import make_plan, plan_spills
+from gcrun.ops.matmul.problem import M, N, Problem
 from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
 from gcrun.ops.operator import Operation, Operator, operand_buffers
 from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, Window, varying, window
+from gcrun.ops.view_copies import copied_operands
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Setup
 from gcrun.runtime.tensor import GCTensor, empty, view_of
@@ -154,7 +153,11 @@ class ProductOperator(Operator):
         operation = self._operation
         if not isinstance(operation, MatrixProduct):
             raise GCError(f"{type(self).__name__} is not configured; call configure() first")
-        *inputs, output = (tensor.info for tensor in self._tensors)
+        infos = [tensor.info for tensor in self._tensors]
+        copied = copied_operands(operation, infos[:-1], infos[-1])
+        *inputs, output = (
+            dense_info(v, v.shape) if i in copied else v for i, v in enumerate(infos)
+        )
         return operation.choose(self._device, inputs, output).variant
 
     def _bind(self, operation: Operation) -> None:

@@ -85,9 +85,9 @@ def runs(device: Device, case: GemmCase, choice: Choice) -> bool:
 
 
 def _check(device: Device, case: GemmCase, choice: Choice) -> None:
+    require(not case.gathers or choice.name != "packed", "it would store every patch of the image")
     is_split = (choice.name, case.kind) == ("packed", Kind.F32)
     require(case.split or not is_split, 'for f32 it needs precision="split"')
-    require(not case.gathers or choice.name != "packed", "it would store every patch of the image")
     choice.tiling.check(device.info, case.kind)
     choice.tiling.probed_constants(device, case.kind)
 

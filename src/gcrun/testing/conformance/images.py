@@ -41,15 +41,12 @@ def cases() -> Iterator[Case]:
     variants = (floats * _LAYERS[:2]).with_mode("nightly")
     yield from for_each("conv2d/every_variant", variants, _every_variant)
     types = _first_then_nightly(make("type", ["f32", "u8", "f16", "bf16", "s16", "qasymm8"]), 2)
-    for op, options in [
-        ("max_pool2d", {"size": 3, "stride": 2, "padding": 1}),
-        ("avg_pool2d", {"size": (3, 2), "stride": 2, "padding": 1, "ceil_mode": True}),
-        ("resize", {"size": (13, 4), "mode": "bilinear"}),
-    ]:
-        yield from for_each(op, types, _windowed(op, options))
-    yield from for_each(
-        "resize/nearest", types[1:], _windowed("resize", {"size": 5, "mode": "nearest"})
-    )
+    moved = {"stride": 2, "padding": 1}
+    yield from for_each("max_pool2d", types, _windowed("max_pool2d", size=3, **moved))
+    average = _windowed("avg_pool2d", size=(3, 2), ceil_mode=True, **moved)
+    yield from for_each("avg_pool2d", types, average)
+    yield from for_each("resize", types, _windowed("resize", size=(13, 4)))
+    yield from for_each("resize/nearest", types[1:], _windowed("resize", size=5, mode="nearest"))
     yield from for_each("batch_norm", _first_then_nightly(floats, 1), _batch_norm)
 
 
@@ -75,7 +72,7 @@ def _every_variant(
             validate(out, expected, AbsoluteTolerance(0))
 
 
-def _windowed(op: str, options: dict[str, Any]) -> Any:
+def _windowed(op: str, **options: object) -> Any:
     def body(context: CaseContext, type: str) -> None:
         kind = as_data_type(type)
         qinfo = QuantizationInfo(0.5, 7) if kind.is_quantized else None

@@ -39,6 +39,10 @@ def cases() -> Iterator[Case]:
     every_type, layouts = make("type", ["f32", "f16", "s8"]), make("transpose_b", [False, True])
     shapes = concat(awkward[:1], awkward[1:].with_mode("nightly"))
     yield from for_each("gemm/every_variant", every_type * layouts * shapes, _every_variant)
+    rows = (make("type", "bf16") * layouts * awkward[:3]).with_mode("nightly")
+    yield from for_each("gemm/every_variant", rows, _every_variant)
+    results = Dataset(("type", "out_type"), [("bf16", "bf16"), ("f16", "f32")])
+    yield from for_each("gemm/heads", results, _heads)
     yield from for_each("gemm/constant_b", every_type * layouts * awkward[:1], _constant_b)
     yield from for_each("gemm/split_precision", layouts * awkward[1:3], _split_precision)
 
@@ -74,6 +78,17 @@ def _gemm(
     validate(result, expected, gemm_tolerance(left, right, addend, alpha=alpha, beta=beta, **flips))
     if as_acl and type == "f32":
         validate(result, expected, RelativeTolerance(0.001))
+
+
+def _heads(context: CaseContext, type: str, out_type: str) -> None:
+    """Attention's scores, from permuted views."""
+    stored = (context.tensor(fill((2, 40, 3, 32), type, seed=context.rng)) for _ in range(2))
+    queries, keys = (ops.permute(each, (0, 2, 1, 3)) for each in stored)
+    options: dict[str, Any] = {"transpose_b": True, "out_type": out_type}
+    expected = reference.gemm(queries, keys, **options)
+    out = context.output(expected.astype(gcrun.DataType(out_type).dtype))
+    ops.gemm(queries, keys, out=out, **options)
+    validate(out, expected, gemm_tolerance(queries, keys, **options))
 
 
 def _integers(context: CaseContext, type: str, *shapes: Shape) -> list[Array]:
