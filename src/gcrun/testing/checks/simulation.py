@@ -28,7 +28,7 @@ MAX_STEPS = 400_000
 MAX_WORK = 150_000_000  # instructions of single invocations
 _FEW_INVOCATIONS = 16384  # a launch of so many is run whole at once
 _FIRST_INVOCATIONS = 4096  # of a larger one, so many show how much work an invocation is
-_MAX_INVOCATIONS = 1 << 22
+_MOST_OF_WHOLE, _MOST_OF_SAMPLE = 1 << 21, 1 << 18  # invocations
 _USUAL_SUBGROUP_SIZE = 32
 
 _Observers = TypeVar("_Observers", bound=Sequence[Observer | None])
@@ -88,7 +88,8 @@ class Simulation(Generic[_Observers]):
         if self.is_own_device or self.total * size <= _FEW_INVOCATIONS:
             return self.run(range(self.total))
         first = self._sample(max(_FIRST_INVOCATIONS // size, 2))
-        count = int(min(MAX_WORK / runs / max(first.work, 1), _MAX_INVOCATIONS) / size)
+        most = _MOST_OF_WHOLE if self.total * size <= _MOST_OF_WHOLE else _MOST_OF_SAMPLE
+        count = int(min(MAX_WORK / runs / max(first.work, 1), most) / size)
         if first.ending or count < min(self.total, 4 * len(first.workgroups)):
             return first
         return self._sample(count)

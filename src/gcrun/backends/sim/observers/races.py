@@ -70,7 +70,7 @@ class Races(Observer):
         self._workgroups, self._written = workgroups, written
         self._conflicts = Conflicts(0, 1, 1)
         self._first: dict[Lanes, int] = {}  # the number of each batch's first invocation
-        self._count = 0
+        self._begun: list[int] = []  # the workgroups, in order
         self._shadows: dict[Lanes | None, dict[Memory, Shadow]] = {None: {}}
         self._atomic_reach = dict.fromkeys(Storage, Reach.DEVICE)  # the least so far
 
@@ -83,18 +83,21 @@ class Races(Observer):
         return not self._conflicts.handoffs.is_overwhelmed
 
     def global_id(self, invocation: int) -> Triple:
-        batch = next(each for each in reversed(self._first) if self._first[each] <= invocation)
-        return batch.invocation(invocation - self._first[batch])
+        like = self._latest
+        group, lane = divmod(invocation, like.group_size)
+        alone = np.array([self._begun[group]])
+        return Lanes(alone, like.grid, like.local_size, like.subgroup_size).invocation(lane)
 
     def begin(self, batch: Lanes) -> None:
-        if not self._count:
-            size = batch.group_size
+        size = batch.group_size
+        if not self._begun:
             self._conflicts = Conflicts(self._workgroups * size, size, batch.subgroup_size)
-        self._first[batch], self._shadows[batch] = self._count, {}
-        self._count += batch.count
+        self._first[batch], self._shadows[batch] = len(self._begun) * size, {}
+        self._begun += batch.workgroups.tolist()
+        self._latest = batch
 
     def end(self, batch: Lanes) -> None:
-        del self._shadows[batch]
+        del self._first[batch], self._shadows[batch]
 
     def _fence(
         self, batch: Lanes, active: Mask, semantics: int, reach: Reach, meeting: Reach

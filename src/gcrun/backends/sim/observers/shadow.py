@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import mmap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,8 +13,10 @@ import numpy as np
 from gcrun.backends.sim.observer import Access
 from gcrun.backends.sim.observers.ordering import TIME_BITS, Ordering, Storage
 from gcrun.core.dtypes import Array
+from gcrun.core.sizes import ceil_div
 
 _MAX_WAITING = 1 << 21
+_SPARSE_CELLS = 1 << 22
 _TOP = np.iinfo(np.int64).max
 
 
@@ -88,8 +92,8 @@ class Shadow:
                 new[used * count + np.arange(count)[:, None]] = old[used]
 
     def _blank(self) -> tuple[Array, Array]:
-        count = -(-self._size // self._cell_bytes)
-        return np.zeros(count, np.int64), np.zeros(count, np.int64)
+        count = ceil_div(self._size, self._cell_bytes)
+        return _zeros(count), _zeros(count)
 
     def _enter_waiting(self) -> None:
         for access, stamps in self._waiting:
@@ -128,3 +132,13 @@ class Shadow:
         one, other = order[same + 1], order[same]
         differ = stamps[one % stamps.size] != stamps[other % stamps.size]
         return one[differ], other[differ]
+
+
+def _zeros(count: int) -> Array:
+    """NumPy would ask for huge pages, and a sample's scattered accesses would fill them all."""
+    if count < _SPARSE_CELLS:
+        return np.zeros(count, np.int64)
+    pages = mmap.mmap(-1, 8 * count, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # a kernel without huge pages
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(pages, np.int64)
