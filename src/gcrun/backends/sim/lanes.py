@@ -45,8 +45,8 @@ class Lanes:
     @cached_property
     def subgroup(self) -> Array:
         """Which subgroup of the batch."""
-        first: Array = self.group * self.subgroups_per_group
-        return first + self.local // self.subgroup_size
+        numbers: Array = self.group * self.subgroups_per_group + self.local // self.subgroup_size
+        return numbers
 
     @cached_property
     def in_subgroup(self) -> Array:

@@ -65,9 +65,9 @@ class NonFinite(Observer):
         for value in _floats(result):
             if np.isfinite(value.data).all():
                 continue
-            is_new: Any = ~np.isfinite(value.data) & (value.marks == 0) & active.on
+            is_new = ~np.isfinite(value.data) & (value.marks == 0) & active.on
             for operand in _floats(tuple(operands)):
-                is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
+                is_new &= ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():
                 place = tuple(np.argwhere(is_new)[0])
                 name = GLSL_NAMES.get(value.data.dtype.name, ("bfloat16_t",))[0]

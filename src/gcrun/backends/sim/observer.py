@@ -2,7 +2,8 @@
 
 A launch runs as batches of whole workgroups. Within a batch all lanes take each instruction
 together, and lanes that part at a branch meet again at its merge block. Workgroups only drift
-apart while some wait in a loop for others. Events come in the order in which things happen.
+apart while some wait in a loop for others, and so do subgroups in a shader with no workgroup
+barrier. Events come in the order in which things happen.
 
 Batches normally run one after another. One that waits for later workgroups is put aside and taken
 up again, so every event names its batch: keep state for a batch under its `Lanes`. Arrays in

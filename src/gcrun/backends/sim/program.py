@@ -98,6 +98,11 @@ class Code:
         )
 
     @cached_property
+    def has_workgroup_barriers(self) -> bool:
+        barriers = self.context.module.all(Op.ControlBarrier)
+        return any(self.context.values.value(each.execution) != Scope.Subgroup for each in barriers)
+
+    @cached_property
     def lane_bytes(self) -> int:
         """About how much memory the values and variables of one invocation take."""
         module, kinds = self.context.module, self.context.kinds

@@ -18,14 +18,13 @@ from gcrun.backends.sim.lanes import Lanes
 from gcrun.backends.sim.launch import EndlessError, Launch, OutOfStepsError
 from gcrun.backends.sim.observer import Observer
 from gcrun.backends.sim.program import Program
-from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op
 
 # The most lanes and bytes of one batch, and of all that wait for later workgroups.
 _BATCH_LANES, _BATCH_BYTES = 1 << 14, 1 << 27
 _RESIDENT_LANES, _RESIDENT_BYTES = 1 << 18, 1 << 30
 # Lanes that contend for a word or wait for each other take turns, and the rest of a batch idles.
-_CONTENDING_LANES = 1 << 11
+_CONTENDING_LANES = 1 << 10
 _CONTENDING = (Op.AtomicCompareExchange, Op.AtomicExchange, Op.AtomicLoad)
 _POLLS_BEFORE_NEXT_BATCH = 4096
 _STEPS_BETWEEN_CHECKS = 1000
@@ -81,16 +80,19 @@ class _Scheduler:
                 why = f"has not ended after {MAX_ROUNDS} rounds, the most that the simulator runs"
                 raise self._endless(execution, why)
             else:
-                self._split(execution, batch.lanes.group)
-                stuck_at = self.state.changes if pause is Pause.STUCK else None
-                has_waited = execution.loop[2] >= _POLLS_BEFORE_NEXT_BATCH
-                self._paused.append(_Paused(execution, stuck_at, has_waited))
+                self._put_aside(execution, is_stuck=pause is Pause.STUCK)
 
-    def _split(self, execution: Execution, units: Array) -> bool:
-        if others := execution.split_off(units):
+    def _put_aside(self, execution: Execution, *, is_stuck: bool) -> None:
+        """The other workgroups go on. So do the other subgroups, if no barrier ties them."""
+        lanes = execution.batch.lanes
+        by_subgroup = is_stuck and not self._code.has_workgroup_barriers
+        if others := execution.split_off(lanes.subgroup if by_subgroup else lanes.group):
             self._executions[execution.batch] += 1
             self._paused.append(_Paused(others))
-        return others is not None
+        has_waited = execution.loop[2] >= _POLLS_BEFORE_NEXT_BATCH
+        self._paused.append(
+            _Paused(execution, self.state.changes if is_stuck else None, has_waited)
+        )
 
     def _next(self) -> Execution | None:
         ready = [each for each in self._paused if each.stuck_at != self.state.changes]
@@ -101,18 +103,13 @@ class _Scheduler:
             return ready[0].execution
         if not self._paused:
             return None
-        # With no barrier to keep them together, subgroups can also overtake each other.
-        stuck = [each.execution for each in self._paused]
-        if Op.ControlBarrier not in self._code.ops and any(
-            self._split(each, each.batch.lanes.subgroup) for each in stuck
-        ):
-            return self._next()
+        stuck = self._paused[0].execution
         why = "waits for a change of memory that never comes"
         if self._started < len(self._workgroups):
             why += f", while {self._started} workgroups are started and no more fit on the device"
-        elif stuck[0].batch.lanes.group_size > 1:
+        elif stuck.batch.lanes.group_size > 1:
             why += ". The invocations of one workgroup cannot count on overtaking each other"
-        raise self._endless(stuck[0], why)
+        raise self._endless(stuck, why)
 
     def _start_batch(self) -> Execution | None:
         resident = sum(len(batch.lanes.workgroups) for batch in self._executions)

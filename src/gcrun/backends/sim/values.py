@@ -42,7 +42,11 @@ class Value:
 
     def merged(self, on: Array, other: Value) -> Value:
         """This value where `on` holds, and the other elsewhere."""
-        return rearranged(lambda a, b: np.where(on, a, b), self, other)
+
+        def choose(a: Array, b: Array) -> Array:
+            return np.where(on, a, b)
+
+        return rearranged(choose, self, other)
 
 
 def mapped(function: Callable[..., Any], *trees: Tree) -> Tree:

@@ -62,7 +62,7 @@ def _combined(batch: Batch, combine: np.ufunc, array: Array, identity: Any, *how
     if mode in (_REDUCE, _CLUSTERED):
         is_first = lanes.in_subgroup % (cluster[0] if cluster else lanes.subgroup_size) == 0
         totals: Array = combine.reduceat(array, np.flatnonzero(is_first), -1, array.dtype)
-        return totals.take(np.cumsum(is_first) - 1, -1)
+        return at_lanes(totals, np.cumsum(is_first) - 1)
     for power in range((min(lanes.subgroup_size, lanes.group_size) - 1).bit_length()):
         earlier = np.roll(array, 1 << power, -1)
         array = np.where(lanes.in_subgroup >> power > 0, combine(earlier, array), array)
