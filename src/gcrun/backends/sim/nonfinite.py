@@ -67,7 +67,7 @@ class NonFinite(Observer):
                 continue
             is_new = ~np.isfinite(value.data) & (value.marks == 0) & active.on
             for operand in _floats(tuple(operands)):
-                is_new &= ~_inherited(batch, each.op, operand.data, value.data, active)
+                is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():
                 place = tuple(np.argwhere(is_new)[0])
                 name = GLSL_NAMES.get(value.data.dtype.name, ("bfloat16_t",))[0]
@@ -80,7 +80,7 @@ class NonFinite(Observer):
 def _inherited(batch: Lanes, op: int, operand: Array, result: Array, active: Mask) -> Array:
     """Where the result may have its infinity or NaN from this operand."""
     is_bad = ~np.isfinite(operand)
-    in_lane: Array = is_bad.reshape(-1, is_bad.shape[-1]).any(0)
+    in_lane = np.asarray(is_bad.reshape(-1, is_bad.shape[-1]).any(0))
     if op in _ACROSS_LANES:
         return np.isin(batch.subgroup, batch.subgroup[in_lane & active.on])
     is_by_component = op != Op.ExtInst and not Op.VectorTimesMatrix <= op <= Op.Dot
