@@ -22,7 +22,11 @@ def test_timing_is_refused(increment_source):
     kernel, x = gcrun.Kernel(increment_source, device="sim"), gcrun.zeros(4, "u32", device="sim")
     with gcrun.device("sim").record() as commands:
         kernel[4](x=x)
-    for time in (commands.time, lambda: bench.measure(commands)):
+    for time in (
+        commands.time,
+        lambda: bench.measure(commands),
+        lambda: bench.tune_gemm(["8x8x8"], device="sim"),
+    ):
         with pytest.raises(gcrun.UnsupportedError, match="is a simulator"):
             time()
     commands.run()

@@ -84,6 +84,7 @@ class Search:
     def __init__(
         self, job: TuningJob, info: DeviceInfo, executor: Executor, settings: Settings
     ) -> None:
+        info.check_timing()
         tunings.read(tunings.path())  # refuse a file that cannot be updated before the work
         self._job, self._info, self._executor, self._settings = job, info, executor, settings
         self._key = job.key(info)

@@ -89,7 +89,6 @@ def tuned(
 ) -> dict[str, Any] | None:
     """What `tune` stored for this shader, device and driver and arguments of these sizes."""
     info = as_device(device).info
-    info.check_timing()
     key = ShaderCode(source, defines, include_dirs, entry_point, language).key(info, arguments)
     found = tunings.lookup(info, key.kernel, key.shader_hash, key.data_type, key.shape)
     return None if found is None else dict(found)
