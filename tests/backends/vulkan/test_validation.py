@@ -70,7 +70,8 @@ def test_a_devices_whole_life_is_valid(open_private, increment_source, kind):
 def test_barriers_are_what_keeps_the_layer_silent(open_private, admits_writing):
     """Barriers follow from what programs say they write, so one that lies gets none."""
     backend = open_private(validation="standard").internal.backend
-    slots = [(False, False), (False, admits_writing)]
+    storage_buffer = 7
+    slots = [(storage_buffer, 1, False), (storage_buffer, 1, admits_writing)]
     spirv = compile_shader(STEP).spirv
     program = _native.Program(
         backend._context, spirv, "main", slots, 0, {}, 0, False, False, b"", False

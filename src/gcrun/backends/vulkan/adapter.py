@@ -115,7 +115,7 @@ class Adapter:
     def format_uses(self, format: Format) -> FormatUse:
         """A format that an extension added may not even be asked about without that."""
         needed = _FORMAT_EXTENSIONS.get(format.number // 1000)
-        if format.number >= 1000 and needed not in self._features.names:
+        if format.number >= 1000 and needed not in self._features.usable_extensions:
             return FormatUse.NONE
         in_images, in_buffers = self.instance.format_features(self._position, format.number)
         return FormatUse((in_images | in_buffers) & (~FormatUse.NONE).value)

@@ -49,7 +49,6 @@ _ALSO_WANTED = {
     "VK_EXT_scalar_block_layout",
     "VK_EXT_subgroup_size_control",
     "VK_KHR_maintenance4",  # a local size from specialization constants
-    "VK_KHR_maintenance5",  # two more formats
     "VK_KHR_maintenance9",  # bit operations on types of any width
     "VK_KHR_pipeline_executable_properties",
     "VK_KHR_portability_subset",
@@ -114,6 +113,7 @@ class Features:
         }
         core = core_extensions(version)
         self.enabled_extensions = sorted((_with_needs(wanted & extensions) & extensions) - core)
+        self.usable_extensions = core.union(self.enabled_extensions)
         allowed = {
             name
             for name in (*_members(wanted), *_FEATURES[0].members.split())
