@@ -6,6 +6,8 @@ import pytest
 import gcrun
 from gcrun import ops, reference
 from gcrun.backends.sim.profiles import NAMES
+from gcrun.bench.timing import peaks
+from gcrun.core.resources import SHADERS
 from gcrun.testing import check
 
 pytestmark = [pytest.mark.nightly, pytest.mark.parametrize("gpu", NAMES)]
@@ -82,3 +84,57 @@ def test_gemm_variants(clean, gpu, kind):
     for variant in gcrun.GCGEMM.variants(device, kind):
         clean("gemm", dtype, [(37, 45), (45, 19), (37, 19)], variant=variant)
     clean("gemm", dtype, [(3, 5, 70), (70, 9)], variant=gcrun.GemmVariant("direct", splits=2))
+
+
+def test_the_other_ways_of_a_product(clean, gpu, gc_rng):
+    device, same = gcrun.device(f"sim:{gpu}"), np.testing.assert_array_equal
+    a, b, bias = (gc_rng.integers(1, 4, shape).astype("f4") for shape in ((37, 45), (45, 19), 19))
+    stage = {"output_stage": gcrun.FixedPointStage(1 << 30, 2, 3)}
+    clean("gemmlowp", "u1", [a.shape, b.shape], **stage)
+    with check() as report:
+        same(gcrun.fuse(lambda a, b, bias: a @ b + bias)(a, b, bias).numpy(), a @ b + bias)
+        for variant in gcrun.GCGEMM.variants(device, "f32", precision="split"):
+            same(ops.gemm(a, b, variant=variant, precision="split").numpy(), a @ b)
+        for kind in ("f16", "bf16"):
+            left, right = ops.cast(a, kind)[:, 1:], ops.cast(b.T.copy(), kind).T[1:]
+            for variant in gcrun.GCGEMM.variants(device, kind):
+                product = ops.gemm(left, right, variant=variant, out_type="f32")
+                same(product.numpy(), a[:, 1:] @ b[1:])
+    assert (report.passed, report.share) == (True, 1)
+
+
+def test_views_and_the_preparation_of_arguments(clean):
+    x = np.arange(21, dtype="f2").reshape(3, 7)
+    double = gcrun.Kernel("""#version 450
+        layout(binding = 0) buffer Y { uint y[]; };
+        layout(binding = 1) buffer N { uint count; };
+        void main() { y[0] *= ++count; }""")
+    bytes_ = gcrun.tensor(np.uint8([1, 2, 3]))
+    half, result, gemm = gcrun.tensor(x), gcrun.GCTensor(), gcrun.GCGEMM()
+    gemm.configure(gcrun.tensor(x[:, :3]), half, None, result, constant_b=True)
+    result.allocate()
+    with gcrun.device().record() as commands:
+        double[1](y=bytes_, count=1)
+    with check() as report:
+        joined = ops.concat([ops.where(ops.less(x, 9), x, -x), half[::-1]], axis=1)
+        np.testing.assert_array_equal(joined.numpy(), np.hstack([np.where(x < 9, x, -x), x[::-1]]))
+        gemm.run()
+        commands.run()
+    assert (report.passed, bytes_.numpy().tolist()) == (True, [2, 4, 6])
+    np.testing.assert_array_equal(result.numpy(), x[:, :3] @ x)
+
+
+def test_the_ceiling_shaders(clean):
+    info, folder = gcrun.device().info, SHADERS / "bench"
+    data, sums = np.arange(4096, dtype=np.uint32), np.zeros(peaks._THREADS, np.float32)
+    with check() as report:
+        gcrun.Kernel(folder / "arithmetic.comp")[1](sums=sums, scale=1.0, step=1.0, rounds=2)
+        gcrun.Kernel(folder / "copy.comp")[1](source=data, target=-data, THREADS=256, PIECES=4)
+        table = np.ones(2**16, np.float32)
+        gcrun.Kernel(folder / "calibration.comp")[1](table=table, sums=sums[:64], rounds=2)
+        for m, n, k, a, _, total in info.matrix_tiles[:1]:
+            types = {"IN": a.internal.glsl, "SUM": total.internal.glsl}
+            sums = np.zeros((peaks._THREADS // info.subgroup_size, m, n), total.dtype)
+            kernel = gcrun.Kernel(folder / "matrix.comp", defines=types)
+            kernel[1](sums=sums, M=m, N=n, K=k, one=1, rounds=2)
+    assert report.passed
