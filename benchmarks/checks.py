@@ -53,7 +53,7 @@ def cpu_seconds() -> float:
 
 def simulate_only(device: gcrun.Device, work: Work, _: object) -> None:
     simulated = Simulated(Sandbox(device, work.launches[0], {}), frozenset(CHECKS), ())
-    assert simulated.workgroups and not [*simulated.findings(*CHECKS)]
+    assert simulated.workgroups and not any([*simulated.findings(each)] for each in CHECKS)
     print(*simulated.notes, file=sys.stderr)
 
 

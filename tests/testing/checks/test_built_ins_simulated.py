@@ -106,9 +106,10 @@ def test_the_other_ways_of_a_product(clean, gpu, gc_rng):
 def test_views_and_the_preparation_of_arguments(clean):
     x = np.arange(21, dtype="f2").reshape(3, 7)
     double = gcrun.Kernel("""#version 450
-        layout(binding = 0) buffer Y { uint y[]; };
+        #extension GL_EXT_shader_8bit_storage : require
+        layout(binding = 0) buffer Y { uint8_t y[]; };
         layout(binding = 1) buffer N { uint count; };
-        void main() { y[0] *= ++count; }""")
+        void main() { y[2] = uint8_t(uint(y[2]) * ++count); }""")
     bytes_ = gcrun.tensor(np.uint8([1, 2, 3]))
     half, result, gemm = gcrun.tensor(x), gcrun.GCTensor(), gcrun.GCGEMM()
     gemm.configure(gcrun.tensor(x[:, :3]), half, None, result, constant_b=True)
@@ -120,7 +121,8 @@ def test_views_and_the_preparation_of_arguments(clean):
         np.testing.assert_array_equal(joined.numpy(), np.hstack([np.where(x < 9, x, -x), x[::-1]]))
         gemm.run()
         commands.run()
-    assert (report.passed, bytes_.numpy().tolist()) == (True, [2, 4, 6])
+        gcrun.Kernel(SHADERS / "clear_tail.comp")[2](words=np.ones(3, np.uint32), end=7)
+    assert (report.passed, bytes_.numpy().tolist()) == (True, [1, 2, 6])
     np.testing.assert_array_equal(result.numpy(), x[:, :3] @ x)
 
 

@@ -8,6 +8,7 @@ import pytest
 import gcrun
 from gcrun import GCError, GCWarning
 from gcrun.backends.protocol import GridSize
+from gcrun.bench.tuning.jobs import Checks
 from gcrun.testing import CheckError, check
 from gcrun.testing.checks import simulation
 from gcrun.testing.checks.sampling import sample
@@ -175,6 +176,11 @@ def test_a_comment_on_either_line_waives_a_finding():
 def test_a_bad_choice_is_refused(options, said):
     with pytest.raises(GCError, match=said):
         check(**options)
+
+
+def test_the_tuner_takes_the_waivers_of_its_block():
+    with check(only=["races", "undefined"], ignore={"races": 3}):
+        assert Checks.in_force() == (("races", "undefined"), {"races": ("3",)}, None)
 
 
 def test_infinities_are_reported_only_on_request():

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def examine(box: Sandbox, session: Session) -> None:
-    """Causes come before their effects, and a stray access before any unguarded run.
+    """The simulator comes first, causes before effects, and strays before any unguarded run.
 
     The probes, the layer and the guards are for what the simulator has not seen. They say less of
     where a fault is, so they are not asked about a check whose finding was just waived.
@@ -42,8 +42,8 @@ def examine(box: Sandbox, session: Session) -> None:
             waived.add(check)
 
     simulated = _simulated(box, session)
-    hear("bounds", simulated.findings("bounds"))
-    hear("loops", simulated.findings("loops"))
+    for check in ("bounds", "loops", "races", "uninitialized", "undefined", "nonfinite", "mediump"):
+        hear(check, simulated.findings(check))
 
     def give_up(check: str, why: str) -> None:
         if simulated.workgroups:
@@ -60,16 +60,11 @@ def examine(box: Sandbox, session: Session) -> None:
     hear("loops", _cut_loops(box, session))
     if backend == "gles" or not simulated.is_whole:  # GLES compiles the text, with other macros
         hear("bounds", reruns.strays())
-    hear("races", simulated.findings("races"))
     hear("races", probing.findings("races"))
-    hear("uninitialized", simulated.findings("uninitialized"))
-    hear("undefined", simulated.findings("undefined"))
     hear("uninitialized", probing.uninitialized())
     hear("uninitialized", reruns.uninitialized(session.could_not_run))
-    hear("nonfinite", simulated.findings("nonfinite"))
     if not box.device.info.is_simulated and "races" not in waived:
         hear("repeatable", reruns.repeatable())
-    hear("mediump", simulated.findings("mediump"))
     hear("mediump", probing.findings("mediump"))
     if chosen & {"unwritten", "uninitialized"}:
         session.writes.note(box, reruns)

@@ -23,7 +23,7 @@ def stray_accesses(box: Sandbox) -> list[Finding]:
     device, dispatch, buffers = box.vulkan_device, box.dispatch, list(box.spans)
     box.check_fit(box.shader, device)
     if dispatch.reachable or any(slot.handle or slot.is_array for slot in box.slots):
-        raise UnsupportedError("it is given no images, arrays of descriptors or buffer references")
+        raise UnsupportedError("gcrun runs only shaders with plain buffers under it")
 
     def moved(access: BufferAccess) -> Range:
         buffer, offset, size = access.range

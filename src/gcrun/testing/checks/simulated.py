@@ -56,14 +56,14 @@ class Simulated:
             except UnsupportedError as error:
                 self.refusal = str(error)
 
-    def findings(self, *checks: str) -> Iterator[Finding]:
+    def findings(self, check: str) -> Iterator[Finding]:
         for finding, sizes in self._found.values():
-            if finding.check in checks and self._names_sizes:
+            if finding.check == check and self._names_sizes:
                 *rest, last = sorted(sizes)
                 listed = " or ".join(filter(None, (", ".join(map(str, rest)), str(last))))
                 message = f"{finding.message}, with subgroups of {listed}"
                 yield dataclasses.replace(finding, message=message, subgroup_size=min(sizes))
-            elif finding.check in checks:
+            elif finding.check == check:
                 yield finding
 
     def _simulate(self) -> None:

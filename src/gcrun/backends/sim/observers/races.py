@@ -38,11 +38,12 @@ def _guesses(module: Module) -> set[int]:
     """
     made = {each.result: each for each in (*module.variables.values(), *module.code)}
     stored = defaultdict(list)
-    for each in module.all(Op.Store):
-        stored[each.pointer].append(each.object)
+    for store in module.all(Op.Store):
+        stored[store.pointer].append(store.object)
 
     def root(pointer: int) -> int:
-        return root(made[pointer].base) if made[pointer].op == Op.AccessChain else pointer
+        chain = made.get(pointer)
+        return root(chain.base) if chain and chain.op == Op.AccessChain else pointer
 
     guesses = set()
     for exchange in module.all(Op.AtomicCompareExchange):
