@@ -26,7 +26,8 @@ PUBLIC = {
     "gcrun.ops": """
         abs absolute_diff activation add argmax argmin avg_pool2d batch_norm broadcast_to cast
         concat conv2d cos div equal erf exp floor gemm gemmlowp greater greater_equal
-        interleave4x4 interleave_blocked layer_norm less less_equal log max max_pool2d maximum
+        interleave4x4 interleave_blocked layer_norm less less_equal local_response_norm log
+        max max_pool2d maximum
         mean min minimum mul neg not_equal pad permute pow prelu reshape resize rms_norm rsqrt
         sigmoid silu sin softmax sqrt squared_diff sub sum take transpose transpose1xw where
     """,
@@ -42,7 +43,8 @@ PUBLIC = {
     "gcrun.reference": """
         abs absolute_diff activation add argmax argmin avg_pool2d batch_norm broadcast_to cast
         concat conv2d cos dequantize div equal erf exp floor gemm gemmlowp greater greater_equal
-        interleave4x4 interleave_blocked layer_norm less less_equal log max max_pool2d maximum
+        interleave4x4 interleave_blocked layer_norm less less_equal local_response_norm log
+        max max_pool2d maximum
         mean min minimum mul neg not_equal pad permute pow prelu quantize reshape resize
         rms_norm rsqrt sigmoid silu sin softmax sqrt squared_diff sub sum take transpose
         transpose1xw where

@@ -5,6 +5,7 @@ Each takes GCTensors or arrays and returns a GCTensor: `out`, if that is one. An
 """
 
 from gcrun.ops.convolution.convolving import conv2d
+from gcrun.ops.convolution.local_response import local_response_norm
 from gcrun.ops.convolution.normalizing import batch_norm
 from gcrun.ops.convolution.pooling import avg_pool2d, max_pool2d
 from gcrun.ops.convolution.resizing import resize
@@ -91,6 +92,7 @@ __all__ = [
     "layer_norm",
     "less",
     "less_equal",
+    "local_response_norm",
     "log",
     "max",
     "max_pool2d",

@@ -27,7 +27,14 @@ from gcrun.reference.comparisons import (
     not_equal,
     where,
 )
-from gcrun.reference.images import avg_pool2d, batch_norm, conv2d, max_pool2d, resize
+from gcrun.reference.images import (
+    avg_pool2d,
+    batch_norm,
+    conv2d,
+    local_response_norm,
+    max_pool2d,
+    resize,
+)
 from gcrun.reference.layout import (
     broadcast_to,
     concat,
@@ -97,6 +104,7 @@ __all__ = [
     "layer_norm",
     "less",
     "less_equal",
+    "local_response_norm",
     "log",
     "max",
     "max_pool2d",

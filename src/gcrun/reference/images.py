@@ -172,3 +172,26 @@ def batch_norm(
     values, centre, spread, gain, shift = (np.asarray(each).astype(np.float64) for each in given)
     result = (values - centre) / np.sqrt(spread + as_float32(eps, "eps")) * gain + shift
     return activated(result, activation, np.asarray(x).dtype)
+
+
+@np.errstate(all="ignore")
+def local_response_norm(
+    x: npt.ArrayLike,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    norm_type: str = "cross_map",
+) -> Array:
+    """x / (k + alpha * m)^beta, where m is the mean square of a window around each element."""
+    axes = {"cross_map": [-1], "in_map_1d": [-2], "in_map_2d": [-3, -2]}.get(norm_type.lower())
+    if axes is None:
+        raise GCError(f"{norm_type!r} is not a norm_type")
+    values = np.asarray(x).astype(np.float64)
+    means = values * values
+    for axis in axes:
+        means = np.apply_along_axis(np.convolve, axis, means, np.full(size, 1 / size))
+        means = means.take(range(size // 2, size // 2 + values.shape[axis]), axis)
+    scale = as_float32(k, "k") + as_float32(alpha, "alpha") * means
+    return np.asarray(values / scale ** as_float32(beta, "beta"))

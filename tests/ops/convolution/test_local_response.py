@@ -23,7 +23,9 @@ def test_each_element_is_scaled_by_its_window(rig, norm_type, axes, data_type):
     x = src.numpy().astype(np.float64)
     squares = np.pad(x * x, [(int(axis in axes),) * 2 for axis in range(4)])
     means = sliding_window_view(squares, (3,) * len(axes), axes).reshape(*x.shape, -1).mean(-1)
-    validate(dst, x / (2 + 0.5 * means) ** 0.75, ULPTolerance(12 if data_type == "f32" else 1))
+    expected = gcrun.reference.local_response_norm(x, 3, alpha=0.5, k=2, norm_type=norm_type)
+    np.testing.assert_allclose(expected, x / (2 + 0.5 * means) ** 0.75)
+    validate(dst, expected, ULPTolerance(12 if data_type == "f32" else 1))
 
 
 def test_bad_options_are_named():

@@ -159,6 +159,7 @@ FAMILIES = {
     "max_pool2d": _on_image(lambda lib, x: lib.max_pool2d(x, 3, stride=2, padding=1)),
     "avg_pool2d": _on_image(_named("avg_pool2d", 2)),
     "resize": _on_image(lambda lib, x: lib.resize(x, [2 * side for side in x.shape[-3:-1]])),
+    "local_response_norm": _on_image(_named("local_response_norm", 5)),
     # A random variance may be as low as -1.
     "batch_norm": _on_image(lambda lib, *given: lib.batch_norm(*given, eps=2), 4),
 }

@@ -15,7 +15,7 @@ from gcrun.ops.elementwise import arithmetic
 from gcrun.ops.elementwise.casting import cast
 from gcrun.ops.movement.joining import pad
 from gcrun.ops.movement.views import select
-from gcrun.ops.operator import Operation, Operator
+from gcrun.ops.operator import Operation, Operator, Output, TensorLike, call
 from gcrun.ops.plan import Plan
 from gcrun.ops.reduction import functions
 from gcrun.runtime.device import Device
@@ -67,12 +67,25 @@ def _operation(
     return LocalResponseNorm(axes, int(size), factor, *numbers)
 
 
-class GCNormalizationLayer(Operator):
-    """dst = src / (kappa + alpha * s)^beta, where s sums the squares in a window around each one.
+def local_response_norm(
+    x: TensorLike,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    norm_type: str = "cross_map",
+    out: Output = None,
+) -> GCTensor:
+    """x / (k + alpha * m)^beta, where m is the mean square of a window around each element.
 
-    The window spans `size` channels, or with `norm_type` columns, or rows and columns. If
-    `is_scaled`, alpha is divided by its number of elements.
+    The window spans `size` channels, or with `norm_type` columns, or rows and columns.
     """
+    return call(_operation(norm_type, size, alpha, beta, k, is_scaled=True), [x], out)
+
+
+class GCNormalizationLayer(Operator):
+    """As `ops.local_response_norm`. Unless `is_scaled`, it takes the squares' sum, not mean."""
 
     @classmethod
     def validate(

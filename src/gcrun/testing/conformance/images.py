@@ -1,4 +1,4 @@
-"""Convolution, pooling, resizing and batch normalization, against their models in float64."""
+"""Convolution, pooling, resizing and the norms of images, against their models in float64."""
 
 from __future__ import annotations
 
@@ -48,6 +48,8 @@ def cases() -> Iterator[Case]:
     yield from for_each("resize", types, _windowed("resize", size=(13, 4)))
     yield from for_each("resize/nearest", types[1:], _windowed("resize", size=5, mode="nearest"))
     yield from for_each("batch_norm", _first_then_nightly(floats, 1), _batch_norm)
+    windows = floats * make("norm_type", ["cross_map", "in_map_1d", "in_map_2d"])
+    yield from for_each("local_response_norm", _first_then_nightly(windows, 1), _local_response)
 
 
 def _conv2d(context: CaseContext, type: str, image: Shape, weights: Shape, **options: Any) -> None:
@@ -96,3 +98,11 @@ def _batch_norm(context: CaseContext, type: str) -> None:
     given = (x, mean, fill(6, type, seed=context.rng, low=0.5, high=2), weight, bias)
     result = ops.batch_norm(*map(context.tensor, given))
     validate(result, reference.batch_norm(*given), ULPTolerance(1), absolute_fallback=2.0**-19)
+
+
+def _local_response(context: CaseContext, type: str, norm_type: str) -> None:
+    x = fill((2, 4, 5, 8), type, seed=context.rng, low=-8, high=8)
+    options: dict[str, Any] = {"alpha": 0.5, "k": 2, "norm_type": norm_type}
+    result = ops.local_response_norm(context.tensor(x), 3, **options)
+    expected = reference.local_response_norm(x, 3, **options)
+    validate(result, expected, ULPTolerance(12 if type == "f32" else 1))
