@@ -12,7 +12,7 @@ Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
 
 def as_axes(axis: object, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The dimensions that `axis` names, as in NumPy, in rising order. None names them all."""
-    if axis is None:
+    if axis is None or (not shape and axis in (0, -1)):
         return tuple(range(len(shape)))
     given = axis if isinstance(axis, tuple | list) else [axis]
     axes = sorted({as_axis(each, shape, "a reduction") for each in given})

@@ -127,3 +127,15 @@ def test_the_lifecycle(rig, kind, options, expected):
     dst.allocate()
     layer.run()
     validate(dst, expected(src.numpy()), AbsoluteTolerance(2e-6))
+
+
+@pytest.mark.nightly
+def test_an_f32_output_gets_the_sum_unrounded(gc_device):
+    ones = np.ones(70_001, np.float16)
+    assert ops.sum(ones, out=gcrun.empty(())) == 70_001
+    assert ops.mean(np.float16([1, 2048]), out=gcrun.empty(())) == 1024.5
+
+
+@pytest.mark.nightly
+def test_a_scalar_takes_the_first_and_last_axis_as_in_numpy(gc_device):
+    assert ops.sum(np.float32(3), axis=0) == 3 and ops.softmax(np.float32(3)) == 1

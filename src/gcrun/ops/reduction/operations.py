@@ -37,7 +37,7 @@ class Sum(Fold):
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         (source,) = inputs
-        data_type = source.data_type if source.data_type.is_float else DataType.F32
+        data_type = _summed_type(source, output) if source.data_type.is_float else DataType.F32
         if is_integer(source):
             data_type = DataType.U32 if source.dtype.kind == "u" else DataType.S32
         return TensorInfo(self.shape(inputs), data_type)
@@ -62,8 +62,8 @@ class Mean(Fold):
 
     def infer(self, inputs: Sequence[TensorInfo], output: TensorInfo | None) -> TensorInfo:
         (source,) = inputs
-        data_type = DataType.F32 if is_integer(source) else source.data_type
-        qinfo = source.qinfo and ((output and output.qinfo) or source.qinfo)
+        data_type = DataType.F32 if is_integer(source) else _summed_type(source, output)
+        qinfo = (output or source).qinfo if data_type.is_quantized else None
         return TensorInfo(self.shape(inputs), data_type, qinfo=qinfo)
 
     def statistic(self, scope: Scope, source: TensorInfo) -> Statistic:
@@ -193,6 +193,11 @@ class Norm(Reduction):
         scaled = 1 + self.has_weight
         value = " + ".join([" * ".join(values[:scaled]), *values[scaled:]])
         return super().glsl(scope, [value], inputs, output)
+
+
+def _summed_type(source: TensorInfo, output: TensorInfo | None) -> DataType:
+    """An F32 output gets the sum as it was kept, without rounding."""
+    return DataType.F32 if output and output.data_type is DataType.F32 else source.data_type
 
 
 def _check_float(name: str, info: TensorInfo, others: str = "") -> None:
