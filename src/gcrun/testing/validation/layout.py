@@ -77,7 +77,8 @@ def validate_border(
         raise GCError(f"a border holds a number or is 'replicate', not {value!r}")
     else:
         exact = np.longdouble if inner.itemsize == 8 else np.float64
-        expected = np.pad(inner.astype(exact), widths, constant_values=exact(value))
+        with np.errstate(invalid="ignore"):  # the elements may hold any bits
+            expected = np.pad(inner.astype(exact), widths, constant_values=exact(value))
     if not (report := compare(actual, expected, AbsoluteTolerance(0))):
         error = ValidationError(f"the border differs, counting from its top left corner: {report}")
         error.report = report
