@@ -81,7 +81,7 @@ def _position(item: object, axis: int, extent: int) -> int:
         item = item[()]
     if isinstance(item, bool) or not isinstance(item, numbers.Integral):
         raise GCIndexError(
-            f"a tensor is indexed by integers, slices, None and ..., not by a "
+            "a tensor is indexed by integers, slices, None and ..., not by this "
             f"{type(item).__name__}; for a list of indices use ops.take, and for a mask ops.where"
         )
     if not -extent <= int(item) < extent:
@@ -133,11 +133,25 @@ def overlaps(first: Layout, second: Layout, element_size: int) -> bool:
         return True
 
 
+def updates_whole_words(layout: Layout, element_size: int) -> bool:
+    """Whether no two runs of the elements share a word. If two do, an update in place is a race."""
+    merged = layout.merged()
+    if merged.strides in ((), (1,)):  # only its start matters: one run has all of the last word
+        return merged.offset * element_size % _WORD_BYTES == 0
+    return not _splits_words(merged, element_size)
+
+
+def _splits_words(merged: Layout, size: int) -> bool:
+    """Whether a row starts or ends within a word."""
+    shape, strides, offset = merged
+    ends = (*strides[:-1], shape[-1]) if strides[-1:] == (1,) else (*strides, 1)
+    return bool(math.gcd(offset, *ends) * size % _WORD_BYTES)
+
+
 def _addresses(layout: Layout, size: int) -> Any:
     """An array, never to be read, of the layout's bytes and any that share a word with them."""
     shape, strides, offset = layout
-    ends = (*strides[:-1], shape[-1]) if strides[-1:] == (1,) else (*strides, 1)
-    margin = _WORD_BYTES - 1 if math.gcd(offset, *ends) * size % _WORD_BYTES else 0
+    margin = _WORD_BYTES - 1 if _splits_words(layout, size) else 0
     interface = {
         "version": 3,
         "typestr": f"|V{size + 2 * margin}",

@@ -151,7 +151,8 @@ class GCTensor(TensorBase):
 def compares_by_value(other: object, shape: tuple[int, ...]) -> bool:
     """True for numbers and arrays. Lists and tuples count if they spell out an array of `shape`."""
     if not isinstance(other, list | tuple):
-        return isinstance(other, numbers.Number | np.bool_ | np.ndarray)
+        is_scalar = isinstance(other, np.generic) and np.can_cast(other.dtype, np.float64)
+        return is_scalar or isinstance(other, numbers.Number | np.ndarray)
     return (len(other),) == shape[:1] != (0,) and all(
         compares_by_value(item, shape[1:]) for item in other
     )

@@ -58,6 +58,7 @@ class TensorBase:
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __matmul__, __rmatmul__ = _operator("gemm"), _operator("gemm", reflected=True)
 
     def __neg__(self) -> Self:
@@ -99,6 +100,13 @@ class TensorBase:
     def T(self) -> Self:
         """A view with the dimensions in reverse order."""
         return cast("Self", _ops().permute(self))
+
+    @property
+    def mT(self) -> Self:
+        """A view with the last two dimensions swapped."""
+        if self.ndim < 2:
+            raise GCError(f"mT needs two dimensions or more, not the shape {self.shape}")
+        return cast("Self", _ops().permute(self, (*range(self.ndim - 2), -1, -2)))
 
     def reshape(self, *shape: int | Iterable[int]) -> Self:
         """As `ops.reshape`. The extents may also be given one by one."""

@@ -5,6 +5,7 @@ import gcrun
 from gcrun import GCError, ops, reference
 from gcrun.ops import plan
 from gcrun.ops.codegen import launching
+from gcrun.testing import check
 
 KEYS = [
     np.s_[1],
@@ -180,7 +181,7 @@ def test_refusals(gc_device):
         (lambda: x[..., ...], "one ellipsis"),
         (lambda: x[::0], "cannot be zero"),
         (lambda: x[[0, 1]], "ops.take"),
-        (lambda: x[True], "not by a bool"),
+        (lambda: x[True], "not by this bool"),
         (lambda: x[(None,) * 5], "at most 6 dimensions"),
         (lambda: len(x[0, 0]), "no length"),
         (lambda: ops.permute(x, (0, 0)), "each axis"),
@@ -192,3 +193,31 @@ def test_refusals(gc_device):
     ]:
         with pytest.raises(GCError, match=reason):
             attempt()
+
+
+@pytest.mark.nightly_on_gles
+@pytest.mark.parametrize("key", [np.s_[::2], np.s_[1:], np.s_[:39]])
+def test_an_update_in_place_of_elements_that_share_words_is_no_race(gc_device, key):
+    values = np.arange(40, dtype=np.uint8)
+    x = gcrun.tensor(values)
+    with check():
+        ops.add(x[key], 1, out=x[key])
+        gcrun.fuse(lambda x: x + 1)(x[key], out=x[key])
+    values[key] += 2
+    assert np.array_equal(x, values)
+
+
+def test_more_of_what_arrays_have(gc_device):
+    values = np.arange(12, dtype=np.float32).reshape(2, 2, 3)
+    x = gcrun.tensor(values)
+    assert np.array_equal(x.mT, values.mT)
+    halves = values.astype(gcrun.DataType.BF16.dtype)
+    assert (gcrun.tensor(halves) == halves[0, 0, 1]).sum() == 1
+    with pytest.raises(gcrun.GCError, match="two dimensions"):
+        _ = x[0, 0].mT
+
+
+@pytest.mark.nightly
+def test_powers(gc_device):
+    x = gcrun.tensor(np.float32([3, 4]))
+    assert (x**2).numpy().tolist() == [9, 16] and (2**x).numpy().tolist() == [8, 16]

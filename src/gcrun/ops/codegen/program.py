@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, cast
 from gcrun.backends.info import Limits
 from gcrun.core.sizes import round_up
 from gcrun.core.tensor_info import TensorInfo
+from gcrun.core.views import updates_whole_words
 from gcrun.ops.codegen import scalars
 from gcrun.ops.codegen.indexing import IndexMap
 from gcrun.ops.operation import Operation
@@ -115,6 +116,9 @@ class ElementwiseProgram:
         loads = [access for access in self.accesses if not access.is_store]
         for part in self.parts.values():
             for store, _ in part.stores:
+                written = store.tensor.info
+                if not updates_whole_words(written.internal.layout, written.element_size):
+                    continue
                 alike = [load for load in part.loads if load.index_map == store.index_map]
                 unsafe = {load.tensor.operand for load in loads if load not in alike}
                 for operand in {load.tensor.operand for load in alike} - unsafe:
