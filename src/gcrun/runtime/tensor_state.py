@@ -100,8 +100,8 @@ class TensorState:
         memory = self.ready()
         if (trace := tracing.get()) is not None and memory in trace.written:
             raise GCError(
-                "the tensor is written by a kernel of the graph that is being built, which has not "
-                "run yet; make it an output to read it"
+                "the tensor is written by the graph that is being built, which has not run yet; "
+                "make it an output to read it"
             )
         if (commands := recording.get()) is not None and commands.writes(memory):
             raise GCError(

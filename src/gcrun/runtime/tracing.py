@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gcrun.core.errors import GCError
 from gcrun.runtime.memory import Memory
 
+if TYPE_CHECKING:
+    from gcrun.runtime.device import Device
+
 
 @dataclass
 class Trace:
+    device: Device
     add: Callable[[Any, Sequence[Any], Any], Any]  # takes each operation, its inputs and its out=
     launch: Callable[[Any, Any, dict[str, Any]], None]  # takes a kernel, a grid and arguments
+    copy: Callable[[Any, Any], None]  # takes a tensor, and one of its shape and type to write
     depends_on: Callable[[Callable[[], bytes]], object]  # takes a reader of what the host has read
-    written: set[Memory]  # by the kernels that were launched in it
+    written: set[Memory]  # by its kernels and assignments
     allocated: set[Memory] = field(default_factory=set)  # by the traced function itself
 
 

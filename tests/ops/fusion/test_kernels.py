@@ -32,6 +32,12 @@ def into_new(axpy, x, state):
     return y * 3 + x, y, y.reshape(-1)[2:]
 
 
+def into_the_result(axpy, x, state):
+    y = gcrun.tensor(VALUES)
+    axpy(x, y)
+    return (y,)
+
+
 def into_zeros(axpy, x, state):
     y = gcrun.zeros(x.shape)
     axpy(x, y)
@@ -66,7 +72,16 @@ def into_state(axpy, x, state):
 
 
 @pytest.mark.parametrize(
-    "function", [into_new, into_zeros, into_uploaded, into_intermediate, into_input, into_state]
+    "function",
+    [
+        into_new,
+        into_the_result,
+        into_zeros,
+        into_uploaded,
+        into_intermediate,
+        into_input,
+        into_state,
+    ],
 )
 @pytest.mark.parametrize("recorded", [False, pytest.param(True, marks=pytest.mark.nightly)])
 def test_calls_do_what_the_function_does(gc_device, axpy, function, recorded):
@@ -192,3 +207,24 @@ def test_a_tensor_behind_a_reference_is_new_in_each_call(gc_device):
     assert [step(VALUES).numpy()[0, 0] for _ in range(2)] == [6, 6]
     with pytest.raises(GCError, match="counter"):
         gcrun.fuse(lambda x: (kernel[1](counter=np.float32([5])), x)[1])(VALUES)
+
+
+@pytest.mark.nightly
+def test_a_list_of_descriptors_takes_values_of_the_graph(gc_device):
+    kernel = gcrun.Kernel("""#version 310 es
+    layout(local_size_x = 4) in;
+    layout(std430, binding = 0) buffer Row { float v[]; } rows[3];
+    void main() {
+        uint i = gl_LocalInvocationID.x;
+        rows[2].v[i] += rows[0].v[i] * rows[1].v[i];
+    }""")
+    outside = gcrun.tensor(VALUES[2])
+
+    @gcrun.fuse
+    def step(x):
+        total = gcrun.tensor(VALUES[0])
+        kernel[1](rows=[(x + 1)[1], outside, total])
+        return total
+
+    for _ in range(2):
+        assert np.array_equal(step(VALUES), VALUES[0] + (VALUES[1] + 1) * VALUES[2])

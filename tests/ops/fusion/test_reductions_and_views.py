@@ -5,7 +5,7 @@ import pytest
 
 import gcrun
 from gcrun import ops
-from gcrun.testing import AbsoluteTolerance, validate
+from gcrun.testing import AbsoluteTolerance, check, validate
 
 CASES = {
     "norm of a difference": (lambda a, b: ops.sqrt(ops.sum((a - b) * (a - b), axis=1)), 1),
@@ -83,3 +83,49 @@ def test_types_that_only_kernels_take_pass_through(rig):
     same, turned = gcrun.fuse(lambda x: (x, x.T))(x)
     rig.assert_same(same, x)
     rig.assert_same(turned, x.T)
+
+
+@pytest.mark.nightly_on_gles
+def test_outputs_may_interleave_within_words(rig):
+    x, pairs = rig.random(9, "f16"), rig.empty(18, "f16")
+    both = gcrun.fuse(lambda x: (x, -x))
+    with check():
+        both(x, out=(pairs[::2], pairs[1::2]))
+    rig.assert_same(pairs, np.stack([x.numpy(), -x.numpy()], 1).ravel())
+    with pytest.raises(gcrun.GCError, match="share memory"):
+        both(x, out=(pairs[:9], pairs[8:17]))
+
+
+@pytest.mark.nightly_on_gles
+def test_a_transpose_of_more_than_a_binding_takes_few_dispatches(rig):
+    x, out = rig.random((512, 256)), rig.empty((256, 512), "f32")
+    with rig.limited(max_storage_bytes=1 << 17):
+        for function, given, target in (
+            (lambda x: x.T + 1, x, out),
+            (lambda x: x + 1, x.T, out),
+            (lambda x: (x + 1).T, x, out),
+            (lambda x: x + 1, x, out.T),
+        ):
+            out[...] = 0
+            with rig.device.record() as commands:
+                gcrun.fuse(function)(given, out=target)
+            commands.run()
+            rig.assert_same(out, x.numpy().T + 1)
+            assert len(commands) < 80
+
+
+@pytest.mark.nightly_on_gles
+def test_masks_and_tensors_of_other_libraries_are_arguments(rig):
+    class Foreign:
+        values = np.float32([1, 2])
+
+        def __dlpack__(self, **options):
+            return self.values.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.values.__dlpack_device__()
+
+    masked, x = gcrun.fuse(lambda mask, x: ops.where(mask, x, 0)), Foreign()
+    assert masked(np.array([True, False]), x).numpy().tolist() == [1, 0]
+    x.values = np.float32([3, 4])
+    assert masked(np.array([False, True]), x).numpy().tolist() == [0, 4]

@@ -17,7 +17,7 @@ def plan_graph(
     device: Device, function: Callable[..., Any], inputs: Sequence[TensorInfo], output: TensorInfo
 ) -> Plan:
     """`function` takes a virtual tensor for each input."""
-    builder = GraphBuilder()
+    builder = GraphBuilder(device)
     placed = [
         (Node(dense_info(info, info.shape)), Stored(i, info)) for i, info in enumerate(inputs)
     ]

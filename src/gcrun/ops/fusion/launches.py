@@ -1,7 +1,7 @@
-"""Launches of users' kernels in a graph.
+"""Graphs that write tensors in place: by users' kernels, by assignments and by `out=`.
 
-A kernel may write any tensor that it is given, so nothing fuses across it. The graph is cut into
-stages at the launches, and what a later stage needs becomes a real tensor for the time of one call.
+Other work may read what such a call writes, so nothing fuses across it. The graph is cut into
+stages at the calls, and what a later stage needs becomes a real tensor for the time of one call.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ from gcrun.ops.movement.reshaping import Reshape, reshape
 from gcrun.ops.movement.views import Select, select
 from gcrun.runtime.arguments.host_memory import check_receives
 from gcrun.runtime.device import Device
-from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.temporaries import result_tensor
 from gcrun.runtime.tensor import GCTensor, view_of
@@ -32,28 +31,22 @@ from gcrun.shader.compiler import Shader
 Values = dict[Node, GCTensor]
 
 
-class KernelCall(NamedTuple):
-    """A launch whose grid and arguments hold nodes for tensors, and variables for numbers."""
+class Call(NamedTuple):
+    """A launch or a copy, whose arguments hold nodes for tensors and variables for numbers."""
 
-    kernel: KernelState
-    groups: Any
-    arguments: dict[str, Any]
+    function: Callable[..., object]
+    positional: Sequence[Any]
+    named: dict[str, Any]
     nodes: Sequence[Node]
     written: Sequence[Node]
-
-    def launch(self, real: Callable[[Any], Any]) -> None:
-        arguments = replaced(self.arguments, real)
-        if isinstance(self.groups, Node):
-            self.kernel.launch_indirect(real(self.groups), **arguments)
-        else:
-            self.kernel.launch(self.groups, **arguments)
+    shaders: Sequence[Shader]
 
 
 class _Stage(NamedTuple):
     sources: Sequence[Node]
     graph: ScheduledGraph | None  # computes `results` from `sources`
     results: Sequence[Node]
-    call: KernelCall | None
+    call: Call | None
     dead: Sequence[Node]
 
 
@@ -68,10 +61,10 @@ def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
 
 
 class StagedGraph(RunnableGraph):
-    """`stage_of` counts the launches before each operation was added.
+    """`stage_of` counts the calls before each operation was added.
 
-    `local` is the memory that the traced function allocated itself and that a kernel writes. Each
-    call gets its own.
+    `local` is the memory that the traced function allocated itself and writes in place. Each run
+    gets its own.
     """
 
     def __init__(
@@ -79,7 +72,7 @@ class StagedGraph(RunnableGraph):
         device: Device,
         inputs: Sequence[Node],
         outputs: Sequence[tuple[Node, TensorInfo]],
-        calls: Sequence[KernelCall],
+        calls: Sequence[Call],
         stage_of: Mapping[Node, int],
         local: Collection[Memory],
     ) -> None:
@@ -101,7 +94,7 @@ class StagedGraph(RunnableGraph):
         return self._wholes.get(viewed(node), viewed(node))
 
     def _cut(
-        self, order: Sequence[Node], calls: Sequence[KernelCall], stage_of: Mapping[Node, int]
+        self, order: Sequence[Node], calls: Sequence[Call], stage_of: Mapping[Node, int]
     ) -> list[_Stage]:
         last = len(calls)
         # A result whose memory this call makes before the last stage is returned as it is.
@@ -120,18 +113,20 @@ class StagedGraph(RunnableGraph):
             [node for node in order if node in real and _is_view(node) and stage_of[node] == at]
             for at in range(last + 1)
         ]
-        stages, needed = [], set(self._returned)
+        stages, needed = [], self._with_wholes(self._returned)
         for at, call in reversed([*enumerate([*calls, None])]):
             made = [n for n in order if n in real and stage_of.get(n) == at and not _is_view(n)]
             if call is None:
                 made = [node for node in self.results if node not in self._returned]
             sources, graph = self._subgraph(made, {n for n in order if stage_of.get(n) == at})
             used = {*sources, *made, *self._views[at], *(call.nodes if call else ())}
-            used |= {view.operands[0] for view in self._views[at]}
-            used |= {self._wholes[node] for node in used if node in self._wholes}
+            used = self._with_wholes(used | {view.operands[0] for view in self._views[at]})
             stages.append(_Stage(sources, graph, made, call, [*(used - needed)]))
             needed |= used
         return stages[::-1]
+
+    def _with_wholes(self, nodes: set[Node]) -> set[Node]:
+        return nodes | {self._wholes[node] for node in nodes if node in self._wholes}
 
     def _subgraph(
         self, results: Sequence[Node], inside: set[Node]
@@ -151,14 +146,14 @@ class StagedGraph(RunnableGraph):
     def shaders(self) -> Iterator[Shader]:
         for stage in self._stages:
             yield from stage.graph.shaders() if stage.graph else ()
-            yield from [stage.call.kernel.shader] if stage.call else ()
+            yield from stage.call.shaders if stage.call else ()
 
     def run(
         self, inputs: Sequence[Any], outputs: Sequence[Any], numbers: Numbers
     ) -> list[GCTensor]:
         arrays = [at for at in self._written_inputs if isinstance(inputs[at], np.ndarray)]
         for at in arrays:
-            check_receives(inputs[at], f"a kernel writes input {at + 1} of the workload")
+            check_receives(inputs[at], f"the workload writes its input {at + 1}")
         sources = self._sources(inputs)
         targets = [out if out is None else self._target(out, at) for at, out in enumerate(outputs)]
         values: Values = dict(zip(self.inputs, sources, strict=True))
@@ -181,8 +176,8 @@ class StagedGraph(RunnableGraph):
                     computed = []
             for view in views:
                 values[view] = _view_of(real(view.operands[0]), view)
-            if stage.call is not None:
-                stage.call.launch(real)
+            if (call := stage.call) is not None:
+                call.function(*map(real, call.positional), **replaced(call.named, real))
                 for node in stage.dead:
                     values.pop(node, None)
         for at in arrays:

@@ -14,12 +14,12 @@ from gcrun.core.views import overlaps
 from gcrun.ops.codegen.program import Node, Stored
 from gcrun.ops.fusion.graph import in_order
 from gcrun.ops.fusion.schedule import Schedule, schedule
-from gcrun.ops.movement.reshaping import reshape
 from gcrun.ops.operator import check_matches
 from gcrun.runtime.device import Device
 from gcrun.runtime.recent import remember
 from gcrun.runtime.temporaries import result_tensor
 from gcrun.runtime.tensor import GCTensor, tensor
+from gcrun.runtime.tensor_base import copy
 from gcrun.shader.compiler import Shader
 
 _MAX_SCHEDULES = 32
@@ -131,13 +131,14 @@ class ScheduledGraph(RunnableGraph):
             key += (state.info.internal.key,)
         plan, in_place = self._schedules.get(key) or self._schedule([t.info for t in operands])
 
-        detours = []  # an output that would spoil an input goes through a tensor of its own
+        detours = []  # an output that would spoil another tensor goes through a tensor of its own
         for target in range(first, len(operands)) if len(set(buffers)) < len(buffers) else ():
             out = operands[target]
-            if any(_overlap(out, other) for other in operands[target + 1 :]):
+            neighbours = [other for other in operands[target + 1 :] if _overlap(out, other)]
+            if any(_overlap(out, other, only_elements=True) for other in neighbours):
                 raise GCError("two outputs of the workload share memory; give each its own tensor")
             shared = {(i, target) for i in range(first) if _overlap(operands[i], out)}
-            if not shared <= in_place:
+            if neighbours or not shared <= in_place:
                 detours.append(target)
                 operands[target] = result_tensor(out.info, device)
         if detours or plan.scratch:
@@ -145,7 +146,7 @@ class ScheduledGraph(RunnableGraph):
             buffers = [operand.internal.ready().buffer for operand in operands]
         device.internal.run(plan.bind(device, tuple(buffers), numbers), operands)
         for target in detours:
-            reshape(operands[target], operands[target].shape, out=targets[target - first])
+            copy(operands[target], targets[target - first])
         return targets
 
     def shaders(self) -> Iterator[Shader]:
@@ -171,8 +172,10 @@ class ScheduledGraph(RunnableGraph):
         return found
 
 
-def _overlap(first: GCTensor, second: GCTensor) -> bool:
+def _overlap(first: GCTensor, second: GCTensor, *, only_elements: bool = False) -> bool:
+    """Whether the two have a word in common, or with `only_elements` an element."""
     one, other = first.info.internal, second.info.internal
+    size = 4 if only_elements else one.dtype.itemsize
     return first.internal.memory is second.internal.memory and overlaps(
-        one.layout, other.layout, one.dtype.itemsize
+        one.layout, other.layout, size
     )

@@ -14,6 +14,7 @@ from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.program import ElementwiseProgram, Node, NoFitError, Stored
 from gcrun.ops.fusion.epilogues import choose_epilogues, fits_reduction
 from gcrun.ops.fusion.graph import Chain, is_generated
+from gcrun.ops.fusion.large_views import with_large_views_copied
 from gcrun.ops.fusion.placement import Placed, Placement
 from gcrun.ops.fusion.scratch import with_shared_scratch
 from gcrun.ops.movement.reshaping import Reshape
@@ -32,7 +33,7 @@ class Schedule(NamedTuple):
 
 def schedule(device: Device, inputs: Sequence[Placed], outputs: Sequence[Placed]) -> Schedule:
     """The outputs must be the last of the operands; the scratch is numbered after them."""
-    return _Scheduler(device, inputs, outputs).result()
+    return _Scheduler(device, inputs, with_large_views_copied(device, inputs, outputs)).result()
 
 
 class _Scheduler:

@@ -12,8 +12,9 @@ import numpy as np
 
 from gcrun.core.errors import GCError, Status, status_of
 from gcrun.core.tensor_info import TensorInfo, fill_blank
+from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.program import Node
-from gcrun.ops.fusion.launches import KernelCall, StagedGraph, replaced, viewed
+from gcrun.ops.fusion.launches import Call, StagedGraph, replaced, viewed
 from gcrun.ops.fusion.runnable import Captured, RunnableGraph, ScheduledGraph
 from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import (
@@ -29,6 +30,7 @@ from gcrun.runtime.image import GCImage
 from gcrun.runtime.kernel_state import KernelState
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.tensor import GCTensor, compares_by_value
+from gcrun.runtime.tensor_base import TensorBase, copy
 from gcrun.runtime.tracing import Trace, tracing
 
 
@@ -59,7 +61,7 @@ class VirtualTensor(Traced):
     def __repr__(self) -> str:
         return f"<virtual {self.info!r}>"
 
-    def add_to_graph(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
+    def add_to_graph(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any:
         return self.builder.add(operation, inputs, out)
 
 
@@ -76,8 +78,7 @@ class Sketch:
     """Collects operators into a graph. Only what an output depends on is computed."""
 
     def __init__(self, device: DeviceLike = None) -> None:
-        self.internal = GraphBuilder()
-        self._device = as_device(device)
+        self.internal = GraphBuilder(as_device(device))
         self._inputs: list[Node] = []
         self._outputs: list[tuple[Node, TensorInfo]] = []
 
@@ -101,6 +102,11 @@ class Sketch:
         A real tensor among the arguments is read by every run. An array is copied now.
         """
         check_arguments(op, args, options)
+        if options.get("out") is not None:
+            raise GCError(
+                "an operator of a Sketch takes no out=; make its result an output, and pass the "
+                "tensor when the workload runs"
+            )
         return self.internal.apply(lambda: op(*args, **options), lambda _: None)
 
     def output(self, value: VirtualTensor, info: TensorInfo | None = None) -> TensorInfo:
@@ -119,48 +125,57 @@ class Sketch:
 
     def configure(self) -> Workload:
         """Generate and compile the shaders. Later changes to the sketch do not affect them."""
-        if not self._outputs:
+        if not (self._outputs or self.internal.calls):
             raise GCError("the Sketch has no output; declare one with output()")
-        return Workload(self.internal.graph(self._device, self._inputs, self._outputs))
+        return Workload(self.internal.graph(self._inputs, self._outputs))
 
 
 class GraphBuilder:
-    """Turns the operations on one Sketch's tensors into nodes, and notes its launches."""
+    """Turns the operations on one Sketch's tensors into nodes, and notes what writes in place."""
 
-    def __init__(self) -> None:
-        self.calls: list[KernelCall] = []
+    def __init__(self, device: Device) -> None:
+        self.calls: list[Call] = []
+        self._device = device
         self._stage_of: dict[Node, int] = {}
-        self._made: set[Memory] = set()  # by the traced function itself, and given to a kernel
+        self._made: set[Memory] = set()  # by the traced function itself, and given to a call
         self._written: set[Memory] = set()
 
     def graph(
-        self, device: Device, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
+        self, inputs: Sequence[Node], outputs: Sequence[tuple[Node, TensorInfo]]
     ) -> RunnableGraph:
         if not self.calls:
-            return ScheduledGraph(device, inputs, outputs)
+            return ScheduledGraph(self._device, inputs, outputs)
         local = self._made & self._written
-        return StagedGraph(device, inputs, outputs, self.calls, self._stage_of, local)
+        return StagedGraph(self._device, inputs, outputs, self.calls, self._stage_of, local)
 
     def apply(
         self, function: Callable[[], Any], depends_on: Callable[[Callable[[], bytes]], object]
     ) -> Any:
-        token = tracing.set(Trace(self.add, self.launch, depends_on, self._written))
+        trace = Trace(self._device, self.add, self.launch, self.copy, depends_on, self._written)
+        token = tracing.set(trace)
         try:
             return function()
         finally:
             tracing.reset(token)
 
-    def add(self, operation: Operation, inputs: Sequence[Any], out: Any) -> VirtualTensor:
-        if out is not None:
-            raise GCError(
-                f"{operation.name} takes no out= within a graph; make its result an output, and "
-                "pass the tensor when the graph runs"
-            )
+    def add(self, operation: Operation, inputs: Sequence[Any], out: Any) -> Any:
+        if out is not None and not (isinstance(out, TensorBase) and not out.info.is_blank):
+            raise GCError(f"within a graph, out= of {operation.name} must be an allocated tensor")
         operands = tuple(map(self.node, inputs))
-        info = result_info(operation, [operand.info for operand in operands])
+        infos = [operand.info for operand in operands]
+        info = result_info(operation, infos, None if out is None else out.info)
         node = Node(info, operation, operands)
         self._stage_of[node] = len(self.calls)
-        return VirtualTensor(self, node)
+        if out is None:
+            return VirtualTensor(self, node)
+        self.copy(VirtualTensor(self, node), out)
+        return out
+
+    def copy(self, source: TensorBase, target: TensorBase) -> None:
+        nodes = [self._given(source, "the value", False), self._given(target, "the target", True)]
+        steps = plan_copy(self._device, source.info, target.info).steps
+        shaders = [step.dispatch.shader for step in steps]
+        self.calls.append(Call(copy, nodes, {}, nodes, nodes[1:], shaders))
 
     def launch(self, kernel: KernelState, groups: Any, arguments: dict[str, Any]) -> None:
         nodes: list[Node] = []
@@ -183,9 +198,7 @@ class GraphBuilder:
             is_written |= name is not None and bool(kernel.shader.interface.references)
             if not isinstance(value, VirtualTensor | GCTensor):
                 return value
-            nodes.append(self.node(value))
-            if isinstance(base := viewed(nodes[-1]), Captured) and isinstance(base.value, GCTensor):
-                self._note(base.value.internal.ready(repr(name)), is_written)
+            nodes.append(self._given(value, repr(name), is_written))
             written.extend(nodes[-1:] * is_written)
             return nodes[-1]
 
@@ -193,10 +206,19 @@ class GraphBuilder:
         named = {
             name: replaced(v, functools.partial(traced, name)) for name, v in arguments.items()
         }
-        self.calls.append(KernelCall(kernel, traced(None, groups), named, nodes, written))
+        grid = traced(None, groups)
+        launch = kernel.launch_indirect if isinstance(grid, Node) else kernel.launch
+        self.calls.append(Call(launch, [grid], named, nodes, written, [kernel.shader]))
+
+    def _given(self, value: TensorBase, what: str, is_written: bool) -> Node:
+        """The node of a tensor that a call takes. `what` names it in a refusal."""
+        node = self.node(value)
+        if isinstance(base := viewed(node), Captured) and isinstance(base.value, GCTensor):
+            self._note(base.value.internal.ready(what), is_written)
+        return node
 
     def _note(self, memory: Memory, is_written: bool) -> None:
-        """From now on the traced function may not change the memory: the launch has not run."""
+        """From now on the traced function may not change the memory: the call has not run."""
         trace = tracing.get()
         if trace is not None and memory in trace.allocated:
             trace.allocated.remove(memory)

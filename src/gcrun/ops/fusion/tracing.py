@@ -22,7 +22,7 @@ from gcrun.ops.fusion.watching import watched
 from gcrun.ops.fusion.workload import Workload
 from gcrun.ops.operator import device_of, info_of, trace_of
 from gcrun.runtime.device import Device
-from gcrun.runtime.tensor import GCTensor, TensorBase
+from gcrun.runtime.tensor import GCTensor, TensorBase, as_array
 
 _MAX_SIGNATURES = 64
 _MAX_TRACES = 64  # of one signature
@@ -30,7 +30,7 @@ _MAX_TRACES = 64  # of one signature
 
 class _TracedCall(NamedTuple):
     workload: Workload
-    container: type | None  # tuple or list; None for a single result
+    returned: Callable[[list[GCTensor]], Any]  # gives the results the form that the function did
     tape: Tape
     by_value: bool
 
@@ -53,8 +53,8 @@ class _Arguments:
             self.numbers.append(value)
             return kind
         if _is_tensor(value):
-            self.tensors.append(value)
-            return info_of(value).internal.key
+            self.tensors.append(_as_input(value))
+            return info_of(self.tensors[-1]).internal.key
         if isinstance(value, tuple | list):
             return (kind, *map(self._describe, value))
         if isinstance(value, dict):
@@ -89,16 +89,15 @@ class FusedFunction:
         found = _Arguments(self._name, args, kwargs)
         if trace_of(found.tensors) is not None:
             if out is not None:
-                raise GCError(f"{self._name} takes no out= within another graph")
+                raise GCError(f"within another graph, assign the result of {self._name}, not out=")
             return self._function(*args, **kwargs)
         given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
         device = device_of(self._name, found.tensors + given)
-        (workload, container, _, _), numbers = self._traced(device, found, args, kwargs)
+        (workload, returned, _, _), numbers = self._traced(device, found, args, kwargs)
         count = len(workload.internal.results)
         if out is not None and len(given) != count:
             raise GCError(f"{self._name} has {count} results, but out= holds {len(given)}")
-        results = workload.internal.run(found.tensors, given or [None] * count, numbers)
-        return results[0] if container is None else container(results)
+        return returned(workload.internal.run(found.tensors, given or [None] * count, numbers))
 
     def workload(self, *args: Any, **kwargs: Any) -> Workload:
         """The workload for such arguments, to inspect or to run. Its inputs are their tensors."""
@@ -144,19 +143,21 @@ class FusedFunction:
             returned = sketch.internal.apply(
                 functools.partial(watched, call) if stand_ins else call, tape.observe
             )
-            for value in self._results(returned):
+            only_writes = returned is None and bool(sketch.internal.calls)
+            for value in () if only_writes else self._results(returned):
                 sketch.output(value)
             workload = sketch.configure()  # a user's own operation may look at a number only now
         finally:
             tape.is_open = False
-        container = next((kind for kind in (tuple, list) if isinstance(returned, kind)), None)
-        return _TracedCall(workload, container, tape, by_value=not stand_ins)
+        form = next((kind for kind in (tuple, list) if isinstance(returned, kind)), _single)
+        return _TracedCall(workload, form, tape, by_value=not stand_ins)
 
     def _results(self, returned: Any) -> Iterator[Any]:
         for value in returned if isinstance(returned, tuple | list) and returned else [returned]:
             if not isinstance(value, TensorBase):
                 raise GCError(
-                    f"{self._name} must return a tensor or a tuple of tensors, not {value!r}"
+                    f"{self._name} must return a tensor or a tuple of tensors, not this "
+                    f"{type(value).__name__}"
                 )
             yield value
 
@@ -170,12 +171,24 @@ def fuse(function: Callable[..., Any]) -> FusedFunction:
     return FusedFunction(function)
 
 
+def _single(results: list[GCTensor]) -> GCTensor | None:
+    return results[0] if results else None
+
+
+def _as_input(value: Any) -> Any:
+    """A tensor of another library as an array, and booleans as a mask."""
+    if isinstance(value, TensorBase):
+        return value
+    array = as_array(value)
+    return array.view(np.uint8) if array.dtype == np.bool_ else array
+
+
 def _is_tensor(value: object) -> bool:
-    return isinstance(value, TensorBase | np.ndarray)
+    return isinstance(value, TensorBase) or hasattr(type(value), "__dlpack__")
 
 
 def _virtual(sketch: Sketch, numbers: Iterator[Any], value: Any) -> Any:
     """A new input of the sketch for a tensor or an array, and the next of `numbers` for one."""
     if type(value) in NUMBER_TYPES or type(value) is TracedNumber:
         return next(numbers)
-    return sketch.input(info_of(value)) if _is_tensor(value) else value
+    return sketch.input(info_of(_as_input(value))) if _is_tensor(value) else value

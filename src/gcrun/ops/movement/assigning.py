@@ -19,8 +19,8 @@ from gcrun.ops.movement.views import broadcast_to
 from gcrun.ops.operator import call, call_by_signature
 from gcrun.runtime.choice import DeviceLike
 from gcrun.runtime.tensor import GCTensor, as_array, tensor
-from gcrun.runtime.tensor_base import TensorBase
-from gcrun.runtime.tracing import refuse_in_trace, tracing
+from gcrun.runtime.tensor_base import TensorBase, copy
+from gcrun.runtime.tracing import tracing
 
 
 def empty(
@@ -49,7 +49,7 @@ def full(
         info = TensorInfo(shape, data_type, qinfo=qinfo)
         if (number := _fill_number(value, info)) is not None:
             return call(Fill("full", number, info.internal), [])
-        return broadcast_to(_converted(value, info, device), info.shape)
+        return copy(_stretched(value, info, device))
     result = empty(shape, data_type, qinfo=qinfo, device=device)
     assign(result, value)
     return result
@@ -68,17 +68,26 @@ def zeros(
 
 def assign(target: TensorBase, value: Any) -> None:
     """Queue a copy of `value` to every element of a tensor, converted and broadcast."""
-    refuse_in_trace("an assignment to a tensor")
-    if not isinstance(target, GCTensor):
-        raise GCError("a tensor of a graph cannot be assigned to; use ops.where or ops.concat")
-    check_not_repeated("the tensor", target.info)
-    if (number := _fill_number(value, target.info)) is not None:
+    info, trace = target.info, tracing.get()
+    check_not_repeated("the tensor", info)
+    if trace is not None:
+        if _fill_number(value, info) is not None:
+            value = full((), value, info.data_type, qinfo=info.qinfo)
+        trace.copy(_stretched(value, info, trace.device), target)
+    elif not isinstance(target, GCTensor):
+        raise GCError("to assign to a tensor of a Sketch, do it in a function given to create_op")
+    elif (number := _fill_number(value, info)) is not None:
         call_by_signature(Fill, (), {"value": number}, (), target)
-        return
-    source = _converted(value, target.info, target.device)
-    while source.ndim > target.ndim and source.shape[0] == 1:
+    else:
+        copy(_stretched(value, info, target.device), target)
+
+
+def _stretched(value: Any, like: TensorInfo, device: DeviceLike) -> GCTensor:
+    """A tensor of the type and the shape of `like`."""
+    source = _converted(value, like, device)
+    while source.ndim > len(like.shape) and source.shape[0] == 1:
         source = source[0]
-    broadcast_to(source, target.shape, out=target)
+    return broadcast_to(source, like.shape)
 
 
 def _fill_number(value: Any, like: TensorInfo) -> Any:
