@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo, dense_info, info_with
 from gcrun.core.variables import Variable, derived
+from gcrun.ops.calling import operand_buffers
 from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.codegen.scalars import float_encoder
 from gcrun.ops.matmul import selection
@@ -28,7 +29,7 @@ from gcrun.ops.matmul.problem import M, N, Problem
 from gcrun.ops.matmul.selection import Choice
 from gcrun.ops.matmul.tilings import GemmCase, Kind, Tiling
 from gcrun.ops.matmul.variants import GemmVariant
-from gcrun.ops.operator import Operation, Operator, operand_buffers
+from gcrun.ops.operator import Operation, Operator
 from gcrun.ops.plan import Encoder, Epilogue, Plan, Step, Window, varying, window
 from gcrun.ops.view_copies import copied_operands
 from gcrun.runtime.device import Device
