@@ -74,6 +74,19 @@ def test_a_shader_is_tuned_and_found_again_from_python(capsys):
     assert tuned(SAXPY, arguments={"x": ones, "y": ones, "alpha": 2.0, "n": 500}) == {"WG": 64}
 
 
+def test_each_entry_point_is_tuned_and_stored_apart(tmp_path):
+    rows = (
+        f"[numthreads(N, 1, 1)] void to{n}(uint i : SV_GroupIndex) {{ x[i] = {n}; }}" for n in "12"
+    )
+    (shader := tmp_path / "fill.hlsl").write_text("\n".join(["RWStructuredBuffer<int> x;", *rows]))
+    launch = ["tune", str(shader), "x=zeros:2", "-g1", "--device=vulkan"]
+    assert main([*launch, "-pN=1,2", "--entry-point=to2", "--expect=x=2"]) == 0
+    assert main([*launch, "-pN=1", "-e", "to1", "--expect=x=1,0"]) == 0
+    options = {"arguments": {"x": np.zeros(2, np.int32)}, "device": "vulkan"}
+    found = [tuned(shader, entry_point=name, **options) for name in ("to1", "to2")]
+    assert found == [{"N": 1}, {"N": 2}]
+
+
 def test_with_no_right_candidate_nothing_is_stored(capsys):
     assert main(["tune", *LAUNCH, "--expect=y=4", "-pWG=64"]) == 1
     assert "wrong: y: 500 of 500 elements" in capsys.readouterr().out

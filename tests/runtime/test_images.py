@@ -280,3 +280,8 @@ def test_a_multisampled_image_is_refused():
     void main() {{ seen[0] = texelFetch(picture, ivec2(0), 1); }}"""
     with pytest.raises(UnsupportedError, match="'picture' is multisampled"):
         Kernel(source)
+
+
+@pytest.mark.parametrize("name", ["rgba8_unorm", "RGBA8Unorm", "VK_FORMAT_R8G8B8A8_UNORM"])
+def test_a_format_has_the_names_of_other_apis(name):
+    assert gcrun.image(np.zeros((1, 1, 4), np.uint8), format=name).format == "rgba8"

@@ -101,13 +101,16 @@ def test_build_makes_the_pipeline_that_a_launch_uses(gc_device, monkeypatch):
     assert seen[0] == 8
 
 
-def test_an_entry_point_has_only_its_own_arguments(two_entries):
+def test_an_entry_point_needs_only_its_own_arguments(two_entries):
     for name, size, argument, value in [("main", 1, "a", 1), ("other", 2, "b", 2)]:
         kernel = gcrun.Kernel(two_entries, entry_point=name, device="vulkan")
         out = np.zeros(1, np.uint32)
         kernel[1](**{argument: out})
         assert (kernel.local_size[0], out[0]) == (size, value)
-        with pytest.raises(GCError, match=rf"pair\.spv has no argument 'c'; it takes {argument}\."):
+        both = {"a": np.zeros(1, np.uint32), "b": np.zeros(1, np.uint32)}
+        kernel[1](**both)
+        assert (both[argument][0], both["a"][0] + both["b"][0]) == (value, value)
+        with pytest.raises(GCError, match=r"pair\.spv has no argument 'c'; it takes a, b\."):
             kernel[1](c=out)
 
 
@@ -128,4 +131,4 @@ def test_the_commands_take_an_entry_point(two_entries, tmp_path):
     assert main(["compile", *chosen, "--json", str(tmp_path / "report.json")]) == 0
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["entry_point"], type(report["statistics"])) == ("other", dict)
-    assert [each["name"] for each in report["arguments"]] == ["b"]
+    assert [each["name"] for each in report["arguments"] if each["used"]] == ["b"]

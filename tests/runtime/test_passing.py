@@ -156,3 +156,41 @@ def test_a_stray_reference_cannot_reach_the_process_on_a_software_driver():
     targets = np.uint64([0, 8, 0xDEADBEEF00, 2**64 - 4, x.address + 2**32 - 4, x.address + 4])
     kernel[6, 3](targets=targets)
     assert x.numpy().tolist() == [0, 1]
+
+
+def test_a_tensor_for_a_number_is_its_address_unless_it_is_the_buffer():
+    source = f"""{REFERENCES}#extension GL_EXT_buffer_reference_uvec2 : require
+    #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+    layout(push_constant) uniform P {{ uvec2 pair; uint64_t whole; }};
+    layout(binding = 0) buffer T {{ uint64_t total; }};
+    layout(binding = 1) buffer S {{ uvec2 sizes; }};
+    void main() {{
+        total = uint64_t(Floats(pair).v[0] + Floats(whole).v[1]);
+        sizes = uvec2(3, 4);
+    }}"""
+    x = gcrun.tensor(np.float32([1, 20]), device="vulkan")
+    total, sizes = gcrun.zeros(1, "u64", device="vulkan"), gcrun.zeros(2, "u32", device="vulkan")
+    Kernel(source, device="vulkan")[1](pair=x, whole=x, total=total, sizes=sizes)
+    assert (total.numpy()[0], sizes.numpy().tolist()) == (21, [3, 4])
+
+
+def test_an_item_of_a_list_may_fit_any_array_of_blocks_at_its_binding():
+    source = """#extension GL_EXT_nonuniform_qualifier : require
+    layout(binding = 0) buffer F { float v[]; } floats[];
+    layout(binding = 0) buffer U { uvec4 padding; uint n; } headers[];
+    layout(binding = 0) buffer I { int v[]; } ints[];
+    void main() { floats[0].v[0] = headers[1].n + ints[2].v[0]; }"""
+    out, ints = np.zeros(1, np.float32), gcrun.tensor(np.int32([20]), device="vulkan")
+    kernel = Kernel(source, device="vulkan")
+    kernel[1](floats=[out, {"padding": np.zeros(4, np.uint32), "n": 1}, ints])
+    assert out[0] == 21
+    with pytest.raises(GCError, match=r"in floats\[0\]: .*float64"):
+        kernel[1](floats=[np.zeros(1)] * 3)
+
+
+def test_a_buffer_may_be_passed_only_for_its_length(gc_device):
+    """The validation layer sees a hazard in that."""
+    source = TWO.replace("b[i] += 100u;", "")
+    a = np.zeros(1, np.uint32)
+    Kernel(source, device=gc_device)[1](a=a, b=np.zeros(5, np.uint32))
+    assert a[0] == 5

@@ -8,6 +8,7 @@ from gcrun import CompileError, GCError, UnsupportedError
 from gcrun.bench import tune
 from gcrun.glsl import tools
 from gcrun.shader.compiler import compile_shader
+from gcrun.spirv.features import required_features
 from gcrun.testing import check
 
 PARTICLES = """
@@ -60,13 +61,86 @@ def test_operations_have_their_meaning_in_hlsl():
         "ldexp(3 * one, 2 * one)": 12,
         "mad(2, 3, i)": 8,
         "min(one, not_a_number)": 1,
+        "seven % -3 + -seven % 3": 0,
+        "fmod(-5.5, 2)": -1.5,
+        "i << (31 + i)": 4,
+        "(int2(-64, 64) >> (int2)(i + 32)).x": -16,
+        "(m * m)[1][0]": 9,
+        "(-(m * m))[1][0]": -9,
+        "mul(m, m)[1][0]": 15,
+        "mul(m * m, mul(m, m))[0][0]": 67,
+        "select(float2(0, 1) < one, 5, 6).y": 6,
+        "(uint32_t)(float32_t2(1.5, 2.5) * one).y": 2,
+        "size": 12,
     }
-    rows = "".join(f"x[i * 8 + {at}] = {each};" for at, each in enumerate(expected))
-    source = f"""RWStructuredBuffer<float> x; float one, not_a_number;
-        [numthreads(4, 1, 1)] void main(uint i : SV_GroupIndex) {{ {rows} }}"""
-    x = np.zeros(32, np.float32)
-    kernel(source)[1](x=x, one=1, not_a_number=np.nan)
-    assert dict(zip(expected, x[16:24], strict=True)) == expected
+    count = len(expected)
+    rows = "".join(f"x[i * {count} + {at}] = {each};" for at, each in enumerate(expected))
+    source = f"""RWStructuredBuffer<float> x; ByteAddressBuffer raw;
+        float one, not_a_number; float2x2 m;
+        [numthreads(4, 1, 1)] void main(uint i : SV_GroupIndex) {{
+            int seven = 7; uint size; raw.GetDimensions(size); {rows}
+        }}"""
+    x = np.zeros((4, count), np.float32)
+    kernel(source)[1](x=x, raw=bytes(12), one=1, not_a_number=np.nan, m=[[1, 2], [3, 4]])
+    assert dict(zip(expected, x[2], strict=True)) == expected
+
+
+def test_what_other_entry_points_use_may_be_passed_and_stands_for_nothing():
+    source = """RWStructuredBuffer<uint> x, y; Texture2D picture; SamplerState smooth;
+        cbuffer Used { uint n; uint spare; }; cbuffer Other { float3 tint; };
+        [numthreads(1, 1, 1)] void first() { x[0] = n; }
+        [numthreads(1, 1, 1)] void second() { y[0] = picture.SampleLevel(smooth, tint.xy, 0).x; }"""
+    x, y = np.zeros((2, 1), np.uint32)
+    others = {"picture": np.ones((1, 1)), "smooth": gcrun.Sampler(), "tint": (0, 0, 0)}
+    first = kernel(source, entry_point="first")
+    first[1](x=x, y=y, n=5, **others)
+    assert (x[0], y[0]) == (5, 0)
+    first[1](x=x, n=6)
+    assert x[0] == 6
+    with pytest.raises(GCError, match="lacks the argument 'x'"):
+        first[1](y=y, n=5)
+    with pytest.raises(GCError) as refusal:
+        kernel(source, entry_point="second")[1]()
+    assert all(
+        f"({name})" in str(refusal.value) for name in ("float3", "Texture2D", "SamplerState")
+    )
+
+
+def test_buffers_are_passed_to_functions():
+    source = """RWStructuredBuffer<uint> x; AppendStructuredBuffer<uint> kept;
+        void clear(RWStructuredBuffer<uint> b) { b[0] = 0; }
+        void put(RWStructuredBuffer<uint> b, uint n) { b[1] = n; }
+        void keep(AppendStructuredBuffer<uint> b, uint n) { b.Append(n); }
+        [numthreads(1, 1, 1)] void main() { clear(x); put(x, 7); keep(kept, 8); }"""
+    x, kept = np.ones((2, 2), np.uint32)
+    kernel(source)[1](x=x, kept=kept, kept_counter=1)
+    assert (x.tolist(), kept.tolist()) == ([0, 7], [1, 8])
+
+
+def test_an_unsized_array_takes_any_list_and_an_index_for_each_lane():
+    source = """Texture2D pictures[] : register(t0); SamplerState s; RWStructuredBuffer<float> x;
+        struct Gain { float factor; }; ConstantBuffer<Gain> gains[];
+        [numthreads(3, 1, 1)] void main(uint i : SV_GroupIndex) {
+            x[i] = pictures[NonUniformResourceIndex(2 - i)].SampleLevel(s, 0.5, 0).x
+                * gains[NonUniformResourceIndex(i)].factor;
+        }"""
+    x, pictures = np.zeros(3, np.float32), [np.float32([[n]]) for n in (1, 2, 3)]
+    gains = [{"factor": 10**n} for n in range(3)]
+    gather = kernel(source)
+    gather[1](x=x, pictures=pictures, gains=gains, s=gcrun.Sampler(filter="nearest"))
+    assert x.tolist() == [3, 20, 100]
+    needs = required_features(gather.internal.shader.interface)
+    assert ("shaderSampledImageArrayNonUniformIndexing",) in needs
+
+
+@pytest.mark.parametrize(("sizes", "lanes"), [("16", 16), ("64, 128", 64), ("4, 64, 8", 8)])
+def test_wave_size_chooses_the_subgroup_size(sizes, lanes):
+    source = f"""RWStructuredBuffer<uint> x;
+        [WaveSize(4)] [numthreads(1, 1, 1)] void other() {{}}
+        [numthreads(64, 1, 1)] [WaveSize({sizes})] void main() {{ x[0] = WaveGetLaneCount(); }}"""
+    x = np.zeros(1, np.uint32)
+    gcrun.Kernel(source, entry_point="main", device="sim")[1](x=x)
+    assert x[0] == lanes
 
 
 def test_atomics_of_every_kind_of_resource():

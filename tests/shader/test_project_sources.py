@@ -143,8 +143,42 @@ def test_a_function_may_combine_its_sampler_parameters():
     vec4 look(texture2D t, sampler s) { return textureLod(sampler2D(t, s), vec2(0), 0); }
     void main() { x = look(a, b); }"""
     assert [s.name for s in compile_shader(source).interface.slots if s.used] == ["a", "b", "x"]
-    with pytest.raises(CompileError, match="put the uniforms in a block"):
-        compile_shader("uniform float loose;\n" + source.replace("ts;", "other;"))
+    loose = "uniform float gain = 1.0;\nlayout(location = 1) uniform vec2 a1,\n a2[2];\n"
+    source = loose + source.replace("ts;", "other;").replace("b); }", "b) * gain + a2[1].y; }")
+    x, values = np.zeros(4, np.float32), {"gain": 3, "a2": [[0, 0], [0, 10]]}
+    gcrun.Kernel(source, device="vulkan")[1](a=np.ones((1, 1, 4)), b=gcrun.Sampler(), x=x, **values)
+    assert x.tolist() == [13] * 4
+
+
+def test_loose_uniforms_go_with_an_array_of_samplers_as_a_parameter(gc_device):
+    source = """#version 310 es
+    layout(local_size_x = 1) in;
+    uniform highp sampler2D pictures[2];
+    uniform float gain;
+    layout(binding = 0) buffer X { float x; };
+    float second(highp sampler2D s[2]) { return texelFetch(s[1], ivec2(0), 0).x; }
+    void main() { x = gain * second(pictures); }"""
+    x = np.zeros(1, np.float32)
+    gcrun.Kernel(source, device=gc_device)[1](pictures=[[[1.0]], [[2.0]]], gain=3, x=x)
+    assert x[0] == 6
+
+
+def test_an_old_version_packs_64_bits():
+    source = """#version 430
+    #extension GL_ARB_gpu_shader_int64 : require
+    layout(binding = 0) buffer X { uint64_t x; };
+    void main() { x = packUint2x32(uvec2(1, 2)); }"""
+    x = np.zeros(1, np.uint64)
+    gcrun.Kernel(source, device="vulkan")[1](x=x)
+    assert x[0] == 2**33 + 1
+
+
+def test_an_extension_that_only_brings_instructions_is_required():
+    source = """#extension GL_AMD_shader_trinary_minmax : require
+    layout(binding = 0) buffer X { int x; };
+    void main() { x = mid3(x, 1, 2); }"""
+    with pytest.raises(gcrun.UnsupportedError, match="needs VK_AMD_shader_trinary_minmax"):
+        gcrun.Kernel(source, device="sim:mali")
 
 
 def test_plain_atomics_work_under_vulkans_memory_model():

@@ -125,7 +125,7 @@ def _literal(name: str, text: str) -> Any:
     except ValueError:
         raise GCError(
             f"{name}={text[:80]} is not a number, a list such as 1,2,3, JSON, a .npy or .npz file, "
-            "or zeros:N, ones:N, arange:N or random:N"
+            "a PNG or JPEG picture for an image, or zeros:N, ones:N, arange:N or random:N"
         ) from None
     return numbers if len(numbers) > 1 else numbers[0]
 

@@ -25,7 +25,7 @@ _IRREGULAR_NAMES = {
     "R5G5B5A1_UNORM_PACK16": "rgb5_a1",
     "R4G4B4A4_UNORM_PACK16": "rgba4",
 }
-_GL_NAMES = {"srgb8": "rgb8_srgb", "srgb8_alpha8": "rgba8_srgb"}
+_GL_NAMES = {"srgb8": "rgb8_srgb", "srgb8_alpha8": "rgba8_srgb", "srgba8": "rgba8_srgb"}
 _PLACE = {"r": 0, "d": 0, "g": 1, "b": 2, "a": 3}
 _HALF_MANTISSA = 10
 _SHARED_BIAS = 15 + 9  # of rgb9_e5: the exponent's bias and the bits of a mantissa
@@ -208,6 +208,9 @@ def _by_any_name() -> dict[str, Format]:
         spelled_out = each.vulkan_name.lower()
         names = (spelled_out, spelled_out.partition("_pack")[0], each.spirv_name or each.name)
         known |= dict.fromkeys(map(str.lower, names), each)
+        if "_pack" not in spelled_out:  # as in rgba8_unorm and rgba8unorm
+            channels = "".join(letter for letter, _ in each.fields) + str(each.fields[0][1])
+            known |= {channels + between + each.numeric: each for between in ("_", "")}
     return known | formats()
 
 

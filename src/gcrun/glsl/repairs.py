@@ -8,7 +8,7 @@ import re
 from gcrun.core.errors import CompileError
 from gcrun.glsl import tools
 from gcrun.glsl.source import Source
-from gcrun.spirv.instruction import Instruction
+from gcrun.spirv.instruction import Instruction, words_of
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Capability, Decoration, Op, Scope, StorageClass
 from gcrun.spirv.slots import LOOSE_BLOCK
@@ -21,6 +21,10 @@ _VARIABLE_SIZE = {
     r"\bgl_LocalGroupSizeARB\b": "gl_WorkGroupSize",
 }
 _UNIFORM = re.compile(r"\buniform\b(?:\s+struct\b[^}]*)?[^;{]*")
+_LOOSE = re.compile(r"(?:\blayout\s*\([^()]*\)\s*)?\buniform\b([^;{]*);")
+_HANDLE = re.compile(
+    r"\b(?:[iu]?(?:sampler|texture|image)(?:\dD|Cube|Buffer)\w*|sampler(?:Shadow)?)\s+\w"
+)
 _LOOSE_BLOCKS = (LOOSE_BLOCK, "gl_AtomicCounterBlock")
 _SCOPED = (*ATOMICS, Op.AtomicLoad, Op.AtomicStore, Op.ControlBarrier, Op.MemoryBarrier)
 _OWN = (StorageClass.Function, StorageClass.Private)
@@ -38,10 +42,7 @@ def to_module(source: Source, target: str) -> Module:
         if not any(name.startswith(_LOOSE_BLOCKS) for name in module.names.values()):
             module = Module(tools.to_spirv(source, target, relaxed=False), source.name)
         elif _has_undeclared_handle(module, source):
-            raise CompileError(
-                f"{source.name}: glslang cannot compile loose uniforms together with a function "
-                "that combines or indexes its sampler parameters; put the uniforms in a block"
-            )
+            module = _with_own_loose_block(source, target)
     return _with_device_scope(_with_readable_references(module))
 
 
@@ -57,6 +58,31 @@ def _has_undeclared_handle(module: Module, source: Source) -> bool:
         for id_, each in module.variables.items()
         if each.storage_class == StorageClass.UniformConstant
     )
+
+
+def _with_own_loose_block(source: Source, target: str) -> Module:
+    """Compiled with the loose uniforms gathered in a block, where the first of them stood."""
+    text = tools.preprocess(source, vulkan=True)
+    found = [each for each in _LOOSE.finditer(text) if not _HANDLE.search(each[1])]
+    members = " ".join(re.sub(r"=.*", "", " ".join(each[1].split())) + ";" for each in found)
+    for each in reversed(found):
+        block = f"layout(std140) uniform gc_Loose {{ {members} }};" * (each is found[0])
+        text = text[: each.start()] + block + "\n" * each[0].count("\n") + text[each.end() :]
+    try:
+        data = tools.to_spirv(dataclasses.replace(source, text=text), target, relaxed=False)
+    except CompileError:
+        raise CompileError(
+            f"{source.name}: glslang cannot compile these loose uniforms together with a function "
+            "that combines or indexes its sampler parameters; put the uniforms in a block"
+        ) from None
+    module = Module(data, source.name)
+    renamed = (
+        each.with_operand("name", *words_of(LOOSE_BLOCK))
+        if each.op == Op.Name and each.name == "gc_Loose"
+        else each
+        for each in module.instructions
+    )
+    return Module(module.assemble(renamed), source.name)
 
 
 def _with_device_scope(module: Module) -> Module:

@@ -29,7 +29,8 @@ _SHOWN_WIDTH = 200
 _INPUT = ("--stdin", "-S", "comp")
 _COMPILE = (*_INPUT, "-V", "--amb", "-g")  # --amb accepts blocks with no binding, as GLES does
 # As in Direct3D, an RWTexture takes any format (--nsf), and min and max pass over a NaN.
-_COMPILE_HLSL = (*_INPUT, "-D", "-V", "--amb", "--nsf", "--nan-clamp", "-g")
+# -Od leaves legalizing to spirv-opt, which can keep the resources that the code never uses.
+_COMPILE_HLSL = (*_INPUT, "-D", "-V", "--amb", "--nsf", "--nan-clamp", "-g", "-Od")
 _ERROR = re.compile(r"^ERROR: (?:(?:stdin|\d+):(\d+): )?(.*)$", re.M)
 _PRAGMA = re.compile(r"^[ \t]*#[ \t]*pragma\b.*", re.M)
 _STRUCT_IN_MACRO = re.compile(r"^[ \t]*#[ \t]*define(?:.|\\\n)*?\bstruct\b", re.M)
@@ -169,6 +170,9 @@ def to_spirv(source: Source, target: str, *, relaxed: bool = True) -> bytes:
         try:
             return _translate(source, source.text, flags)
         except CompileError as error:
+            # Before 450, glslang takes packUint2x32 for a function of this extension alone.
+            if "requested: GL_NV_gpu_shader5" in str(error) and "_int64" in source.text:
+                return _translate(source, source.with_version("460").text, flags)
             # GLSL ES has ##, but glslang allows it there only when it just preprocesses.
             if "token pasting" not in str(error):
                 raise
@@ -229,17 +233,17 @@ def assemble(text: str, name: str, target: str = "vulkan1.1") -> bytes:
 
 
 def optimize(data: bytes, name: str, passes: Sequence[str]) -> bytes:
-    """SPIR-V after some passes of spirv-opt. It has been validated already."""
+    """SPIR-V after some passes of spirv-opt, which does not validate it."""
     flags = (*passes, "--skip-validation", "--preserve-bindings", "-o", "-", "-")
 
     def build() -> bytes:
         tool = toolchain.spirv_tool("spirv-opt")
         if tool is None:
-            raise UnsupportedError(f"{name} asks for spirv-opt; install the package spirv-tools")
+            raise UnsupportedError(f"{name} needs spirv-opt; install the package spirv-tools")
         result = _run((tool, *flags), data, name)
         if result.returncode or not is_spirv(result.stdout):
             log = result.stderr.decode(errors="replace").strip().removeprefix("error: ")
-            raise CompileError(f"{name}: spirv-opt says: {log[:400] or 'those are no passes'}")
+            raise CompileError(f"{name}: spirv-opt says: {log[:400] or 'nothing, and it failed'}")
         return result.stdout
 
     return cached(digest("spirv-opt", *flags, data), build)

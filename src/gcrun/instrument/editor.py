@@ -1,4 +1,4 @@
-"""Adding declarations and code to a SPIR-V module."""
+"""Adding variables and code to a shader."""
 
 from __future__ import annotations
 
@@ -9,82 +9,28 @@ from functools import cached_property
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.shader.compiler import Shader
+from gcrun.spirv.builder import Builder
 from gcrun.spirv.instruction import Instruction, words_of
-from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass
 from gcrun.spirv.slots import SlotKind
 
-_UNIQUE_TYPES = frozenset(
-    {Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction}
-)
-_BEFORE_NAMES = frozenset(
-    {
-        Op.Capability,
-        Op.Extension,
-        Op.ExtInstImport,
-        Op.MemoryModel,
-        Op.EntryPoint,
-        Op.ExecutionMode,
-        Op.ExecutionModeId,
-        Op.String,
-        Op.Source,
-        Op.SourceContinued,
-        Op.SourceExtension,
-    }
-)
-_BEFORE_DECORATIONS = _BEFORE_NAMES | {Op.Name, Op.MemberName, Op.ModuleProcessed}
 _LAST_SET = 2**32 - 1
 
 
-class Editor:
-    """Methods return result ids. `emit` appends to `code`, which starts empty."""
+class Editor(Builder):
+    """A Builder for a shader, which also adds variables, buffers and control flow."""
 
     def __init__(self, shader: Shader) -> None:
+        super().__init__(module := shader.module)
         self.shader = shader
-        self.module = module = shader.module
-        self.code: list[Instruction] = []
-        self._ids: Iterator[int] = itertools.count(module.bound)
-        self._names: list[Instruction] = []
-        self._decorations: list[Instruction] = []
-        self._globals: list[Instruction] = []
         self._interface: list[int] = []
         self._removed: set[int] = set()
         self._inputs: dict[BuiltIn, int] = {}
-        self._types: dict[tuple[int, tuple[int, ...]], int] = {
-            (each.op, each.args[1:]): each.result for each in module.all(*_UNIQUE_TYPES)
-        }
-        self._constants: dict[tuple[int, int], int] = {}
-        self.uint = self.type(Op.TypeInt, 32, 0)
         self.bool = self.type(Op.TypeBool)
         self.void = self.type(Op.TypeVoid)
         self.buffer_class = (
             StorageClass.StorageBuffer if module.version >= (1, 3) else StorageClass.Uniform
         )
-
-    def new_id(self) -> int:
-        return next(self._ids)
-
-    def type(self, op: Op, *operands: int) -> int:
-        if (op, operands) not in self._types:
-            self._types[op, operands] = self._declare(op, *operands)
-        return self._types[op, operands]
-
-    def _declare(self, op: Op, *operands: int) -> int:
-        result = self.new_id()
-        self._globals.append(Instruction(op, (result, *operands)))
-        return result
-
-    def global_value(self, op: Op, type_id: int, *operands: int) -> int:
-        result = self.new_id()
-        self._globals.append(Instruction(op, (type_id, result, *operands)))
-        return result
-
-    def constant(self, bits: int, type_id: int = 0) -> int:
-        """A 32-bit constant, a uint unless told otherwise."""
-        key = (type_id or self.uint, bits)
-        if key not in self._constants:
-            self._constants[key] = self.global_value(Op.Constant, *key)
-        return self._constants[key]
 
     def variable(self, pointee: int, storage: StorageClass, *initial: int) -> int:
         pointer = self.type(Op.TypePointer, storage, pointee)
@@ -92,9 +38,6 @@ class Editor:
         if storage == StorageClass.Input or self.module.version >= (1, 4):
             self._interface.append(result)
         return result
-
-    def decorate(self, target: int, decoration: Decoration, *operands: int) -> None:
-        self._decorations.append(Instruction(Op.Decorate, (target, decoration, *operands)))
 
     def undecorate(self, decoration: Decoration) -> None:
         """Take a decoration off everything in the module."""
@@ -138,7 +81,7 @@ class Editor:
             raise UnsupportedError(f"{self.module.name} leaves no set free after set {last_set}")
         self.decorate(words, Decoration.ArrayStride, 4)
         self.decorate(block, Decoration.Block if is_modern else Decoration.BufferBlock)
-        self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
+        self.decorate_member(block, 0, Decoration.Offset, 0)
         self.decorate(variable, Decoration.DescriptorSet, last_set + 1)
         self.decorate(variable, Decoration.Binding, self.free_binding)
         self._names.append(Instruction(Op.Name, (block, *words_of(name))))
@@ -149,15 +92,6 @@ class Editor:
         """A pointer to an element of a `word_buffer`."""
         pointer = self.type(Op.TypePointer, self.buffer_class, self.uint)
         return self.emit(Op.AccessChain, pointer, buffer, self.constant(0), index)
-
-    def emit(self, op: int, type_id: int, *operands: int) -> int:
-        result = self.new_id()
-        self.code.append(Instruction(op, (type_id, result, *operands)))
-        return result
-
-    def do(self, op: int, *operands: int) -> None:
-        """Append an instruction as it is given."""
-        self.code.append(Instruction(op, operands))
 
     def when(self, condition: int, body: Callable[[], object]) -> None:
         inside, after = self.new_id(), self.new_id()
@@ -217,14 +151,7 @@ class Editor:
             if each.op not in (Op.Decorate, Op.MemberDecorate)
             or each.decoration not in self._removed
         ]
-        names_at, decorations_at = (
-            next(i for i, (op, _) in enumerate(head) if op not in before)
-            for before in (_BEFORE_NAMES, _BEFORE_DECORATIONS)
-        )
-        head[decorations_at:decorations_at] = self._decorations
-        head[names_at:names_at] = self._names
-        data = self.module.assemble([*head, *self._globals, *self.code], self.new_id())
-        return Shader(Module(data, self.module.name), self.shader.source, es_text)
+        return Shader(self.build(head), self.shader.source, es_text)
 
     def _with_interface(self, each: Instruction) -> Instruction:
         if each.op != Op.EntryPoint or each.entry_point != self.shader.interface.entry_id:

@@ -91,7 +91,7 @@ class KernelState:
     def __init__(self, shader: Shader, device: Device, subgroup_size: int | None) -> None:
         self.shader = shader
         self.device = device
-        self._subgroup_size = subgroup_size
+        self._given_subgroup_size = subgroup_size
         self._variants: dict[Hashable, Specialization] = {}
         self._repeats: dict[Hashable, Repeat] = {}
         self._stand_ins: dict[int, GCTensor] = {}
@@ -99,6 +99,16 @@ class KernelState:
     @functools.cached_property
     def signature(self) -> Signature:
         return Signature(self.shader.interface, self.shader.name)
+
+    @functools.cached_property
+    def _subgroup_size(self) -> int | None:
+        """The caller's, else one that the shader asks for and, if possible, the device offers."""
+        allowed, offered = self.shader.subgroup_sizes, self.device.info.subgroup_sizes
+        if self._given_subgroup_size or not allowed:
+            return self._given_subgroup_size
+        if not offered and self.device.info.subgroup_size in allowed:
+            return None
+        return next((size for size in allowed if size in offered), allowed[0])
 
     def writes(self, name: str) -> bool:
         """Whether a launch may change what is given for an argument."""

@@ -27,7 +27,7 @@ from gcrun.spirv.interface import Interface
 from gcrun.spirv.limits import check_module
 from gcrun.spirv.module import Module, is_spirv
 from gcrun.spirv.notes import without_notes
-from gcrun.spirv.opcodes import Decoration, Op
+from gcrun.spirv.opcodes import Capability, Decoration, Op
 
 # Each target environment, and the newest SPIR-V that it takes.
 TARGETS = {
@@ -85,6 +85,14 @@ class Shader:
         """Whether it is a built-in shader that promises to need no bounds checks."""
         source = None if self.is_from_user else self.source
         return source is not None and "#pragma gcrun in_bounds" in source.text
+
+    @cached_property
+    def subgroup_sizes(self) -> list[int]:
+        """Those that HLSL's [WaveSize] allows, if the code depends on the size."""
+        capabilities = {each.capability for each in self.module.all(Op.Capability)}
+        if self.source and self.source.is_hlsl and Capability.GroupNonUniform in capabilities:
+            return hlsl.wave_sizes(self.source, self.interface.entry_point)
+        return []
 
     @cached_property
     def spirv(self) -> bytes:

@@ -152,7 +152,8 @@ class Signature:
         elif whole is None:
             given_or_spare = members.keys() | optional_members(slot, block)
             lacking = [member for member in block.type.members if member.name not in given_or_spare]
-            missing += [f"{self.name_of(block, each)!r} ({each.type})" for each in lacking]
+            what = "a list of " * bool(slot and slot.is_array)
+            missing += [f"{self.name_of(block, each)!r} ({what}{each.type})" for each in lacking]
         return BlockArguments(block, whole, members)
 
 

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
-from gcrun.spirv.opcodes import ExecutionModel, Op
+from gcrun.spirv.opcodes import Decoration, ExecutionModel, Op, StorageClass
+from gcrun.spirv.usage import Usage
 
 _OF_AN_ENTRY = (Op.ExecutionMode, Op.ExecutionModeId)
+_PASSED = (
+    *(StorageClass.UniformConstant, StorageClass.Uniform),
+    *(StorageClass.StorageBuffer, StorageClass.PushConstant),
+)
 
 
 def choose(names: Collection[str], wanted: str | None, shader: str) -> str:
@@ -27,7 +34,10 @@ def choose(names: Collection[str], wanted: str | None, shader: str) -> str:
 
 
 def with_one_entry(data: bytes, shader: str, wanted: str | None) -> bytes:
-    """SPIR-V with one compute entry point, and none of the others' functions and variables."""
+    """SPIR-V with one compute entry point, and none of the others' functions.
+
+    Their descriptors and push constants stay, so that a caller may pass the same to each.
+    """
     module = Module(data, shader)
     with module.reading():
         entries = module.all(Op.EntryPoint)
@@ -35,7 +45,32 @@ def with_one_entry(data: bytes, shader: str, wanted: str | None) -> bytes:
         if not compute:
             raise GCError(f"{shader} is not a compute shader")
         entry = compute[choose(compute, wanted, shader)]
-        return data if len(entries) == 1 else module.assemble(_needed_by(entry, module))
+        if len(entries) == 1:
+            return data
+        module = with_unused_apart(Module(module.assemble(_needed_by(entry, module)), shader))
+        return module.assemble(module.instructions)
+
+
+def with_unused_apart(module: Module) -> Module:
+    """Each descriptor that the code never uses gets a binding that no other has.
+
+    It belongs to another entry point, so it is no alias of a block at the same binding.
+    """
+    used, places = Usage(module).used, {}
+    for id_ in module.variables:
+        if binding := (decorations := module.decorations[id_]).get(Decoration.Binding):
+            places[id_] = (decorations.get(Decoration.DescriptorSet, (0,)), *binding)
+    counts = Counter(places.values())
+    numbers = {binding for _, binding in counts}
+    free = (number for number in itertools.count() if number not in numbers)
+    moved = {id_: next(free) for id_, at in places.items() if counts[at] > 1 and id_ not in used}
+    instructions = (
+        Instruction(Op.Decorate, (each.target, Decoration.Binding, moved[each.target]))
+        if each.op == Op.Decorate and each.decoration == Decoration.Binding and each.target in moved
+        else each
+        for each in module.instructions
+    )
+    return Module(module.assemble(instructions), module.name)
 
 
 def _reachable_code(module: Module, entry: int) -> list[Instruction]:
@@ -60,7 +95,8 @@ def _needed_by(entry: Instruction, module: Module) -> Iterator[Instruction]:
     dropped = {each.result for each in notes if each.set in debug_sets}
     code = [e for e in _reachable_code(module, entry.entry_point) if e.result not in dropped]
     used = {id_ for each in (*code, *module.variables.values()) for id_ in each.inputs}
-    dropped |= module.variables.keys() - used
+    passed = {id_ for id_, each in module.variables.items() if each.storage_class in _PASSED}
+    dropped |= module.variables.keys() - used - passed
     dropped |= {each.result for each in module.code} - {0, *(each.result for each in code)}
     for each in module.instructions[: module.code_start]:
         if each is entry:

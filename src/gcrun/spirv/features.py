@@ -53,9 +53,13 @@ def required_features(interface: Interface) -> list[tuple[str, ...]]:
 
 
 def required_extensions(module: Module) -> list[tuple[str, ...]]:
-    """The same for the extensions of SPIR-V that the module declares."""
-    names = (each.name for each in module.all(Op.Extension) if each.name not in NOTE_EXTENSIONS)
-    return [tuple(PROVIDERS[name].split()) for name in names if name in PROVIDERS]
+    """The same for the extensions of SPIR-V that the module declares or imports."""
+    names = {each.name for each in module.all(Op.Extension, Op.ExtInstImport)}
+    return [
+        tuple(PROVIDERS[name].split())
+        for name in sorted(names - {*NOTE_EXTENSIONS})
+        if name in PROVIDERS
+    ]
 
 
 def _needs_of_code(module: Module) -> Iterator[str]:

@@ -34,14 +34,25 @@ class Handle(Scalar):
     is_shadow: bool = False
     is_multisampled: bool = False
     format: Format | None = None  # where the shader declares one
+    in_hlsl: bool = False
 
     def __str__(self) -> str:
+        if self.in_hlsl:
+            return self._hlsl_name()
         word = "image" if self.is_storage else "sampler" if self.has_sampler else "texture"
         prefix = {"f": "", "i": "i", "u": "u"}[self.dtype.kind] + "64" * (self.dtype.itemsize == 8)
         dim, _, array = self.dim.title().partition("_")
         declared = f"{self.format} " if self.format else ""
         shadow = "Shadow" * (self.is_shadow and self.has_sampler)
         return f"{declared}{prefix}{word}{dim}{'MS' * self.is_multisampled}{array}{shadow}"
+
+    def _hlsl_name(self) -> str:
+        if not self.dim:
+            return "SamplerState"
+        word = "Buffer" if self.dim == "buffer" else "Texture" + self.dim.title().replace("_", "")
+        declared = f"{self.format} " if self.format else ""
+        numbers = f" of {Scalar(self.dtype)}" * (self.dtype.kind != "f")
+        return f"{declared}{'RW' * self.is_storage}{word}{numbers}"
 
 
 def handle_type(module: Module, id_: int) -> Handle:

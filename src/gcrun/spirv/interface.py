@@ -13,7 +13,7 @@ from gcrun.core.images import DIMS
 from gcrun.core.sizes import round_up
 from gcrun.spirv.evaluate import Constants, Evaluator, Number, Setting
 from gcrun.spirv.handles import HANDLE_TYPES, Handle, HandleUsage, handle_type
-from gcrun.spirv.hlsl import RAW_BUFFER, STRUCTURED_BUFFER, as_written
+from gcrun.spirv.hlsl import RAW_BUFFER, STRUCTURED_BUFFER, as_written, in_own_language
 from gcrun.spirv.module import Module, damaged
 from gcrun.spirv.opcodes import (
     BuiltIn,
@@ -233,7 +233,7 @@ class Interface:
         module, usage, type_id = self.module, self.usage, self.element_id(variable)
         instance, used = module.names.get(variable, ""), variable in usage.used
         if module.declared[type_id].op in HANDLE_TYPES:
-            return self._handle(variable, handle_type(module, type_id))
+            return in_own_language(self._handle(variable, handle_type(module, type_id)), module)
         kind = values.type(type_id)
         if not isinstance(kind, Struct):
             raise UnsupportedError(
@@ -251,7 +251,8 @@ class Interface:
         loaded = {i if i == WHOLE else values.value(i) for i in usage.read.get(variable, ())}
         unread = frozenset(m.name for i, m in enumerate(kind.members) if not loaded & {i, WHOLE})
         block = Block(name, instance, kind, variable, used, bool(loaded), written, unread)
-        return as_written(block, is_array=type_id != self.type_id(variable))
+        is_array = type_id != self.type_id(variable)
+        return in_own_language(as_written(block, is_array=is_array), module)
 
     def _handle(self, variable: int, kind: Handle) -> Block:
         """As a block whose one member has the variable's name."""

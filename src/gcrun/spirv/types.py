@@ -1,8 +1,8 @@
-"""GLSL types as they lie in memory. `str` of a type is its name in GLSL."""
+"""GLSL types as they lie in memory. `str` of a type is its name in GLSL, or in HLSL."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -54,12 +54,15 @@ class Reference(Scalar):
 class Vector:
     scalar: Scalar
     count: int
+    in_hlsl: bool = field(default=False, compare=False)
 
     @property
     def size(self) -> int:
         return self.scalar.size * self.count
 
     def __str__(self) -> str:
+        if self.in_hlsl:
+            return f"{self.scalar}{self.count}"
         return f"{GLSL_NAMES[self.scalar.dtype.name][1]}vec{self.count}"
 
 
@@ -72,6 +75,7 @@ class Matrix:
     rows: int
     stride: int
     row_major: bool = False
+    in_hlsl: bool = field(default=False, compare=False)
 
     @property
     def size(self) -> int:
@@ -79,6 +83,8 @@ class Matrix:
         return self.stride * (major - 1) + minor * self.scalar.size
 
     def __str__(self) -> str:
+        if self.in_hlsl:  # whose rows are SPIR-V's columns
+            return f"{self.scalar}{self.columns}x{self.rows}"
         shape = self.columns if self.columns == self.rows else f"{self.columns}x{self.rows}"
         return f"{GLSL_NAMES[self.scalar.dtype.name][1]}mat{shape}"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,12 @@ _SPIN_SECONDS = 0.002  # waking from a driver's sleep costs more than a small di
 _UPDATE_BYTES = 65536
 _COHERENT = MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_COHERENT
 # The host reads uncached memory very slowly, so cached memory comes first even if not coherent.
+# An old loader causes the first by itself, when the driver has functions that it lacks. The layer
+# gives the second, whatever the barriers, for a buffer to which it sees no access in the shader:
+# one that is only asked for its length, or is reached by variable pointers or OpCopyMemory.
+_FALSE_ALARM = re.compile(
+    r"WARNING-vkGetDeviceProcAddr|SYNC-HAZARD.* to VkBuffer .*but layout transition does", re.S
+)
 _CACHED = (_COHERENT | MemoryFlag.HOST_CACHED, MemoryFlag.HOST_VISIBLE | MemoryFlag.HOST_CACHED)
 
 
@@ -80,9 +87,8 @@ class VulkanBackend:
         self._uniforms = Uniforms(lambda size: _native.Buffer(self._context, size, near, False))
 
     def messages(self) -> list[str]:
-        # An old loader causes this one by itself, when the driver has functions that it lacks.
         messages = self._adapter.instance.take_messages()
-        return [each for each in messages if not each.startswith("WARNING-vkGetDeviceProcAddr")]
+        return [each for each in messages if not _FALSE_ALARM.match(each)]
 
     def allocate(self, size: int) -> _native.Buffer:
         try:

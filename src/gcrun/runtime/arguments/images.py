@@ -43,9 +43,12 @@ def image_contents(slot: Slot, name: str, value: Any) -> Element:
         if not isinstance(value, Sampler):
             raise GCError(f"{name!r} takes a gcrun.Sampler, not a {type(value).__name__}")
         return value
-    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Sampler):
+    if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Sampler):
         if slot.kind is not SlotKind.COMBINED_IMAGE:
-            raise GCError(f"{name!r} is {handle} in the shader, which takes no sampler with it")
+            advice = "" if handle.is_storage else "; pass a separate sampler by its own name"
+            raise GCError(
+                f"{name!r} is {handle} in the shader, which takes no sampler with it{advice}"
+            )
         value, sampler = value
     if isinstance(value, GCImage):
         return ImageArgument(value.internal, sampler)

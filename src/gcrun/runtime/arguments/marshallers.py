@@ -42,7 +42,8 @@ class BlockMarshaller:
         self._only = members[0] if len(members) == 1 else None
         self._kind: Type = self._only.type if self._only else block.type
         self._written = {each.name for each in members if Parameter(slot, block, each).is_written}
-        blocks = [each for each in slot.blocks if each.used] if slot else []
+        # Aliases of an array of blocks may each be meant for other elements.
+        blocks = [each for each in slot.blocks if each.used] if slot and not slot.is_array else []
         self._least = max(each.type.size for each in (block, *blocks))
         # The argument that stands for all of the block, if one does.
         self._name = names.whole or (names.members[self._only.name] if self._only else "")
@@ -215,7 +216,9 @@ class SlotMarshaller:
     def __init__(self, slot: Slot, names: BlockArguments, signature: Signature) -> None:
         self._slot = slot
         self._name = names.whole or next(iter(names.members.values()))
-        self._block = None if slot.handle else BlockMarshaller(slot, names, signature)
+        aliases = [each for each in slot.blocks if each.used and each is not names.block]
+        given = [names, *(BlockArguments(each, self._name, {}) for each in aliases)]
+        self._blocks = [BlockMarshaller(slot, each, signature) for each in given if not slot.handle]
 
     def contents(self, arguments: Mapping[str, Any]) -> Contents:
         slot, name, given = self._slot, self._name, arguments[self._name]
@@ -231,12 +234,16 @@ class SlotMarshaller:
         return [self._element(f"{name}[{index}]", each) for index, each in enumerate(given)]
 
     def _element(self, name: str, value: Any) -> Element:
-        if self._block is None:
+        """An element of an array of blocks may fit any block that is declared at its binding."""
+        if not self._blocks:
             return image_contents(self._slot, name, value)
-        try:
-            return self._block.contents({self._name: value})
-        except GCError as error:
-            raise type(error)(f"in {name}: {error}") from None
+        errors = []
+        for block in self._blocks:
+            try:
+                return block.contents({self._name: value})
+            except GCError as error:
+                errors.append(error)
+        raise type(errors[0])(f"in {name}: {errors[0]}")
 
 
 Marshaller = BlockMarshaller | SlotMarshaller

@@ -20,9 +20,11 @@ from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.opcodes import Decoration, Op
-from gcrun.spirv.types import ArrayOf, Reference, Scalar, Struct, Type
+from gcrun.spirv.slots import SlotKind
+from gcrun.spirv.types import ArrayOf, Reference, Scalar, Struct, Type, Vector
 
 _ADDRESS = Scalar(np.dtype(np.uint64))
+_SPLIT_ADDRESS = Vector(Scalar(np.dtype(np.uint32)), 2)  # GL_EXT_buffer_reference_uvec2
 
 
 def target_of(reference: Reference, values: Evaluator) -> Type:
@@ -55,10 +57,14 @@ class References:
             if slot is None or not slot.handle:
                 kind = member.type if member else block.type
                 kind = ArrayOf(kind, None, 0) if slot and slot.is_array else kind
-                resolved[name] = self._replace(kind, arguments[name], name)
+                is_all = bool(
+                    slot and slot.kind is SlotKind.STORAGE and len(block.type.members) == 1
+                )
+                resolved[name] = self._replace(kind, arguments[name], name, is_all)
         return resolved
 
-    def _replace(self, kind: Type, value: Any, path: str) -> Any:
+    def _replace(self, kind: Type, value: Any, path: str, is_all: bool = False) -> Any:
+        """A tensor for a number stands for its address, unless that number `is_all` of a buffer."""
         if isinstance(kind, Struct) and isinstance(value, Mapping):
             kinds = {member.name: member.type for member in kind.members}
             return {
@@ -67,7 +73,12 @@ class References:
             }
         if isinstance(kind, ArrayOf) and isinstance(value, list | tuple):
             return [self._replace(kind.element, v, f"{path}[{i}]") for i, v in enumerate(value)]
-        if isinstance(value, GCTensor) and (isinstance(kind, Reference) or kind == _ADDRESS):
+        if isinstance(value, GCTensor) and kind == _SPLIT_ADDRESS and not is_all:
+            high, low = divmod(self._replace(_ADDRESS, value, path), 2**32)
+            return low, high
+        if isinstance(value, GCTensor) and (
+            isinstance(kind, Reference) or (kind == _ADDRESS and not is_all)
+        ):
             if value.device is not self._device:
                 raise GCError(
                     f"{path!r} is on {value.device.info.id}, but the kernel is on "

@@ -79,9 +79,6 @@ class ScriptExecutor:
         elif block and block.used:
             raise GCError("the shader uses push constants, but the pipeline binds none")
         contents = self._buffers.bind(kernel, variant.interface.slots, pipeline.bindings)
-        # The validation layer cannot follow variable pointers or OpCopyMemory. It reports a hazard
-        # between those and any write that has not been waited for, whatever the barriers.
-        self._device.sync()
         kernel.run(command.groups, variant, contents, push)
 
     def _kernel(self, pipeline: Pipeline) -> tuple[KernelState, Specialization]:
