@@ -7,7 +7,7 @@ import pytest
 
 from gcrun import DataType, GCError, Kernel, UnsupportedError, device
 from gcrun.backends.info import MatrixTile
-from gcrun.glsl.source import join
+from gcrun.glsl.joining import join
 from gcrun.runtime.requirements import check_program
 from gcrun.shader.compiler import compile_for_device, compile_shader
 from gcrun.spirv.instruction import Instruction

@@ -10,7 +10,7 @@ import pytest
 
 from gcrun import CompileError, GCError, UnsupportedError, toolchain
 from gcrun.glsl import cache
-from gcrun.glsl.source import MAX_INCLUDE_DEPTH
+from gcrun.glsl.joining import MAX_INCLUDE_DEPTH
 from gcrun.glsl.text import MAX_SOURCE_BYTES
 from gcrun.shader.compiler import compile_shader
 

@@ -14,7 +14,8 @@ import gcrun
 from gcrun.instrument.loop_cap import with_loop_check
 from gcrun.instrument.probes import PROBED_CHECKS, Probed
 from gcrun.runtime.requirements import check_program
-from gcrun.shader.compiler import Shader, compile_shader, load_spirv
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import compile_shader, load_spirv
 from gcrun.shader.signature import Signature
 from gcrun.spirv.features import never_supported, required_extensions, required_features
 from gcrun.spirv.instruction import Instruction

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcrun import GCError, UnsupportedError, toolchain
-from gcrun.shader.compiler import Shader, compile_shader
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import compile_shader
 from gcrun.shader.signature import Signature
 from gcrun.spirv.features import required_features
 from gcrun.spirv.module import Instruction, Module

@@ -9,7 +9,7 @@ from gcrun.core.dtypes import DataType
 from gcrun.core.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "other", "cpu"]

@@ -17,7 +17,7 @@ from gcrun.core.formats import Format, FormatUse
 from gcrun.core.images import ImageSpec, Sampler
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
     from gcrun.spirv.slots import Slot
 

@@ -13,7 +13,7 @@ from gcrun.core.errors import GCError
 from gcrun.core.files import write_file
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
 
 FORMAT_VERSION = 1
 

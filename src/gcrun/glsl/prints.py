@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 from gcrun.glsl import tools
 from gcrun.glsl.cache import digest
-from gcrun.glsl.source import STRING, Source
+from gcrun.glsl.joining import STRING
+from gcrun.glsl.source import Source
 
 _EXTENSION = re.compile(r"^[ \t]*#[ \t]*extension[ \t]+GL_EXT_debug_printf\b.*", re.M)
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]+)|([0-7]{1,3})|(.))")

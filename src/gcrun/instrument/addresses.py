@@ -13,7 +13,7 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 from gcrun.instrument.editor import Editor
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.opcodes import Op, StorageClass
 from gcrun.spirv.usage import ATOMICS, LOADS, STORES

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from gcrun.core.errors import UnsupportedError
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.builder import Builder
 from gcrun.spirv.instruction import Instruction, words_of
 from gcrun.spirv.opcodes import BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass

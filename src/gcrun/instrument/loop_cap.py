@@ -15,7 +15,7 @@ import numpy as np
 from gcrun.core.dtypes import Array
 from gcrun.instrument.passes import Pass, apply
 from gcrun.instrument.records import BUFFER_NAME, Records
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.opcodes import Op
 
 # Its words come first in a record buffer, so their places are the same for every shader.

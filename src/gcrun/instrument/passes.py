@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from gcrun.core.errors import UnsupportedError
 from gcrun.instrument.records import BUFFER_NAME, Records
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Op
 

@@ -21,7 +21,7 @@ from gcrun.instrument.loop_cap import LoopCap
 from gcrun.instrument.passes import Pass, apply
 from gcrun.instrument.printf_format import formatted
 from gcrun.instrument.records import BUFFER_NAME, Records
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import BuiltIn, Op

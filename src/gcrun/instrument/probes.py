@@ -16,7 +16,7 @@ from gcrun.instrument.precision import PrecisionPass
 from gcrun.instrument.races import Races
 from gcrun.instrument.records import Description, Records
 from gcrun.instrument.uninitialized import TrackedVariable, Uninitialized
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Number
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Decoration, LoopControl, Op

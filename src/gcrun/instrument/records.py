@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gcrun.core.dtypes import Array
 from gcrun.instrument.editor import Editor
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.opcodes import BuiltIn, Op, StorageClass
 
 BUFFER_NAME = "gc_records"

@@ -17,7 +17,8 @@ from gcrun.runtime.choice import DeviceLike, as_device
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import Groups, KernelState, as_groups
 from gcrun.runtime.tensor import GCTensor, TensorBase
-from gcrun.shader.compiler import Folders, Shader, ShaderSource, compile_for_device, read_shader
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import Folders, ShaderSource, compile_for_device, read_shader
 from gcrun.shader.memory_layout import element_dtype
 from gcrun.spirv.handles import Handle
 from gcrun.spirv.types import Reference, Struct

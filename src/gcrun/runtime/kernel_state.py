@@ -30,7 +30,7 @@ from gcrun.runtime.recent import remember
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tracing import tracing
 from gcrun.shader import packing
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.shader.signature import Signature
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.slots import Slot, SlotKind

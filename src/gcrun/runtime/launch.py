@@ -25,7 +25,7 @@ from gcrun.spirv.slots import outside_slot
 if TYPE_CHECKING:
     from gcrun.runtime.device import Device
     from gcrun.runtime.tensor import GCTensor
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 _GRID = outside_slot("the grid", is_written=False)

@@ -14,7 +14,7 @@ from gcrun.runtime.loop_check import loops_cut_short
 from gcrun.runtime.requirements import has_free_binding
 from gcrun.runtime.tensor import GCTensor
 from gcrun.runtime.tensor_state import TensorState
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 
 
 class PrintBuffer(GCTensor):

@@ -10,7 +10,8 @@ from gcrun.backends.protocol import Grid, GridSize
 from gcrun.core.errors import UnsupportedError
 from gcrun.core.sizes import ceil_div
 from gcrun.runtime.matrix_rules import check_matrices
-from gcrun.shader.compiler import TARGETS, Shader
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import TARGETS
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.features import never_supported, required_extensions, required_features
 from gcrun.spirv.interface import LAYOUT_ADVICE, Interface

@@ -36,7 +36,7 @@ from gcrun.core.images import ImageSpec
 from gcrun.spirv.slots import Slot, SlotKind
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 T = TypeVar("T")

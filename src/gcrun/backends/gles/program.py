@@ -20,7 +20,7 @@ from gcrun.glsl.es import counter_binding
 from gcrun.spirv.slots import Slot, SlotKind
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
 
 
 @dataclass(frozen=True)

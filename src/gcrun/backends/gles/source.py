@@ -14,7 +14,7 @@ from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import Scalar, Vector
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version[ \t]+(\d+)[ \t]*(\w*).*", re.M)

@@ -23,7 +23,7 @@ from gcrun.core.images import ImageSpec
 
 if TYPE_CHECKING:
     from gcrun.backends.info import DeviceInfo
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 _ADDRESS_STEP = 1 << 36  # far more than a buffer's size, so that no stray access meets another

@@ -9,7 +9,7 @@ from gcrun.backends.info import SIMULATOR, DeviceInfo, Limits, MatrixTile
 from gcrun.backends.sim.program import Program
 from gcrun.core.dtypes import DataType
 from gcrun.core.errors import GCError, UnsupportedError
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 
 
 @dataclass(frozen=True, eq=False)

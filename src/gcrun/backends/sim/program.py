@@ -17,7 +17,7 @@ from gcrun.backends.sim.kinds import refusal
 from gcrun.backends.sim.observer import Site
 from gcrun.backends.sim.operation import Context, Run
 from gcrun.backends.sim.values import Value, leaves
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface

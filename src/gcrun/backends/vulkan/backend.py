@@ -27,7 +27,7 @@ from gcrun.core.images import ImageSpec
 from gcrun.instrument.addresses import with_address_table
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 _BATCH_COMMANDS = 64

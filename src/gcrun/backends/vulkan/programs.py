@@ -16,7 +16,7 @@ from gcrun.spirv.features import required_features
 from gcrun.spirv.slots import SlotKind
 
 if TYPE_CHECKING:
-    from gcrun.shader.compiler import Shader
+    from gcrun.shader.compiled import Shader
     from gcrun.spirv.evaluate import Constants
 
 _CACHE_HEADER_BYTES = 32  # all that a driver returns if it keeps nothing

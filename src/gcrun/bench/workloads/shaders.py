@@ -30,6 +30,7 @@ from gcrun.runtime.launch import Work, as_work, hook
 from gcrun.runtime.requirements import check_features
 from gcrun.runtime.tensor import GCTensor
 from gcrun.shader import compiler
+from gcrun.shader.compiled import Shader
 from gcrun.testing.validation.arrays import named_leaves
 from gcrun.testing.validation.tolerances import Tolerance
 
@@ -69,9 +70,7 @@ class ShaderCode:
         declared = rf"constant_id[^;]*\b{name}\s*=|\bCONSTANT\s*\(\s*\w+\s*,\s*\w+\s*,\s*{name}\b"
         return not re.search(declared, self._body.text)
 
-    def compile(
-        self, params: Params, target: str = "vulkan1.3", backend: str = ""
-    ) -> compiler.Shader:
+    def compile(self, params: Params, target: str = "vulkan1.3", backend: str = "") -> Shader:
         """With the defines among a candidate's parameters."""
         defines = {name: value for name, value in params.items() if self.is_define(name)}
         body = self._body if isinstance(self._body, bytes) else self._body.with_defines(defines)

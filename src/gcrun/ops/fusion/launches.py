@@ -26,7 +26,7 @@ from gcrun.runtime.memory import Memory
 from gcrun.runtime.temporaries import result_tensor
 from gcrun.runtime.tensor import GCTensor, view_of
 from gcrun.runtime.tensor_base import copy
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 
 Values = dict[Node, GCTensor]
 

@@ -20,7 +20,7 @@ from gcrun.runtime.recent import remember
 from gcrun.runtime.temporaries import result_tensor
 from gcrun.runtime.tensor import GCTensor, tensor
 from gcrun.runtime.tensor_base import copy
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 
 _MAX_SCHEDULES = 32
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from gcrun.backends.protocol import BufferAccess, Range
 from gcrun.core.errors import UnsupportedError
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.usage import ATOMICS, LOADS, STORES
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.layer_process import LayerLaunch, LayerProgram, client_for

@@ -22,7 +22,8 @@ from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.core.resources import SHADERS
 from gcrun.runtime.child import Child
 from gcrun.runtime.device import Device
-from gcrun.shader.compiler import Shader, compile_shader
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import compile_shader
 from gcrun.spirv.evaluate import Number
 from gcrun.spirv.module import Module
 from gcrun.testing.checks.sandbox import GUARD_BYTES

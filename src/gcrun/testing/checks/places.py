@@ -8,7 +8,7 @@ import numpy as np
 
 from gcrun.backends.protocol import ImageView, TexelView
 from gcrun.core.dtypes import Array
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.shader.packing import Grid, leaves
 from gcrun.spirv.opcodes import Op
 from gcrun.spirv.slots import Block, Slot

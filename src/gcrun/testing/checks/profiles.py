@@ -15,7 +15,8 @@ from gcrun.backends.vulkan.features import core_extensions
 from gcrun.core.errors import CompileError, GCError, UnsupportedError, did_you_mean
 from gcrun.runtime import choice
 from gcrun.runtime.device import Device
-from gcrun.shader.compiler import TARGETS, Shader, compile_source
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import TARGETS, compile_source
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.slots import SlotKind
 from gcrun.spirv.types import ArrayOf, Matrix, Struct, Type, Vector

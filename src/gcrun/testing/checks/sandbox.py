@@ -26,7 +26,7 @@ from gcrun.core.images import ImageSpec
 from gcrun.runtime import choice, requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.testing.checks.places import Target
 
 GUARD_BYTES = 16384

@@ -13,7 +13,7 @@ from gcrun.runtime import requirements
 from gcrun.runtime.device import Device
 from gcrun.runtime.launch import Launch, Work, as_work, hook
 from gcrun.runtime.tensor import GCTensor
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.testing.checks.examination import examine
 from gcrun.testing.checks.findings import (
     CHECKS,

@@ -18,7 +18,7 @@ from gcrun.backends.sim.observer import Observer
 from gcrun.backends.sim.program import Program
 from gcrun.backends.sim.scheduler import simulate
 from gcrun.core.dtypes import Array
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Number
 from gcrun.testing.checks.sampling import sample
 from gcrun.testing.checks.sandbox import Sandbox

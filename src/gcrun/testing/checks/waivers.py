@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from gcrun.core.errors import GCError
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.testing.checks.findings import Finding, check_names
 
 Place: TypeAlias = str | int

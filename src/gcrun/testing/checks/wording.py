@@ -19,7 +19,7 @@ from gcrun.instrument.bounds import describe_stray
 from gcrun.instrument.pointers import Pointers
 from gcrun.instrument.precision import describe_overflow, loaded_name
 from gcrun.instrument.records import Description, invocations
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Number
 from gcrun.spirv.types import path_within
 from gcrun.testing.checks.findings import Finding

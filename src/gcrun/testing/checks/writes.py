@@ -14,7 +14,7 @@ from gcrun.core.dtypes import Array
 from gcrun.runtime.memory import Memory
 from gcrun.runtime.temporaries import Scratch, Upload
 from gcrun.runtime.tensor import GCTensor
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.places import (
     Target,

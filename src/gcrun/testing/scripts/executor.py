@@ -13,7 +13,7 @@ from gcrun.core.errors import GCError, UnsupportedError
 from gcrun.runtime.device import Device
 from gcrun.runtime.kernel_state import KernelState, Specialization
 from gcrun.runtime.requirements import check_features
-from gcrun.shader.compiler import Shader
+from gcrun.shader.compiled import Shader
 from gcrun.testing.scripts.buffers import ScriptBuffers
 from gcrun.testing.scripts.model import (
     Compute,

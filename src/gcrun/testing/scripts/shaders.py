@@ -9,8 +9,9 @@ from pathlib import Path
 from gcrun.backends.info import DeviceInfo
 from gcrun.core.errors import CompileError, GCError, UnsupportedError
 from gcrun.glsl import tools
-from gcrun.glsl.source import join
-from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, Shader, compile_for_device, load_spirv
+from gcrun.glsl.joining import join
+from gcrun.shader.compiled import Shader
+from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, compile_for_device, load_spirv
 from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import ExecutionModel, Op
