@@ -9,6 +9,7 @@ import gcrun
 from gcrun import GCError, Kernel, Sampler, UnsupportedError
 from gcrun.core import pixels
 from gcrun.core.formats import formats
+from gcrun.testing import check
 
 HEAD = "#version 320 es\nprecision highp float;\nlayout(local_size_x = 1) in;\n"
 OUT = "layout(std430, binding = 7) writeonly buffer Out { vec4 seen[]; };\n"
@@ -285,3 +286,20 @@ def test_a_multisampled_image_is_refused():
 @pytest.mark.parametrize("name", ["rgba8_unorm", "RGBA8Unorm", "VK_FORMAT_R8G8B8A8_UNORM"])
 def test_a_format_has_the_names_of_other_apis(name):
     assert gcrun.image(np.zeros((1, 1, 4), np.uint8), format=name).format == "rgba8"
+
+
+@pytest.mark.gc_unchecked
+@pytest.mark.parametrize("length", ["", "2"])
+def test_a_stray_index_into_a_list_of_images_is_harmless_in_software_and_is_found(length):
+    source = f"""#version 450
+    #extension GL_EXT_nonuniform_qualifier : require
+    {OUT}layout(binding = 0) uniform sampler2D pictures[{length}];
+    uniform int n;
+    void main() {{ seen[0] = texelFetch(pictures[n], ivec2(0), 0); }}"""
+    kernel, seen = Kernel(source, device="vulkan"), np.zeros((1, 4), np.float32)
+    given = {"pictures": [np.float32([[5]]), [np.float32([[6]]), Sampler()]], "seen": seen}
+    for n, expected in [(1, 6), *[(2, 5), (-1, 5)] * (not kernel.device.info.is_gpu)]:
+        kernel[1](n=n, **given)
+        assert seen[0, 0] == expected
+    with pytest.raises(AssertionError, match=r"pictures\[3\] out of bounds"), check():
+        kernel[1](n=3, **given)

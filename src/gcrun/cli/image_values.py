@@ -40,7 +40,7 @@ def sampler(name: str, text: str) -> images.Sampler:
     return images.Sampler(**chosen)
 
 
-def channels_of(handle: Handle) -> int:
+def channel_count(handle: Handle) -> int:
     return len(handle.format.places) if handle.format else 1 if handle.is_shadow else 4
 
 
@@ -50,7 +50,7 @@ def dtype_of(handle: Handle) -> np.dtype[np.generic]:
 
 def picture(path: Path, handle: Handle) -> Array:
     """For a storage image it takes the image's type, so that no result is rounded to the file's."""
-    levels = pictures.load(path, channels_of(handle))
+    levels = pictures.load(path, channel_count(handle))
     levels = levels[None] if handle.dim in ("2d_array", "3d") else levels
     if not handle.is_storage or handle.dtype.kind != "f":
         return levels

@@ -99,7 +99,7 @@ def _value(kernel: Kernel, name: str, text: str) -> Any:
     fill = _FILL.fullmatch(text)
     shape = parse_sizes(fill[2], f"the shape of {name}") if fill else ()
     if isinstance(kind, Handle):
-        shape += (image_values.channels_of(kind),) * (len(shape) == len(DIMS[kind.dim]))
+        shape += (image_values.channel_count(kind),) * (len(shape) == len(DIMS[kind.dim]))
         kind = ArrayOf(Scalar(image_values.dtype_of(kind) if fill else kind.dtype), None, 0)
     if fill:
         return _filled(kind, fill[1], shape, name)

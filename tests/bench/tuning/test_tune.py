@@ -59,6 +59,13 @@ def test_neither_a_wrong_nor_an_oversized_candidate_wins(gc_device, shader):
 
 
 @pytest.mark.nightly_on_gles
+def test_a_grid_may_be_a_tensor():
+    source = "layout(binding = 0) buffer X { int x[]; }; void main() { x[gl_WorkGroupID.x] = N; }"
+    values = {"arguments": {"x": np.zeros(3, np.int32)}, "expect": {"x": np.int32([2, 2, 0])}}
+    grid = gcrun.tensor(np.uint32([2, 1, 1]), device="vulkan")
+    assert tune(source, {"N": [2]}, groups=grid, device="vulkan", **values).best == {"N": 2}
+
+
 def test_specialization_constants_and_defines_mix(gc_device):
     source = """#version 310 es
     #include "prelude.glsl"

@@ -25,6 +25,7 @@ from gcrun.core.errors import GCError, OutOfMemoryError
 from gcrun.core.formats import Format, FormatUse
 from gcrun.core.images import ImageSpec
 from gcrun.instrument.addresses import with_address_table
+from gcrun.instrument.image_indexes import with_bounded_image_indexes
 
 if TYPE_CHECKING:
     from gcrun.shader.compiled import Shader
@@ -149,6 +150,9 @@ class VulkanBackend:
     def program(
         self, shader: Shader, constants: Constants, subgroup_size: int | None
     ) -> VulkanProgram:
+        has_image_lists = any(slot.handle and slot.is_array for slot in shader.interface.slots)
+        if has_image_lists and not self.info.is_gpu:
+            shader = with_bounded_image_indexes(shader)
         if shader.interface.references and not self.info.is_gpu:
             shader = with_address_table(shader, shader.interface.evaluator(constants))
         return self._programs.build(shader, constants, subgroup_size)

@@ -7,11 +7,14 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from gcrun.backends import disk_cache
 from gcrun.backends.info import DeviceInfo
 from gcrun.backends.statistics import Statistics
 from gcrun.backends.vulkan import _native
 from gcrun.backends.vulkan.adapter import Adapter
+from gcrun.instrument.image_indexes import FIRST_LENGTH_ID
 from gcrun.spirv.features import required_features
 from gcrun.spirv.slots import SlotKind
 
@@ -75,7 +78,10 @@ class Programs:
         if slots == program.description.slots:
             return program
         if counts not in program.resized:
-            program.resized[counts] = self._build(program.description._replace(slots=slots))
+            lengths = {FIRST_LENGTH_ID + at: np.uint32(n).tobytes() for at, n in enumerate(counts)}
+            constants = program.description.constants | ({} if self._info.is_gpu else lengths)
+            description = program.description._replace(slots=slots, constants=constants)
+            program.resized[counts] = self._build(description)
             program.resized[counts].has_references = program.has_references
         return program.resized[counts]
 

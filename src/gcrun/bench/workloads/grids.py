@@ -6,15 +6,18 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from gcrun.bench.workloads.expressions import Expression
 from gcrun.core.errors import GCError
 from gcrun.runtime.kernel import Kernel
 from gcrun.runtime.kernel_state import as_groups
+from gcrun.runtime.tensor import GCTensor
 
 Params: TypeAlias = Mapping[str, Any]
 # A rule is an expression, or a function of a dictionary: the parameters and the scalar arguments.
 Rule: TypeAlias = str | Callable[[dict[str, Any]], Any]
-Grid: TypeAlias = Rule | int | Sequence[int]
+Grid: TypeAlias = Rule | int | Sequence[int] | GCTensor
 Task: TypeAlias = dict[str, Any]  # "params", and "groups" or "invocations"
 Sizer: TypeAlias = Callable[[Params, dict[str, Any]], Task]
 
@@ -30,6 +33,8 @@ def launch_size(groups: Grid | None, invocations: Grid | None) -> Sizer:
     if (groups is None) == (invocations is None):
         raise GCError("give the size of the launch as either groups or invocations")
     unit, size = ("invocations", invocations) if groups is None else ("groups", groups)
+    if isinstance(size, GCTensor | np.ndarray):  # a grid on the device is read once
+        size = np.asarray(size).ravel().tolist()
     rule = as_function(size) if isinstance(size, str) or callable(size) else lambda _: size
 
     def task(params: Params, known: dict[str, Any]) -> Task:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gcrun.core.errors import GCError
 from gcrun.core.images import Sampler
+from gcrun.runtime.arguments.images import is_pair
 from gcrun.runtime.image import GCImage
 from gcrun.runtime.tensor import GCTensor
 
@@ -25,7 +26,7 @@ def argument_of(name: str) -> str:
 def flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in arguments.items():
-        if _is_pair(value):
+        if is_pair(value):
             flat[name], flat[name + SAMPLER] = value
         elif isinstance(value, list | tuple) and any(map(_is_descriptor, value)):
             flat |= flatten({f"{name}[{index}]": each for index, each in enumerate(value)})
@@ -34,13 +35,8 @@ def flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _is_pair(value: Any) -> bool:
-    kinds = [isinstance(each, Sampler) for each in value] if isinstance(value, tuple) else []
-    return kinds == [False, True]
-
-
 def _is_descriptor(value: Any) -> bool:
-    return isinstance(value, np.ndarray | GCTensor | GCImage | Sampler) or _is_pair(value)
+    return isinstance(value, np.ndarray | GCTensor | GCImage | Sampler) or is_pair(value)
 
 
 def gather(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,6 +35,12 @@ _SEEN_AS = {  # the other ways in which a shader may declare an image
 }
 
 
+def is_pair(value: Any) -> bool:
+    """Whether it is an image with its sampler."""
+    is_two = isinstance(value, tuple | list) and len(value) == 2
+    return is_two and [isinstance(each, Sampler) for each in value] == [False, True]
+
+
 def image_contents(slot: Slot, name: str, value: Any) -> Element:
     """From what the caller gave for one image or sampler."""
     handle, sampler = slot.handle, None
@@ -43,7 +49,7 @@ def image_contents(slot: Slot, name: str, value: Any) -> Element:
         if not isinstance(value, Sampler):
             raise GCError(f"{name!r} takes a gcrun.Sampler, not a {type(value).__name__}")
         return value
-    if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Sampler):
+    if is_pair(value):
         if slot.kind is not SlotKind.COMBINED_IMAGE:
             advice = "" if handle.is_storage else "; pass a separate sampler by its own name"
             raise GCError(

@@ -141,7 +141,8 @@ def _local_chain(operation: Operation, type_id: int) -> Run:
             elif stray is not None:
                 index = 0
             path += (index,)
-        return Local(cells, base.name, path, valid)
+        # There is no zero of an image, so a stray index gets one of the array's own.
+        return Local(cells, base.name, path, None if is_handle else valid)
 
     return run
 
