@@ -60,21 +60,16 @@ def plan_with_copies(
 
 def unspoiled(operation: Operation, plan: Plan, inputs: Sequence[GCTensor], out: GCTensor) -> Plan:
     """`plan`, or one that writes the output last if it would overwrite what it has yet to read."""
-    written = out.internal.memory
-    for value in inputs:
-        if value.internal.memory is written and written is not None:
+    written, target = out.internal.memory, out.internal.info
+    for index, value in enumerate(inputs):
+        is_shared = value.internal.memory is written and written is not None
+        if is_shared and _spoils(operation, index, value.internal.info, target):
             break
     else:
         return plan
-    infos = [value.info for value in inputs]
-    if not any(
-        value.internal.memory is written and _spoils(operation, index, infos[index], out.info)
-        for index, value in enumerate(inputs)
-    ):
-        return plan
-    device = out.device
+    device, infos = out.device, [value.info for value in inputs]
     return cached(
-        device, plan, lambda: plan_with_copies(operation, device, infos, out.info, copy_output=True)
+        device, plan, lambda: plan_with_copies(operation, device, infos, target, copy_output=True)
     )
 
 
@@ -83,7 +78,7 @@ def _spoils(operation: Operation, index: int, source: TensorInfo, target: Tensor
     is_same = operation.may_overwrite(index) and (
         read == written or read.merged() == written.merged()
     )
-    if is_same and (target.is_dense or updates_whole_words(written, target.element_size)):
+    if is_same and (target.internal.is_dense or updates_whole_words(written, target.element_size)):
         return False
     return overlaps(read, written, target.element_size) and not (
         (source.internal.is_view and not operation.reads_view(index, source))

@@ -136,8 +136,9 @@ class ProgramLauncher:
         windows, most = {}, self._most_bytes
         for number, (operand, _), _, binding, _, _ in self._accesses:
             spec, index_map, size = addressings[number]
-            last = min(stop, size) - 1
-            windows[binding] = self._window(operand, spec, index_map, min(start, last), last)
+            last = (stop if stop < size else size) - 1  # min() would slow every new shape
+            first = start if start < last else last
+            windows[binding] = self._window(operand, spec, index_map, first, last)
             if windows[binding].size > most and stop > start + 1:
                 return None
         return windows
