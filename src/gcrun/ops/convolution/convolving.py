@@ -137,6 +137,7 @@ class Convolution(Gemm):
             "rows": (*rows[:3], rows.dilation),
             "columns": (*columns[:3], columns.dilation),
             "weights": words(offsets[0], *weights.strides[:3]),
+            "STAGES": device.info.is_gpu,
         }
         if multiplier > 1:
             values |= {"MULTIPLIER": multiplier, "SOURCE_QUADS": False}
