@@ -29,6 +29,17 @@ def test_a_long_chain_takes_two_buffers(gc_device, fused):
         assert np.array_equal(y, start + 50)
 
 
+def test_zeros_are_shared_too_and_start_afresh(gc_device):
+    y = gcrun.tensor(START)
+    with gc_device.record() as commands:
+        for _ in range(20):
+            total = gcrun.zeros(y.shape)
+            y = ops.add(total, y, out=total)
+    commands.run()
+    commands.run()
+    assert len(buffers(commands)) == 3 and np.array_equal(y, START)
+
+
 def test_held_results_views_uploads_and_inputs_keep_their_values(gc_device):
     x = gcrun.tensor(START)
     with gc_device.record() as commands:

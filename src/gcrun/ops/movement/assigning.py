@@ -9,7 +9,7 @@ import numpy as np
 
 from gcrun.core.dtypes import Array, DataType, DataTypeLike, QuantizationInfo
 from gcrun.core.errors import GCError
-from gcrun.core.tensor_info import TensorInfo, check_not_repeated
+from gcrun.core.tensor_info import TensorInfo, as_shape, check_not_repeated
 from gcrun.core.variables import derived
 from gcrun.ops.codegen.scalars import is_integer
 from gcrun.ops.elementwise.base import as_number
@@ -17,7 +17,8 @@ from gcrun.ops.elementwise.casting import cast
 from gcrun.ops.elementwise.filling import Fill
 from gcrun.ops.movement.views import broadcast_to
 from gcrun.ops.operator import call, call_by_signature
-from gcrun.runtime.choice import DeviceLike
+from gcrun.runtime.choice import DeviceLike, as_device
+from gcrun.runtime.temporaries import result_tensor
 from gcrun.runtime.tensor import GCTensor, as_array, tensor
 from gcrun.runtime.tensor_base import TensorBase, copy
 from gcrun.runtime.tracing import tracing
@@ -45,12 +46,12 @@ def full(
     device: DeviceLike = None,
 ) -> GCTensor:
     """A tensor that the device fills with a number, or with anything else that broadcasts."""
+    info = TensorInfo(as_shape(shape), data_type, qinfo=qinfo)
     if tracing.get() is not None:
-        info = TensorInfo(shape, data_type, qinfo=qinfo)
         if (number := _fill_number(value, info)) is not None:
             return call(Fill("full", number, info.internal), [])
         return copy(_stretched(value, info, device))
-    result = empty(shape, data_type, qinfo=qinfo, device=device)
+    result = result_tensor(info, as_device(device))
     assign(result, value)
     return result
 
