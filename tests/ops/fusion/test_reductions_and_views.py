@@ -129,3 +129,17 @@ def test_masks_and_tensors_of_other_libraries_are_arguments(rig):
     assert masked(np.array([True, False]), x).numpy().tolist() == [1, 0]
     x.values = np.float32([3, 4])
     assert masked(np.array([False, True]), x).numpy().tolist() == [0, 4]
+
+
+@pytest.mark.nightly
+def test_64_bit_indices_can_be_reshaped_and_made(rig):
+    @gcrun.fuse
+    def picked(x, ids):
+        flat = ids.T.reshape(-1)
+        return ops.take(x, flat[::-1]) + 1, flat, ids.reshape(4), gcrun.full(2, 2**40, "s64")
+
+    x, ids = np.float32([0, 10, 20, 30, 40]), np.int64([[1, 2], [3, 4]])
+    results = [each.numpy().tolist() for each in picked(x, ids)]
+    assert results == [[41, 21, 31, 11], [1, 3, 2, 4], [1, 2, 3, 4], [2**40] * 2]
+    last = gcrun.fuse(lambda ids: ops.take(x, ids[-1, 1:]))
+    assert last(np.arange(1000).reshape(-1, 2) % 5).numpy().tolist() == [40]

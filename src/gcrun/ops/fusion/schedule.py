@@ -75,7 +75,9 @@ class _Scheduler:
                 self._make_fit(node)
             elif isinstance(node.operation, Reduction):
                 self._emit_reduction(Chain(node))
-            elif node.operation is not None:
+            elif node not in self.targets and self.places.shared_layout(node) is not None:
+                continue  # a view of a type that no generated shader takes
+            elif node.operation is not None and node not in self.ready:
                 *layouts, output = map(self.places.layout, (*node.operands, node))
                 plan = plan_with_copies(node.operation, self.device, layouts, output)
                 self._emit(plan, node.operands, node)

@@ -18,7 +18,6 @@ from gcrun.ops.operator import (
     Output,
     TensorLike,
     call,
-    check_data_type,
     info_of,
     result_info,
     trace_of,
@@ -69,7 +68,6 @@ def reshape(
     shape, spec = _resolved(shape, source.size), source.internal
     operation = Reshape(shape)
     if trace_of([x]) is not None:
-        check_data_type("a graph", source.data_type)
         operation = Reshape(shape, is_view=not copy)
     elif not copy and out is None and source.padding == NO_PADDING:
         result_info(operation, [source])
