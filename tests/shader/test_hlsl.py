@@ -33,6 +33,9 @@ void copy(uint id : SV_DispatchThreadID) { copied.Store(4 * id, words.Load(4 * i
 """
 FILL = "RWStructuredBuffer<uint> x;\n[numthreads(N, 1, 1)]\nvoid fill(uint i : SV_GroupIndex) {\n"
 FILL += "    x[i] = 7;\n}"
+ONLY_PARAMETER = """AppendStructuredBuffer<uint> kept;
+void keep(AppendStructuredBuffer<uint> b) { b.Append(1); }
+[numthreads(1, 1, 1)] void main() { keep(kept); }"""
 
 
 def kernel(source, **options):
@@ -104,6 +107,14 @@ def test_what_other_entry_points_use_may_be_passed_and_stands_for_nothing():
     assert all(
         f"({name})" in str(refusal.value) for name in ("float3", "Texture2D", "SamplerState")
     )
+
+
+def test_a_texel_of_fewer_channels_than_its_image_is_filled_up():
+    source = """RWTexture2D<float3> colours; RWBuffer<uint> numbers;
+        [numthreads(1, 1, 1)] void main() { colours[uint2(0, 0)] = 0.5; numbers[0] = 7; }"""
+    colours, numbers = np.zeros((1, 1, 4), np.float32), np.full((1, 4), 9, np.uint32)
+    kernel(source)[1](colours=colours, numbers=numbers)
+    assert (colours.ravel().tolist(), numbers[0].tolist()) == ([0.5, 0.5, 0.5, 1], [7, 0, 0, 1])
 
 
 def test_buffers_are_passed_to_functions():
@@ -203,8 +214,15 @@ def test_hlsl_is_tuned():
         (PARTICLES, {"language": "wgsl"}, GCError, "language must be"),
         ("void main() {}", {"language": "HLSL"}, GCError, r"no function has \[numthreads\]"),
         (FILL.replace("7", "oops"), {"defines": {"N": 1}}, CompileError, r"<shader>:4: .*oops"),
+        (
+            FILL.replace("7", "int2x2(i, i, i, i)[i][i]"),
+            {"defines": {"N": 1}},
+            CompileError,
+            "integers",
+        ),
+        (ONLY_PARAMETER, {}, CompileError, "give the function another one"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_refusals(source, options, kind, message):
     with pytest.raises(kind, match=message):

@@ -12,6 +12,7 @@ from gcrun.spirv.entries import choose, with_unused_apart
 from gcrun.spirv.indexing import with_nonuniform_indices, with_unsized_arrays
 from gcrun.spirv.limits import check_structs
 from gcrun.spirv.module import Module
+from gcrun.spirv.opcodes import Op
 
 _ENTRY = re.compile(r"\[\s*numthreads\s*\([^{};]*?\bvoid\s+(\w+)\s*\(")
 _RAW_BUFFER = re.compile(r"ByteAddressBuffer\s+(\w+)")
@@ -73,6 +74,11 @@ def to_module(source: Source, target: str) -> Module:
     module = with_unsized_arrays(module, _UNSIZED.findall(code))
     data = tools.optimize(module.assemble(module.instructions), source.name, _LEGALIZE)
     module = hlsl_repairs.with_resources(Module(data, source.name), _RAW_BUFFER.findall(code))
+    columns = (module.declared[each.column_type] for each in module.all(Op.TypeMatrix))
+    if any(module.declared[each.component_type].op != Op.TypeFloat for each in columns):
+        raise CompileError(
+            f"{source.name}: glslang cannot compile matrices of integers or bools\n{_ADVICE}"
+        )
     return with_unused_apart(with_nonuniform_indices(module) if _NONUNIFORM in code else module)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from gcrun.core.errors import CompileError
 from gcrun.spirv.builder import Builder
 from gcrun.spirv.handles import handle_type
 from gcrun.spirv.hlsl import RAW_BUFFER
@@ -19,6 +20,7 @@ _NEGATION = (Op.CompositeExtract, Op.FNegate, Op.CompositeConstruct)  # of a mat
 _REMAINDERS: dict[int, int] = {Op.SMod: Op.SRem, Op.FMod: Op.FRem}
 _PREFIXES = [Op[f"GroupNonUniform{each}"] for each in ("IAdd", "FAdd", "IMul", "FMul")]
 _SHIFTS = (Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic)
+_FLOAT_ONE = 0x3F800000
 
 
 def has_matrix_products(module: Module) -> bool:
@@ -117,7 +119,7 @@ def with_counter_parameters(module: Module) -> Module:
 
 
 def with_resources(module: Module, raw_names: Collection[str]) -> Module:
-    """Tells ByteAddressBuffers apart as DXC does, and corrects their sizes and all atomics."""
+    """Tells ByteAddressBuffers apart as DXC does, and corrects their sizes, atomics and texels."""
     declared, builder = module.declared, Builder(module)
     raw = {
         id_: each for id_, each in module.variables.items() if module.names.get(id_) in raw_names
@@ -137,12 +139,33 @@ def with_resources(module: Module, raw_names: Collection[str]) -> Module:
     for each in module.code:
         if each.op in ATOMICS:
             _emit_with_types_matched(builder, each)
+        elif each.op == Op.ImageWrite:
+            builder.code.append(each.with_operand("texel", _whole_texel(builder, each.texel)))
+        elif each.op == Op.AccessChain and declared.get(each.base, each).op == Op.Undef:
+            raise CompileError(
+                f"{module.name}: glslang loses the counter of a buffer that is a function's only "
+                "parameter; give the function another one"
+            )
         elif each.op == Op.ArrayLength and each.structure in raw:  # its size is in bytes
             words = builder.emit(each.op, each.result_type, *each.args[2:])
             builder.do(Op.IMul, each.result_type, each.result, words, builder.constant(4))
         else:
             builder.code.append(each)
     return builder.build(head)
+
+
+def _whole_texel(builder: Builder, texel: int) -> int:
+    """Vulkan needs a value for each channel of the format, also in an RWTexture2D<float3>."""
+    declared = builder.module.declared
+    kind = declared[builder.module.value_types[texel]]
+    count = getattr(kind, "component_count", 1)
+    number = declared[getattr(kind, "component_type", kind.result)]
+    if count == 4 or number.width != 32:
+        return texel
+    one = _FLOAT_ONE if number.op == Op.TypeFloat else 1
+    rest = [builder.constant(bits, number.result) for bits in (0, 0, 0, one)[count:]]
+    whole = builder.type(Op.TypeVector, number.result, 4)
+    return builder.emit(Op.CompositeConstruct, whole, texel, *rest)
 
 
 def _emit_with_types_matched(builder: Builder, atomic: Instruction) -> None:
