@@ -11,6 +11,7 @@ import numpy as np
 from gcrun.core.dtypes import DataType
 from gcrun.core.errors import GCError
 from gcrun.core.tensor_info import TensorInfo, check_not_repeated, info_with
+from gcrun.core.views import updates_whole_words
 from gcrun.ops.plan import Plan
 from gcrun.runtime.device import Device
 
@@ -36,6 +37,11 @@ class Operation(abc.ABC):
     def may_overwrite(self, index: int) -> bool:
         """Whether input `index` may be the output too, given that their layouts are the same."""
         return False
+
+    def shares_words(self, output: TensorInfo) -> bool:
+        """Whether two invocations may write one word. Overwriting an input is then a race."""
+        spec = output.internal
+        return not (spec.is_dense or updates_whole_words(spec.layout, spec.dtype.itemsize))
 
     def reads_view(self, index: int, info: TensorInfo) -> bool:
         """Whether `plan` takes this view as input `index`. If not, it gets a dense copy."""

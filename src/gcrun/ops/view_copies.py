@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gcrun.core.tensor_info import TensorInfo, dense_info
-from gcrun.core.views import overlaps, updates_whole_words
+from gcrun.core.views import overlaps
 from gcrun.ops.codegen.planning import plan_copy
 from gcrun.ops.operation import Operation
 from gcrun.ops.plan import Plan, Step, cached, renumbered
@@ -75,10 +75,8 @@ def unspoiled(operation: Operation, plan: Plan, inputs: Sequence[GCTensor], out:
 
 def _spoils(operation: Operation, index: int, source: TensorInfo, target: TensorInfo) -> bool:
     read, written = source.internal.layout, target.internal.layout
-    is_same = operation.may_overwrite(index) and (
-        read == written or read.merged() == written.merged()
-    )
-    if is_same and (target.internal.is_dense or updates_whole_words(written, target.element_size)):
+    may_overwrite = operation.may_overwrite(index) and not operation.shares_words(target)
+    if may_overwrite and (read == written or read.merged() == written.merged()):
         return False
     return overlaps(read, written, target.element_size) and not (
         (source.internal.is_view and not operation.reads_view(index, source))

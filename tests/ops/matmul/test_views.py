@@ -140,3 +140,13 @@ def test_other_result_types_are_refused():
     status = gcrun.GCGEMM.validate(half, half, None, gcrun.TensorInfo(), out_type="bf16")
     assert "gives that type or f32" in status.reason
     assert "one data type" in gcrun.GCGEMM.validate(half, half, single, half).reason
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("shapes", [((5, 7), (7, 7)), ((6, 7), (7,)), ((3, 1, 7), (7, 4))])
+def test_adding_in_place_to_16_bit_rows_is_no_race(gc_device, shapes):
+    a, b = (np.ones(shape, np.float16) for shape in shapes)
+    c = gcrun.tensor(a @ b)
+    with gcrun.testing.check():
+        ops.gemm(a, b, c, out=c)
+    assert (c == 14).all()

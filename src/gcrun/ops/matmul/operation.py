@@ -60,6 +60,10 @@ class MatrixProduct(Operation):
     def may_overwrite(self, index: int) -> bool:
         return self.has_addend and index == 2
 
+    def shares_words(self, output: TensorInfo) -> bool:
+        row_bytes = math.prod(output.shape[-1:]) * output.element_size
+        return row_bytes % 4 != 0 or super().shares_words(output)
+
     def reads_view(self, index: int, info: TensorInfo) -> bool:
         is_b = index == 1
         return index > 1 or is_readable(as_matrices(info, self.transposes[index], is_b), is_b=is_b)
