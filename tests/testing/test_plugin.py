@@ -186,8 +186,12 @@ def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
         import numpy as np, gcrun
 
         def test_step(gc_device):
+            source = '''#version 450
+                layout(local_size_x = 128) in;
+                buffer X { uint x; };
+                void main() { if (gl_GlobalInvocationID.x == 0) x++; }'''
             x = np.uint32([1])
-            gcrun.Kernel("#version 450\\nbuffer X { uint x; }; void main() { x++; }")[1](x=x)
+            gcrun.Kernel(source)[20000](x=x)  # too large to simulate whole
             assert x == 2
     """
     output = project(source, "--gc-check")

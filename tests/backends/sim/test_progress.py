@@ -1,5 +1,6 @@
 """Workgroups that wait for each other go on, and a launch that cannot end is an error."""
 
+import contextlib
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import gcrun
 from gcrun.backends.sim import execution
+from gcrun.testing import CheckError, check
 
 FRAME = """#version 450
 #extension GL_KHR_shader_subgroup_basic : require
@@ -49,6 +51,23 @@ def test_a_lock(who, count):
     assert run(body, 9)[0] == count
 
 
+@pytest.mark.parametrize("fault", ["", "if (i >= 32)"])
+def test_subgroups_wait_for_each_other_between_barriers(fault):
+    body = f"""if (i == 0) s = 0;
+        for (uint turn = 0; turn < 2; turn++) {{
+            barrier();
+            uint mine = 4 * turn + 3 - gl_SubgroupID;
+            if (subgroupElect()) {{ while (atomicOr(s, 0) != mine) {{}} atomicAdd(s, 1); }}
+        }}
+        {fault} barrier();
+        if (i == 0) y[g] = s;"""
+    kernel = gcrun.Kernel(FRAME % (128, body), device="sim", subgroup_size=32)
+    said = pytest.raises(CheckError, match="96 of 128 are at this one")
+    with said if fault else contextlib.nullcontext(), check(only="races"):
+        kernel[3](y=(y := np.zeros(3, "u4")))
+        assert y.tolist() == [8, 8, 8]
+
+
 def test_atomics_take_turns():
     body = """uint seen = y[0], wanted;
         do { wanted = seen; seen = atomicCompSwap(y[0], wanted, wanted + 2); }
@@ -62,6 +81,7 @@ def test_atomics_take_turns():
     [
         ("while (y[0] == 0) { i++; } y[1] = i;", "waits for a change of memory that never comes"),
         ("while (atomicExchange(y[0], 1) != 0) {} y[0] = 0;", "never comes"),
+        ("while (i < 32 && y[0] == 0) {} barrier(); y[0] = 1;", "never comes"),
         ("for (uint k = 0; k < n;) { y[g] += 1; }", "nothing in it leads to its exit"),
         ("for (uint k = 1; k != 2 * n; k += 2) {}", "has not ended after [0-9]+ rounds"),
     ],

@@ -158,6 +158,13 @@ CASES = {
         f"if (s[0] < 3) return; {FENCE} z[i] = y[i] + y[16 + i] + y[32 + i];",
         "another workgroup",
     ),
+    "the last workgroup needs coherent data, though its own is among it": (
+        "",
+        "{|coherent}",
+        f"if (i == 0) [ y[g] = g; {FENCE} s[0] = atomicAdd(flag[0], 1); ] barrier();"
+        f"if (s[0] < 3) return; {FENCE} z[i] = y[i % 4];",
+        "not coherent between workgroups",
+    ),
     "release and acquire on the atomics": (
         MODEL,
         "devicecoherent",

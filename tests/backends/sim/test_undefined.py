@@ -17,7 +17,7 @@ shared float s[8];
 shared vec4 quad;
 float half_of(float v) { if (v >= 0) return v / 2; }
 void main() {
-    uint i = gl_LocalInvocationIndex; float v = x[i], unset; int n = int(v), e;
+    uint i = gl_LocalInvocationIndex; float v = x[i], unset; int n = int(v), e, k;
     %s
 }"""
 NEGATIVE = [0, 1, 2]
@@ -69,6 +69,9 @@ CASES = [
     ("subgroupShuffleDown(v, 1)", [7], "inactive"),
     ("subgroupBallotFindLSB(subgroupBallot(v > 9))", range(8), "empty ballot"),
     ("subgroupInclusiveAdd(i == 5 ? unset : v)", [5, 6, 7], "nothing wrote"),
+    ("(k << 4 | 9) & 13 + n", [6, 7], "nothing wrote"),
+    ("bitfieldExtract(bitfieldInsert(k, n, 8, 8), 8, 5 + n)", [7], "nothing wrote"),
+    ("(k << 8) + 1 >> 31", range(8), "nothing wrote"),
     ("vec2(v, unset)[i % 2]", [1, 3, 5, 7], "nothing wrote"),
 ]
 
@@ -111,12 +114,27 @@ def test_a_variable_is_unwritten_again_in_each_call(observe):
 
 
 def test_what_does_not_depend_on_an_undefined_value_is_defined(run):
-    events = run("""float root = sqrt(v); int k; bool b; vec4 part; part.xz = vec2(v);
+    events = run("""float root = sqrt(v); bool b; vec4 part; part.xz = vec2(v);
         y[i] = v > 0 ? root : 0;
         y[i] = mix(root, 0.0, v < 0) + (k & 0) + k * int(x[3]) + part.x + (part * 2).z;
         if (v > 9 && b) y[i] = unset;
+        for (int j = 0; j < 4; j++) k = k << 8 | n & 255;
+        y[i] = k;
         s[i] = unset;""")
     assert not events.uses
+
+
+def test_one_undefined_operand_of_an_atomic_spoils_the_word(observe):
+    source = """#version 450
+        layout(local_size_x = 8) in;
+        layout(binding = 0) buffer Y { uint y[]; };
+        shared uint total;
+        void main() {
+            uint i = gl_LocalInvocationIndex;
+            total = 0; barrier(); atomicAdd(total, 8 / i); barrier(); y[i] = total;
+        }"""
+    (use,) = observe(source, np.zeros(8, "u4")).uses
+    assert use.origin.why == "an integer division by zero"
 
 
 def test_stray_accesses_are_reported_and_do_no_harm(run):

@@ -108,7 +108,7 @@ def test_guards_stand_in_when_nothing_else_can_run(copy, monkeypatch, without_si
         with check() as report:
             copy[4](x=ONES, y=ONES.copy(), start=0)
         assert not report.passed
-        assert report.not_run.keys() == {*PROBED_CHECKS, "undefined"}
+        assert report.not_run.keys() == PROBED_CHECKS
         with pytest.raises(CheckError, match=r":6: writes y\[3\] out of bounds"), guards():
             copy[4](x=ONES, y=ONES[:3].copy(), start=0)
         with (

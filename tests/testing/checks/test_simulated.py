@@ -10,7 +10,7 @@ from gcrun import GCError, GCWarning
 from gcrun.backends.protocol import GridSize
 from gcrun.bench.tuning.jobs import Checks
 from gcrun.testing import CheckError, check
-from gcrun.testing.checks import simulation
+from gcrun.testing.checks import examination, reruns, simulation
 from gcrun.testing.checks.sampling import sample
 
 FRAME = """#version 450
@@ -70,6 +70,14 @@ def test_a_sample_has_the_corners_and_the_edges(grid):
     assert taken[np.ix_(*([0, side // 2, side - 1] for side in grid[::-1]))].all()
 
 
+def test_a_sample_has_the_whole_edges_if_they_fit():
+    taken = np.zeros((30, 40), bool)
+    taken.flat[sample(GridSize(40, 30), 200)] = True
+    assert taken[[0, -1]].all()
+    assert taken[:, [0, -1]].all()
+    assert taken.sum() == 200
+
+
 def test_a_large_launch_reports_its_share(small_budget):
     with check(skip="layer") as report:
         launch("y[i] = x[i];", 100)
@@ -127,10 +135,39 @@ def test_a_launch_that_cannot_end_never_reaches_the_device():
         launch("while (x[i] >= 0) {} y[i] = 1;")
 
 
-def test_a_shader_that_cannot_be_simulated_does_not_pass(without_simulator):
-    with pytest.warns(GCWarning, match="undefined check.*OpNop"), check(skip="layer") as report:
+def test_a_shader_that_cannot_be_simulated_passes_with_a_note(without_simulator):
+    with check(skip="layer") as report:
         launch("y[i] = x[i];")
-    assert ([*report.not_run], report.share) == (["undefined"], 0)
+    assert (report.passed, report.share) == (True, 0)
+    assert ["OpNop" in note for note in report.notes] == [True]
+
+
+@pytest.mark.parametrize(("option", "name"), [("only", "undefined"), ("also", "nonfinite")])
+def test_but_not_a_check_that_was_asked_for_by_name(without_simulator, option, name):
+    with (
+        pytest.warns(GCWarning, match=f"{name} check.*OpNop"),
+        check(skip="layer", **{option: name}) as report,
+    ):
+        launch("y[i] = x[i];")
+    assert [*report.not_run] == [name]
+
+
+def test_of_a_launch_with_long_loops_the_corners_are_finished(monkeypatch):
+    monkeypatch.setattr(simulation, "TRIAL_STEPS", 1000)
+    body = "float t = 0; for (int k = 0; k < 300; k++) t += 1; y[i] = sqrt(%d * t - x[i]);"
+    with check(only="undefined") as report:
+        launch(body % 22, 100)
+    assert report.simulated == 2
+    with pytest.raises(CheckError, match=r"y\[6336\] depends"), check(only="undefined"):
+        launch(body % 21, 100)
+
+
+def test_a_launch_that_was_simulated_whole_runs_once_on_the_device(monkeypatch):
+    monkeypatch.setattr(reruns, "run_on_copies", None)
+    monkeypatch.setattr(examination, "run_on_copies", None)
+    with check() as report:
+        launch("for (uint k = i; k < 64; k += 64) y[k] = x[k];", device="vulkan")
+    assert report.passed
 
 
 @pytest.mark.parametrize("place", ["y", "Histogram", LINE, f"<shader>:{LINE}", ["x", "y"]])
@@ -188,6 +225,34 @@ def test_infinities_are_reported_only_on_request():
         launch("y[i] = exp(10 * x[i]);")
     with pytest.raises(CheckError, match=r"\[nonfinite\]"), check(also=["nonfinite"]):
         launch("y[i] = exp(10 * x[i]);")
+
+
+def test_the_nan_of_an_undefined_result_is_reported_by_one_check():
+    for options, name in (
+        ({"also": "nonfinite"}, "undefined"),
+        ({"only": "nonfinite"}, "nonfinite"),
+    ):
+        with pytest.raises(CheckError) as caught, check(**options):
+            launch("y[i] = sqrt(x[i] - 1);")
+        assert [each.check for each in caught.value.findings] == [name]
+
+
+@pytest.mark.parametrize(
+    ("body", "most"), [("atomicAdd(total, v);", 1e37), ("imageStore(half_, at, vec4(v));", 65504)]
+)
+def test_an_overflow_in_memory_is_nonfinite(body, most):
+    source = f"""#version 450
+        #extension GL_EXT_shader_atomic_float : require
+        layout(local_size_x = 8) in;
+        layout(binding = 0) buffer T {{ float total, v; }};
+        layout(binding = 1, r16f) uniform image2D half_;
+        void main() {{ ivec2 at = ivec2(gl_LocalInvocationID); {body} }}"""
+    run, pixels = gcrun.Kernel(source, device="sim")[1], np.zeros((1, 8), np.float16)
+    with check(only="nonfinite"):
+        run(total=0.0, v=most, half_=pixels)
+        run(total=0.0, v=np.inf, half_=pixels)
+        with pytest.raises(CheckError, match="infinity is made from finite"):
+            run(total=0.0, v=10.0 * most, half_=pixels)
 
 
 def test_a_tensor_that_nobody_wrote_is_followed_through_a_maximum():

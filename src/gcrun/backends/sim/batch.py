@@ -10,7 +10,7 @@ import numpy as np
 from gcrun.backends.sim.lanes import Lanes, Mask
 from gcrun.backends.sim.memory import AddressSpace, Region
 from gcrun.backends.sim.observer import Observer, Origin, Site, UndefinedUse, Use
-from gcrun.backends.sim.values import MARK, UNWRITTEN, Value, computed, widened
+from gcrun.backends.sim.values import MARK, ORIGIN_MASK, UNWRITTEN, Value, computed, widened
 from gcrun.core.dtypes import Array
 
 GARBAGE = 0xCD  # fills what nothing wrote: a large negative number in every signed type
@@ -28,7 +28,7 @@ class Listeners:
         self.block, self.branch, self.executed = of("block"), of("branch"), of("executed")
         self.access, self.barrier = of("access"), of("barrier")
         self.undefined, self.misuse = of("undefined"), of("misuse")
-        self.out_of_bounds = of("out_of_bounds")
+        self.out_of_bounds, self.encoded = of("out_of_bounds"), of("encoded")
 
 
 class LaunchState:
@@ -47,7 +47,7 @@ class LaunchState:
     def mark_of(self, origin: Origin) -> int:
         key = (origin.site.position, origin.why, origin.name)
         if key not in self._marks:
-            self._marks[key] = min(UNWRITTEN + 1 + len(self.origins), np.iinfo(MARK).max)
+            self._marks[key] = UNWRITTEN + 1 + len(self.origins)
             self.origins.append(origin)
         return self._marks[key]
 
@@ -115,7 +115,7 @@ class Batch:
         offsets: Array | None = None,
     ) -> None:
         """`marks` and `offsets` have a last axis for `lanes`."""
-        marks = widened(marks, len(lanes)).reshape(-1, len(lanes))
+        marks = widened(marks & ORIGIN_MASK, len(lanes)).reshape(-1, len(lanes))
         for mark in np.unique(marks[marks != 0]).tolist():
             is_it = marks == mark
             found = np.flatnonzero(is_it.any(0))

@@ -29,12 +29,13 @@ _WITHOUT_OPERANDS = (Op.Phi, Op.FunctionCall)
 
 
 class Pause(enum.Enum):
-    """Why lanes stopped at the head of a loop."""
+    """Why lanes stopped: at the head of a loop, or at a barrier."""
 
     POLLING = enum.auto()  # they may be waiting for other lanes
     STUCK = enum.auto()  # they can go on only if other lanes change memory
     ENDLESS = enum.auto()  # nothing can end it
     TOO_LONG = enum.auto()
+    BARRIER = enum.auto()  # other executions have the rest of their workgroup
 
 
 @dataclass
@@ -58,12 +59,16 @@ class _Frame:
 
 
 class Execution:
-    """Some or all of a batch's lanes. `check_limits` is called now and then."""
+    """Some or all of a batch's lanes. `check_limits` is called now and then.
+
+    If it has only some subgroups of a workgroup with barriers, `part_of` is that workgroup.
+    """
 
     def __init__(
         self, code: Code, batch: Batch, values: dict[int, Any], check_limits: Callable[[], None]
     ) -> None:
         self.batch = batch
+        self.part_of: tuple[Batch, int] | None = None
         self._code = code
         self._check_limits = check_limits
         self._private = [each for each in values.values() if isinstance(each, Local)]
@@ -117,6 +122,10 @@ class Execution:
                 for run, operands, result, _ in block.steps:
                     registers[result] = run(batch, *operands(registers))
             self._leave(frame, block)
+            if block.barrier:
+                if self.part_of:
+                    return Pause.BARRIER
+                block.barrier(batch)
         return None
 
     def _run_observed(self, block: Block, registers: list[Any]) -> None:
@@ -130,7 +139,7 @@ class Execution:
 
     def _leave(self, frame: _Frame, block: Block) -> None:
         batch, mask, end = self.batch, self.batch.mask, block.end.instruction
-        if end.op == Op.Branch:
+        if end.op == Op.Branch or block.barrier:
             _follow(frame, block.edges[0], mask)
             return
         operands = [frame.registers[each] for each in block.operands]
@@ -202,9 +211,13 @@ class Execution:
         assert loop is not None
         return loop, frame.pending[at], frame.rounds[at].count
 
-    def split_off(self, units: Array) -> Execution | None:
-        """After a pause, take out the units with no lane in the loop. `units` numbers the lanes."""
-        stays = np.isin(units, units[self.loop[1].lanes])
+    @property
+    def last_blocks(self) -> tuple[Block, ...]:
+        """The one that ran last in each call in progress."""
+        return tuple(frame.function.blocks[frame.last] for frame in self._frames)
+
+    def split_off(self, stays: Array) -> Execution | None:
+        """After a pause, take out the other lanes, if there are any."""
         frames = [
             replace(
                 frame,

@@ -28,11 +28,12 @@ class Edge(NamedTuple):
     moves: tuple[tuple[int, int], ...]  # the registers of each phi's Cell and of its value
 
 
-@dataclass
+@dataclass(eq=False)
 class Block:
-    """It ends with `end`, a branch, a return or a call, which reads the registers `operands`.
+    """It ends with `end`, a branch, return, call or barrier, which reads the registers `operands`.
 
-    A call's first operand is the Cell for its result, and its one edge leads to what follows.
+    A call's first operand is the Cell for its result, and its one edge leads to what follows. So
+    does that of a workgroup's barrier, which `barrier` tells the observers of.
     """
 
     sites: tuple[Site, ...]
@@ -41,6 +42,7 @@ class Block:
     operands: list[int]
     edges: list[Edge]
     cases: list[int]  # of a switch, for each edge after the first
+    barrier: Run | None
     loop: Loop | None = None
 
 
@@ -88,6 +90,7 @@ class _Draft:
     steps: list[_Step] = field(default_factory=list)
     reads: list[Hashable] = field(default_factory=list)
     edges: list[tuple[int, list[Hashable]]] = field(default_factory=list)
+    barrier: Run | None = None
 
 
 def _cell(id_: Hashable) -> Hashable:
@@ -104,7 +107,7 @@ def _store(batch: Any, cell: Any, value: Any) -> None:
 
 
 def _draft(context: Context, blocks: list[flow.SourceBlock]) -> tuple[list[_Draft], dict[int, int]]:
-    """The blocks, cut after each call, and where each label leads."""
+    """The blocks, cut after each call and workgroup barrier, and where each label leads."""
     drafts, firsts, lasts = list[_Draft](), {}, {}
     phis = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
     for block in blocks:
@@ -119,6 +122,9 @@ def _draft(context: Context, blocks: list[flow.SourceBlock]) -> tuple[list[_Draf
                 drafts.append(draft := _Draft())
             if each.op in (Op.Phi, Op.FunctionCall):
                 draft.steps.append(_Step(_load, [_cell(each.result)], each.result, site))
+            elif each.op == Op.ControlBarrier and not context.is_of_subgroup(each):
+                draft.barrier, draft.edges = build(context, site, each)[0], [(len(drafts), [])]
+                drafts.append(draft := _Draft())
             elif each.op not in _ENDS:
                 draft.steps.append(_Step(*build(context, site, each), each.result, site))
             if each.op == Op.Phi:
@@ -223,14 +229,15 @@ def compile_function(context: Context, source: flow.SourceFunction) -> Function:
         ]
         cases = flow.cases(module, end.instruction) if end.instruction.op == Op.Switch else []
         numbers = [number for number, _ in cases]
-        blocks.append(Block(tuple(draft.sites), end, steps, reads[:own], edges, numbers))
+        sites = tuple(draft.sites)
+        blocks.append(Block(sites, end, steps, reads[:own], edges, numbers, draft.barrier))
     for loop in loops:
         holders = {id_: registers[id_] for id_ in (*source.parameters, *variables)}
         for site in drafts[loop.start].sites:
             if site.instruction.op == Op.Phi:
                 holders[site.instruction.result] = registers[_cell(site.instruction.result)]
-        sites = [site for at in loop for site in drafts[at].sites]
-        blocks[loop.start].loop = Loop(context, sites, holders)
+        inside = [site for at in loop for site in drafts[at].sites]
+        blocks[loop.start].loop = Loop(context, inside, holders)
     return Function(
         blocks,
         max(registers.values(), default=_UNUSED) + 1,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gcrun.backends.sim.lanes import Lanes, Mask, Triple
 from gcrun.backends.sim.observer import Observer, Site
-from gcrun.backends.sim.values import Tree, Value, leaves, widened
+from gcrun.backends.sim.values import Tree, Value, computed, leaves, widened
 from gcrun.core.dtypes import Array, is_float
 from gcrun.spirv.opcodes import Op
 from gcrun.spirv.types import GLSL_NAMES
@@ -25,6 +25,7 @@ _COMPUTING = frozenset(
         *(Op.FConvert, Op.ConvertSToF, Op.ConvertUToF, Op.QuantizeToF16),
         *range(Op.VectorTimesScalar, Op.Dot + 1),
         *_ACROSS_LANES,
+        Op.AtomicFAddEXT,
     }
 )
 _PACK_HALF, _UNPACK_HALF = 58, 62  # of GLSL.std.450
@@ -43,9 +44,13 @@ def _floats(tree: Tree) -> list[Value]:
 
 
 class NonFinite(Observer):
-    """`found` has the first case of each instruction. Undefined results are left to their check."""
+    """`found` has the first case of each instruction.
 
-    def __init__(self) -> None:
+    Undefined results, such as the NaN of `sqrt(-1.0)`, count only `with_undefined`.
+    """
+
+    def __init__(self, *, with_undefined: bool = False) -> None:
+        self._with_undefined = with_undefined
         self.found: list[Made] = []
         self._seen: set[int] = set()
 
@@ -62,19 +67,39 @@ class NonFinite(Observer):
             return
         if each.op == Op.ExtInst and each.instruction == _PACK_HALF:
             result = Value(operands[0].data.astype(np.float16), operands[0].undefined)
+        if each.op == Op.AtomicFAddEXT:  # its result is what it added to
+            operands = (result, operands[1])
+            result = computed(result.data + operands[1].data, *(v.undefined for v in operands))
         for value in _floats(result):
             if np.isfinite(value.data).all():
                 continue
-            is_new = ~np.isfinite(value.data) & (value.marks == 0) & active.on
+            is_new = ~np.isfinite(value.data) & self._counts(value) & active.on
             for operand in _floats(tuple(operands)):
                 is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():
                 place = tuple(np.argwhere(is_new)[0])
                 name = GLSL_NAMES.get(value.data.dtype.name, ("bfloat16_t",))[0]
-                kind = "NaN" if np.isnan(widened(value.data, batch.count)[place]) else "infinity"
-                self._seen.add(site.position)
-                self.found.append(Made(site, batch.invocation(place[-1]), f"a {name} {kind}"))
+                what = f"a {name} {_kind(widened(value.data, batch.count)[place])}"
+                self._add(Made(site, batch.invocation(place[-1]), what))
                 return
+
+    def encoded(self, batch: Lanes, site: Site, lanes: Array, given: Value, kept: Array) -> None:
+        is_new = ~np.isfinite(kept) & np.isfinite(given.data) & self._counts(given)
+        if site.position not in self._seen and is_new.any():
+            place = tuple(np.argwhere(is_new)[0])
+            what = f"a texel's {_kind(kept[place])}"
+            self._add(Made(site, batch.invocation(lanes[place[-1]]), what))
+
+    def _counts(self, value: Value) -> Any:
+        return (value.marks == 0) | self._with_undefined
+
+    def _add(self, made: Made) -> None:
+        self._seen.add(made.site.position)
+        self.found.append(made)
+
+
+def _kind(number: float) -> str:
+    return "NaN" if np.isnan(number) else "infinity"
 
 
 def _inherited(batch: Lanes, op: int, operand: Array, result: Array, active: Mask) -> Array:

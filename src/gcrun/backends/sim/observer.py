@@ -2,8 +2,8 @@
 
 A launch runs as batches of whole workgroups. Within a batch all lanes take each instruction
 together, and lanes that part at a branch meet again at its merge block. Workgroups only drift
-apart while some wait in a loop for others, and so do subgroups in a shader with no workgroup
-barrier. Events come in the order in which things happen.
+apart while some wait in a loop for others, and so do subgroups between two barriers. Events come in
+the order in which things happen.
 
 Batches normally run one after another. One that waits for later workgroups is put aside and taken
 up again, so every event names its batch: keep state for a batch under its `Lanes`. Arrays in
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from gcrun.backends.sim.lanes import Lanes, Mask
 from gcrun.backends.sim.memory import Region
+from gcrun.backends.sim.values import Value
 from gcrun.core.dtypes import Array
 from gcrun.spirv.instruction import Instruction
 
@@ -163,6 +164,9 @@ class Observer:
 
     def access(self, batch: Lanes, access: Access) -> None:
         """Just before a plain access, and just after an atomic one. Not for uniform blocks."""
+
+    def encoded(self, batch: Lanes, site: Site, lanes: Array, given: Value, kept: Array) -> None:
+        """An image's format holds the texels `given` as `kept`. Both are (channels, lanes)."""
 
     def barrier(self, batch: Lanes, barrier: Barrier) -> None: ...
 

@@ -15,7 +15,7 @@ from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.module import Decorations
-from gcrun.spirv.opcodes import Op
+from gcrun.spirv.opcodes import Op, Scope
 
 Run: TypeAlias = Callable[..., Any]  # takes the Batch and the operands, and returns the result
 
@@ -55,6 +55,9 @@ class Context:
     def is_decorated(self, id_: int, *decorations: int) -> bool:
         own = self.module.decorations.get(id_, ())
         return any(each in own for each in decorations)
+
+    def is_of_subgroup(self, barrier: Instruction) -> bool:
+        return int(self.values.value(barrier.execution)) == Scope.Subgroup
 
     def type_of(self, id_: int) -> Instruction:
         return self.module.declared[self.module.value_types[id_]]

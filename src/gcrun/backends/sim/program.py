@@ -21,7 +21,7 @@ from gcrun.shader.compiled import Shader
 from gcrun.spirv.evaluate import Constants
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
-from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
+from gcrun.spirv.opcodes import BuiltIn, Decoration, Op, StorageClass
 
 _ANY_SUBGROUP_SIZE = 32
 _REGISTER_BYTES = 16  # roughly
@@ -54,6 +54,9 @@ class Code:
         blocks = (block for each in self.functions.values() for block in each.blocks)
         self.sites = [site for block in blocks for site in block.sites]
         self.ops = {site.instruction.op for site in self.sites}
+        barriers = [s.instruction for s in self.sites if s.instruction.op == Op.ControlBarrier]
+        self.has_subgroup_barriers = any(map(context.is_of_subgroup, barriers))
+        self.has_workgroup_barriers = not all(map(context.is_of_subgroup, barriers))
         self.constants: dict[int, Any] = {}
         self.prologue: list[tuple[int, Run, list[int]]] = []
         self.variables: list[Instruction] = []
@@ -98,11 +101,6 @@ class Code:
         )
 
     @cached_property
-    def has_workgroup_barriers(self) -> bool:
-        barriers = self.context.module.all(Op.ControlBarrier)
-        return any(self.context.values.value(each.execution) != Scope.Subgroup for each in barriers)
-
-    @cached_property
     def lane_bytes(self) -> int:
         """About how much memory the values and variables of one invocation take."""
         module, kinds = self.context.module, self.context.kinds
@@ -127,10 +125,7 @@ class Program:
         self._codes: dict[int, Code] = {}
         code = self.code(_ANY_SUBGROUP_SIZE)
         self.sites = code.sites  # of all that the entry point reaches
-        barriers = [s.instruction for s in code.sites if s.instruction.op == Op.ControlBarrier]
-        values = self.interface.evaluator(self.constants)
-        has_own_barriers = any(values.value(each.execution) == Scope.Subgroup for each in barriers)
-        self.uses_subgroups = has_own_barriers or not (
+        self.uses_subgroups = code.has_subgroup_barriers or not (
             _OF_SUBGROUPS.isdisjoint(code.ops) and OF_SUBGROUPS.isdisjoint(code.built_ins.values())
         )
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from gcrun.backends import waiting
 from gcrun.backends.sim.batch import Batch, LaunchState
 from gcrun.backends.sim.bindings import Globals
 from gcrun.backends.sim.execution import MAX_ROUNDS, Execution, Pause
-from gcrun.backends.sim.lanes import Lanes
+from gcrun.backends.sim.functions import Block
+from gcrun.backends.sim.lanes import Lanes, Mask
 from gcrun.backends.sim.launch import EndlessError, Launch, OutOfStepsError
 from gcrun.backends.sim.observer import Observer
 from gcrun.backends.sim.program import Program
+from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op
 
 # The most lanes and bytes of one batch, and of all that wait for later workgroups.
@@ -58,6 +61,10 @@ class _Scheduler:
         self._started = 0
         self._paused: list[_Paused] = []
         self._executions = Counter[Batch]()
+        # A workgroup with barriers runs as one, unless nothing else can go on.
+        self._splits_workgroups = False
+        self._parts = Counter[object]()
+        self._at_barriers = defaultdict[object, list[tuple[Execution, Mask]]](list)
 
         group_size = math.prod(program.local_size)
         group_bytes = group_size * code.lane_bytes + 4 * self._globals.shared_bytes()
@@ -69,7 +76,12 @@ class _Scheduler:
     def run(self) -> None:
         while execution := self._next():
             pause, batch = execution.run(), execution.batch
-            if pause is None:
+            if pause is Pause.BARRIER:
+                self._at_barriers[execution.part_of].append((execution, batch.mask))
+                self._meet(execution.part_of)
+            elif pause is None:
+                self._parts[execution.part_of] -= 1
+                self._meet(execution.part_of)
                 self._executions[batch] -= 1
                 if not self._executions[batch]:
                     del self._executions[batch]
@@ -83,16 +95,38 @@ class _Scheduler:
                 self._put_aside(execution, is_stuck=pause is Pause.STUCK)
 
     def _put_aside(self, execution: Execution, *, is_stuck: bool) -> None:
-        """The other workgroups go on. So do the other subgroups, if no barrier ties them."""
-        lanes = execution.batch.lanes
-        by_subgroup = is_stuck and not self._code.has_workgroup_barriers
-        if others := execution.split_off(lanes.subgroup if by_subgroup else lanes.group):
-            self._executions[execution.batch] += 1
-            self._paused.append(_Paused(others))
+        """The other workgroups go on, and the other subgroups too if these lanes are stuck."""
+        batch, lanes, looping = execution.batch, execution.batch.lanes, execution.loop[1].lanes
+        if is_stuck and self._splits_workgroups and not execution.part_of:
+            group = int(lanes.group[looping[0]])
+            self._split(execution, lanes.group == group)
+            execution.part_of, self._parts[batch, group] = (batch, group), 1
+        by_subgroup = is_stuck and (execution.part_of or not self._code.has_workgroup_barriers)
+        units = lanes.subgroup if by_subgroup else lanes.group
+        self._split(execution, np.isin(units, units[looping]))
         has_waited = execution.loop[2] >= _POLLS_BEFORE_NEXT_BATCH
         self._paused.append(
             _Paused(execution, self.state.changes if is_stuck else None, has_waited)
         )
+
+    def _split(self, execution: Execution, stays: Array) -> None:
+        if others := execution.split_off(stays):
+            self._executions[execution.batch] += 1
+            self._parts[execution.part_of] += 1
+            self._paused.append(_Paused(others))
+
+    def _meet(self, workgroup: object) -> None:
+        """Once all parts of a workgroup are at a barrier, they pass it together."""
+        if len(self._at_barriers[workgroup]) != self._parts[workgroup]:
+            return
+        masks = defaultdict[tuple[Batch, tuple[Block, ...]], list[Mask]](list)
+        for execution, mask in self._at_barriers.pop(workgroup):
+            masks[execution.batch, execution.last_blocks].append(mask)
+            self._paused.append(_Paused(execution))
+        for (batch, blocks), arrived in masks.items():
+            batch.mask = functools.reduce(Mask.joined, arrived)
+            assert blocks[-1].barrier is not None
+            blocks[-1].barrier(batch)
 
     def _next(self) -> Execution | None:
         ready = [each for each in self._paused if each.stuck_at != self.state.changes]
@@ -103,12 +137,16 @@ class _Scheduler:
             return ready[0].execution
         if not self._paused:
             return None
+        if self._code.has_workgroup_barriers and not self._splits_workgroups:
+            self._splits_workgroups = True
+            self._paused = [_Paused(each.execution) for each in self._paused]
+            return self._next()
         stuck = self._paused[0].execution
         why = "waits for a change of memory that never comes"
         if self._started < len(self._workgroups):
             why += f", while {self._started} workgroups are started and no more fit on the device"
         elif stuck.batch.lanes.group_size > 1:
-            why += ". The invocations of one workgroup cannot count on overtaking each other"
+            why += ". The invocations of one subgroup cannot count on overtaking each other"
         raise self._endless(stuck, why)
 
     def _start_batch(self) -> Execution | None:

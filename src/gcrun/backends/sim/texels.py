@@ -77,6 +77,9 @@ class Texels:
         if batch.listeners.access:
             target, values = Target(region, lanes, offsets[None]), data.view(f"V{size}").T
             transfer.announce(batch, target, size, reads=False, writes=True, values=values)
+        if batch.listeners.encoded:
+            kept = self.format.decode(data).T[: len(channels)]
+            batch.tell(batch.listeners.encoded, transfer.site, lanes, texels, kept)
         if texels.undefined is not None:
             marks = texels.undefined.reshape(len(channels), -1)
             marks = marks[[place for place in self.format.places if place < len(marks)]]

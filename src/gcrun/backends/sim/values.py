@@ -10,7 +10,10 @@ import numpy as np
 
 from gcrun.core.dtypes import Array
 
-MARK = np.dtype(np.uint16)  # 0 where a value is defined, and else the number of an Origin
+# A mark is 0 where a number is defined. Else its low half is the number of an Origin, and its high
+# half has the bits of the number that are defined all the same.
+MARK, ORIGIN_BITS = np.dtype(np.uint64), 32
+ORIGIN_MASK = (1 << ORIGIN_BITS) - 1
 UNWRITTEN = 1  # the mark of a variable's first contents, until a load gives them an origin
 
 Tree: TypeAlias = Any  # a leaf, or for a struct a tuple of trees
@@ -80,11 +83,11 @@ def rearranged(move: Callable[..., Array], *values: Value) -> Value:
 
 
 def computed(data: Array, *marks: Array | None) -> Value:
-    """A result that is undefined where any of the marks, broadcast to its shape, are set."""
+    """A result that is all undefined where any of the marks, broadcast to its shape, are set."""
     given = [each for each in marks if each is not None]
     if not given:
         return Value(data)
-    found = functools.reduce(np.maximum, given)
+    found = functools.reduce(np.maximum, given) & ORIGIN_MASK
     if found.shape[:-1] != data.shape[:-1]:
         found = np.broadcast_to(found, (*data.shape[:-1], found.shape[-1]))
     return Value(data, found)

@@ -7,6 +7,7 @@ import hashlib
 import statistics
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from gcrun.runtime import choice, tunings
 from gcrun.runtime.command_list import CommandList
 from gcrun.runtime.device import Device
 from gcrun.testing.checks import CheckError, check
+from gcrun.testing.checks.findings import CHECKS
 from gcrun.testing.checks.session import checks_in_force
 from gcrun.testing.validation.arrays import named_leaves
 from gcrun.testing.validation.tolerances import AbsoluteTolerance, Tolerance
@@ -46,8 +48,13 @@ class Checks(NamedTuple):
     @classmethod
     def in_force(cls) -> Checks:
         profile = getattr(choice.device().info, "held_to", None) if choice.on_open else None
-        names, waivers = checks_in_force()
+        names, waivers, _ = checks_in_force()
         return cls(tuple(sorted(names)), waivers, profile)
+
+    def applied(self) -> AbstractContextManager[object]:
+        """A block with the same checks."""
+        usual, chosen = set(CHECKS), set(self.names)
+        return check(skip=usual - chosen, also=chosen - usual, ignore=self.waivers)
 
 
 class _EliminationRounds(Rounds[Sampler]):
@@ -121,7 +128,7 @@ class TuningJob(abc.ABC):
         trials = {}
         for index, task in enumerate(tasks):
             try:
-                with check(only=self.checks.names, ignore=self.checks.waivers):
+                with self.checks.applied():
                     result, commands = self.prepare(device, task)
                 message = result.message
             except CheckError as error:

@@ -13,6 +13,7 @@ from gcrun.instrument.records import BUFFER_NAME
 from gcrun.runtime.loop_check import cap_notice
 from gcrun.runtime.requirements import has_free_binding
 from gcrun.spirv.opcodes import Op
+from gcrun.spirv.usage import ATOMICS
 from gcrun.testing.checks.copies import run_on_copies
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.layer import stray_accesses
@@ -25,12 +26,15 @@ from gcrun.testing.checks.simulated import SIMULATED_CHECKS, Simulated
 if TYPE_CHECKING:
     from gcrun.testing.checks.session import Session
 
+# With none of these faults, only atomics and clocks can make results vary.
+_CAUSES_OF_VARIATION = {"bounds", "races", "uninitialized", "undefined"}
+
 
 def examine(box: Sandbox, session: Session) -> None:
     """The simulator comes first, causes before effects, and strays before any unguarded run.
 
-    The probes, the layer and the guards are for what the simulator has not seen. They say less of
-    where a fault is, so they are not asked about a check whose finding was just waived.
+    Runs on the device are for what the simulator has not seen. They say less of where a fault is,
+    so they are not asked about a check whose finding was just waived.
     """
     __tracebackhide__ = True
     chosen, scratch, backend = session.chosen, session.writes.scratch(), box.device.info.backend
@@ -52,18 +56,22 @@ def examine(box: Sandbox, session: Session) -> None:
             session.could_not_run(check, why)
 
     probing = Probing(box, frozenset() if simulated.is_whole else chosen, give_up)
-    reruns = Reruns(box, scratch)
+    is_seen = simulated.is_whole and backend != "gles"  # GLES compiles the text, with other macros
+    reruns = Reruns(box, scratch, simulated.written if is_seen else {})
     hear("bounds", probing.findings("bounds"))
     if "bounds" not in waived and not ("bounds" in chosen and simulated.is_whole):
         is_second = "bounds" in chosen and (probing.has_run or simulated.workgroups > 0)
         hear("layer", _layer(box, session, is_second))
-    hear("loops", _cut_loops(box, session))
-    if backend == "gles" or not simulated.is_whole:  # GLES compiles the text, with other macros
+    if not (is_seen and simulated.steps < (box.device.internal.loop_cap or 0)):
+        hear("loops", _cut_loops(box, session))
+    if not is_seen:
         hear("bounds", reruns.strays())
     hear("races", probing.findings("races"))
     hear("uninitialized", probing.uninitialized())
     hear("uninitialized", reruns.uninitialized(session.could_not_run))
-    if not box.device.info.is_simulated and "races" not in waived:
+    is_settled = is_seen and chosen - waived >= _CAUSES_OF_VARIATION
+    is_settled &= not box.shader.module.all(*ATOMICS, Op.AtomicLoad, Op.ReadClockKHR)
+    if not (box.device.info.is_simulated or is_settled or "races" in waived):
         hear("repeatable", reruns.repeatable())
     hear("mediump", probing.findings("mediump"))
     if chosen & {"unwritten", "uninitialized"}:
@@ -77,8 +85,11 @@ def _simulated(box: Sandbox, session: Session) -> Simulated:
         session.report.simulated += simulated.workgroups
     for note in simulated.notes:
         session.note(note)
-    for check in sorted(SIMULATED_CHECKS - PROBED_CHECKS) if simulated.refusal else ():
-        session.could_not_run(check, simulated.refusal)
+    for check in sorted(session.chosen & SIMULATED_CHECKS - PROBED_CHECKS):
+        if simulated.refusal and check in session.choice.demanded:
+            session.could_not_run(check, simulated.refusal)
+        elif simulated.refusal:
+            session.note(f"the {check} check was left out: {simulated.refusal}")
     return simulated
 
 

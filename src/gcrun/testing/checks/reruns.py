@@ -6,7 +6,7 @@ hold zeros in one run and ones in another. All ones is a NaN in every float type
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -22,9 +22,15 @@ _REPEATS = 2
 
 
 class Reruns:
-    """What lands in a `scratch` buffer is no result: it is judged when it is read again."""
+    """What lands in a `scratch` buffer is no result: it is judged when it is read again.
 
-    def __init__(self, box: Sandbox, scratch: Collection[Buffer]) -> None:
+    `written` marks the bytes that the launch stores, in the buffers for which that is known.
+    """
+
+    def __init__(
+        self, box: Sandbox, scratch: Collection[Buffer], written: Mapping[Buffer, Array]
+    ) -> None:
+        self._written = written
         self._box = box
         self._scratch = scratch
 
@@ -46,7 +52,7 @@ class Reruns:
 
     def untouched(self, buffer: Buffer) -> Array:
         """The unknown bytes of an output's span that the launch leaves as they were."""
-        return self._kept(self._ones, buffer)
+        return ~self._written[buffer] if buffer in self._written else self._kept(self._ones, buffer)
 
     def tainted(self, buffer: Buffer) -> Array:
         """The bytes of an output's span that the launch computes from unknown ones."""
@@ -112,9 +118,12 @@ class Reruns:
     def uninitialized(self, give_up: Callable[[str, str], None]) -> Iterator[Finding]:
         """`give_up` hears if results change with the poison, but also by themselves."""
         box = self._box
-        for buffer, span in box.spans.items():
-            if buffer in box.write_only or not span.undefined.any() or not self._is_disturbed():
-                continue
+        suspects = {
+            buffer: span
+            for buffer, span in box.spans.items()
+            if buffer not in box.write_only and span.undefined.any()
+        }
+        for buffer, span in suspects.items() if suspects and self._is_disturbed() else ():
             if changed := self._changed(
                 run_on_copies(box, poisoned=[buffer], guarded=()), [buffer]
             ):
@@ -125,8 +134,7 @@ class Reruns:
                 result = box.path_to(*changed)
                 message = f"{result} depends on memory that nobody initialized, from {{}} on"
                 yield self._finding("uninitialized", message, access, offset, store=False)
-        has_undefined = any(span.undefined.any() for span in box.spans.values())
-        if has_undefined and self._changed(self._ones, box.spans) and self._unsteady:
+        if suspects and self._changed(self._ones, box.spans) and self._unsteady:
             give_up("uninitialized", f"the results of {box.shader.name} vary by themselves")
 
     def repeatable(self) -> Iterator[Finding]:

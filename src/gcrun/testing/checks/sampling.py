@@ -9,12 +9,20 @@ from collections.abc import Iterator, Sequence
 
 from gcrun.backends.protocol import GridSize
 
+_SHARE_OF_EDGES = 0.8
+
+
+def corners(grid: GridSize) -> Sequence[int]:
+    """The least sample that touches every edge, by flat index and in order."""
+    places = itertools.product(*({0, side - 1} for side in grid))
+    return sorted(_flat(grid, place) for place in places)
+
 
 def sample(grid: GridSize, count: int) -> Sequence[int]:
     """About `count` workgroups, by flat index and in order. The same ones each time.
 
-    The corners and the middle of each edge are always among them. Most come in pairs of
-    neighbours, since those are the likeliest to race.
+    The corners and the middle of each edge are always among them, and so are the whole edges if
+    they leave room for others. The rest come in pairs of neighbours, the likeliest to race.
     """
     total = math.prod(grid)
     if count >= total:
@@ -24,6 +32,8 @@ def sample(grid: GridSize, count: int) -> Sequence[int]:
     for axis in range(3):
         step = math.prod(grid[:axis]) * (grid[axis] > 1)
         chosen |= {step, total - 1 - step}
+    if len(edges := {*itertools.islice(_edges(grid), 3 * count)}) < count * _SHARE_OF_EDGES:
+        chosen |= edges
     others = _others(grid)
     while len(chosen) < count:
         chosen.add(next(others))
@@ -32,6 +42,13 @@ def sample(grid: GridSize, count: int) -> Sequence[int]:
 
 def _flat(grid: GridSize, place: Sequence[int]) -> int:
     return place[0] + grid.x * (place[1] + grid.y * place[2])
+
+
+def _edges(grid: GridSize) -> Iterator[int]:
+    """The workgroups that are the first or the last on all axes but one; corners come again."""
+    for axis in range(3):
+        ends = [range(side) if at == axis else {0, side - 1} for at, side in enumerate(grid)]
+        yield from (_flat(grid, place) for place in itertools.product(*ends))
 
 
 def _others(grid: GridSize) -> Iterator[int]:

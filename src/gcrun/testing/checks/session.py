@@ -33,10 +33,14 @@ _watchers: ContextVar[tuple[Callable[[Sandbox], None], ...]] = ContextVar("watch
 
 
 class Choice(NamedTuple):
-    """The checks of a block, and for each the places where its findings are waived."""
+    """The checks of a block, and for each the places where its findings are waived.
+
+    `demanded` are those that the user asked for by name.
+    """
 
     names: frozenset[str]
     waivers: dict[str, tuple[str, ...]]
+    demanded: frozenset[str] = frozenset()
 
 
 def check(
@@ -55,8 +59,9 @@ def check(
     every device to that API's limits. A check that cannot run gives a GCWarning, and is listed in
     the report's `not_run`.
     """
-    names = check_names(CHECKS if only is None else only) | check_names(also)
-    choice = Choice(frozenset(names - check_names(skip)), waivers_of(ignore))
+    demanded = frozenset(check_names(() if only is None else only) | check_names(also))
+    names = demanded.union(CHECKS) if only is None else demanded
+    choice = Choice(names - check_names(skip), waivers_of(ignore), demanded)
     return _checking(choice, None if profile is None else profile_name(profile))
 
 

@@ -13,14 +13,13 @@ from gcrun.backends.sim.nonfinite import NonFinite
 from gcrun.backends.sim.observers.conflicts import Cause
 from gcrun.backends.sim.observers.faults import Faults, UndefinedUses
 from gcrun.backends.sim.observers.mediump import MediumpOverflows
-from gcrun.backends.sim.observers.ordering import Reach
 from gcrun.backends.sim.observers.races import Races
 from gcrun.core.dtypes import Array
 from gcrun.core.errors import UnsupportedError
 from gcrun.spirv.opcodes import Op
 from gcrun.testing.checks.findings import Finding
 from gcrun.testing.checks.sandbox import Sandbox
-from gcrun.testing.checks.simulation import MAX_STEPS, Run, Simulation
+from gcrun.testing.checks.simulation import TRIAL_STEPS, Run, Simulation
 from gcrun.testing.checks.wording import Wording
 
 SIMULATED_CHECKS = frozenset(
@@ -41,7 +40,8 @@ class Simulated:
     """What the simulator makes of one launch. If it cannot run it, `refusal` says why.
 
     It saw the launch in full if `is_whole`; else `workgroups` of them, and none if `refusal`.
-    Undefined values may be stored to `scratch` buffers.
+    Undefined values may be stored to `scratch` buffers. `steps` and `written`, the bytes that it
+    stored in each write-only buffer, are those at the device's own subgroup size.
     """
 
     def __init__(self, box: Sandbox, chosen: frozenset[str], scratch: Collection[Buffer]) -> None:
@@ -49,7 +49,8 @@ class Simulated:
         self._found: dict[object, tuple[Finding, list[int]]] = {}
         self._names_sizes = False
         self.notes: list[str] = []
-        self.refusal, self.is_whole, self.workgroups = "", False, 0
+        self.refusal, self.is_whole, self.workgroups, self.steps = "", False, 0, 0
+        self.written: dict[Buffer, Array] = {}
         if chosen & SIMULATED_CHECKS:
             try:
                 self._simulate()
@@ -80,18 +81,22 @@ class Simulated:
         self._enter(first, count == total)
         endings = [first.ending]
         for size in others:
-            run = simulation.run(first.workgroups, size)
+            run = simulation.run(first.workgroups, size, TRIAL_STEPS if first.ending else 0)
             self._enter(run, count == total)
             endings.append(run.ending)
             if not (run.ending or first.ending):
                 self._compare(first, run)
         self.is_whole = count == total and not any(endings)
         self.workgroups = 0 if first.ending else count
+        self.steps = first.steps
+        for buffer in box.write_only:
+            if (defined := first.memories[buffer].defined) is not None:
+                self.written[buffer] = defined
         if any(endings):
             why = (
                 "its workgroups wait without end"
                 if any(isinstance(each, EndlessError) for each in endings)
-                else f"it runs more than {MAX_STEPS:,} instructions"
+                else "its loops are too long"
             )
             self.notes.append(f"the simulator saw only the start of {box.shader.name}: {why}")
         elif count < total:
@@ -109,7 +114,7 @@ class Simulated:
             UndefinedUses(),
             Races(box.shader.module, workgroups, written) if "races" in chosen else None,
             mediump if "mediump" in chosen and mediump.scalars else None,
-            NonFinite() if "nonfinite" in chosen else None,
+            NonFinite(with_undefined="undefined" not in chosen) if "nonfinite" in chosen else None,
         )
 
     def _undefined(self) -> dict[Buffer, Array]:
@@ -150,8 +155,7 @@ class Simulated:
 
     def _races(self, races: Races) -> Iterator[Finding]:
         for race in races.found:
-            is_local = race.cause is Cause.INCOHERENT and race.apart < Reach.DEVICE
-            if is_local and not races.has_vulkan_model:
+            if race.cause is Cause.INCOHERENT_IN_WORKGROUP and not races.has_vulkan_model:
                 self.notes.append(self._wording.incoherence(race))
             else:
                 ids = map(races.global_id, (race.invocation, race.other_invocation))

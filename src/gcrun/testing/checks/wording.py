@@ -35,6 +35,11 @@ _VERBS = {
 _USERS = {Use.INDEX: "an index", Use.BRANCH: "a branch", Use.STORE: "a stored value"}
 
 
+def _called(name: str) -> str:
+    """glslang passes each argument through a variable of its own."""
+    return "an out parameter" if name == "param" else name
+
+
 @functools.lru_cache(maxsize=256)
 def _pointers(shader: Shader, constants: tuple[tuple[str, Number], ...]) -> Pointers:
     return Pointers(shader.module, shader.interface.evaluator(dict(constants)))
@@ -118,7 +123,8 @@ class Wording:
         fence = "Shared" if is_shared else "Image" if access.is_image else "Buffer"
         why = {
             Cause.SCOPE: "and the scope of the atomics does not hold both",
-            Cause.INCOHERENT: f"in order, but {name} is not coherent between them",
+            Cause.INCOHERENT: f"in order, but {name} is not coherent between workgroups",
+            Cause.INCOHERENT_IN_WORKGROUP: f"in order, but {name} is not coherent between them",
             Cause.UNFENCED: f"with no memoryBarrier{fence}() before the barrier between",
             Cause.UNORDERED: {
                 Reach.DEVICE: "in another workgroup, with nothing to put them in order",
@@ -151,7 +157,7 @@ class Wording:
         if origin.name is None:
             check, message = "undefined", f"{start} an undefined result: {origin.why} ({who})"
         else:
-            check, place = "uninitialized", Place(origin.name, origin.name, None)
+            check, place = "uninitialized", Place(origin.name, _called(origin.name), None)
             if origin.region and origin.offset is not None:
                 place = self._place(origin.region, origin.offset)
             message = (

@@ -3,6 +3,7 @@
 from gcrun.backends.sim.instructions import (
     arithmetic,
     atomics,
+    bits,
     composites,
     conversions,
     derivatives,
@@ -16,6 +17,7 @@ from gcrun.backends.sim.instructions import (
 __all__ = [
     "arithmetic",
     "atomics",
+    "bits",
     "composites",
     "conversions",
     "derivatives",

@@ -1,4 +1,4 @@
-"""SPIR-V's own arithmetic, comparisons, logic and bit operations."""
+"""SPIR-V's own arithmetic, comparisons and logic."""
 
 from __future__ import annotations
 
@@ -79,43 +79,6 @@ def _truncated_quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-def _shift(function: Function) -> Function:
-    return lambda a, by: function(a, (by & bits_of(a) - 1).astype(a.dtype))
-
-
-def _low_bits(count: Array, like: Array) -> Array:
-    """Unsigned. NumPy's shifts by the full width give 0, as is needed here."""
-    bits: Array = ~(~np.zeros(1, like.dtype) << count.astype(like.dtype))
-    return bits
-
-
-def _insert(base: Array, part: Array, offset: Array, count: Array) -> Any:
-    offset = offset.astype(base.dtype)
-    field = _low_bits(count, base) << offset
-    return base & ~field | part << offset & field
-
-
-def _extract(base: Array, offset: Array, count: Array) -> Any:
-    return base >> offset.astype(base.dtype) & _low_bits(count, base)
-
-
-def _extract_signed(base: Array, offset: Array, count: Array) -> Any:
-    sign = _low_bits(count, base) ^ _low_bits(count, base) >> 1
-    return (_extract(base, offset, count) ^ sign) - sign
-
-
-def _overhangs(base: Array, *others: Array) -> Any:
-    offset, count = (np.minimum(each, 127).astype(np.int32) for each in others[-2:])
-    return offset + count > bits_of(base)
-
-
-_REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
-
-
-def _reversed_bits(base: Array) -> Any:
-    return _REVERSED_BYTES[np.ascontiguousarray(base).view(np.uint8)].view(base.dtype).byteswap()
-
-
 def _wide_product(a: Array, b: Array) -> tuple[Array, Array]:
     wide = object if a.itemsize == 8 else np.dtype(f"{a.dtype.kind}8")
     return a * b, (a.astype(wide) * b.astype(wide) >> bits_of(a)).astype(a.dtype)
@@ -127,12 +90,6 @@ _QUOTIENT = _BY_ZERO | {
 }
 _REMAINDER = _BY_ZERO | {"a remainder with a negative operand": lambda a, b: (a < 0) | (b < 0)}
 _FLOAT_REMAINDER = {"a remainder of a division by zero": lambda a, b: b == 0}
-_SHIFT = {
-    "a shift by a negative count, or by the type's width or more": lambda a, by: (
-        as_unsigned(by) >= bits_of(a)
-    )
-}
-_FIELD = {"a bit field that does not lie within its integer": _overhangs}
 
 BUILDERS.update(
     {
@@ -175,18 +132,6 @@ BUILDERS.update(
         Op.LogicalNot: formula(np.logical_not),
         Op.IEqual: _integers(np.equal),
         Op.INotEqual: _integers(np.not_equal),
-        Op.ShiftRightLogical: formula(_shift(np.right_shift), _SHIFT, reads=as_unsigned),
-        Op.ShiftRightArithmetic: formula(_shift(np.right_shift), _SHIFT, reads=as_signed),
-        Op.ShiftLeftLogical: formula(_shift(np.left_shift), _SHIFT, reads=as_unsigned),
-        Op.BitwiseOr: _absorbing(_integers(np.bitwise_or), -1),
-        Op.BitwiseAnd: _absorbing(_integers(np.bitwise_and), 0),
-        Op.BitwiseXor: _integers(np.bitwise_xor),
-        Op.Not: formula(np.invert),
-        Op.BitFieldInsert: formula(_insert, _FIELD, reads=as_unsigned),
-        Op.BitFieldUExtract: formula(_extract, _FIELD, reads=as_unsigned),
-        Op.BitFieldSExtract: formula(_extract_signed, _FIELD, reads=as_unsigned),
-        Op.BitReverse: formula(_reversed_bits),
-        Op.BitCount: formula(np.bitwise_count, reads=as_unsigned),
     }
 )
 

@@ -87,6 +87,15 @@ def _defines(op: int, values: Array) -> Any:
     return op in _REPLACING
 
 
+def _passed_on(indexes: Array, stored: Array, before: Array | None) -> tuple[Any, Array]:
+    """The marks that lanes find and leave, since any of those that share a word may come first."""
+    words, which = np.unique(indexes, return_inverse=True)
+    of_word = np.zeros(len(words), stored.dtype)
+    np.maximum.at(of_word, which, stored)
+    is_shared = np.bincount(which)[which] > 1
+    return computed(stored, before, of_word[which] * is_shared).undefined, of_word[which]
+
+
 @builds(*_COMBINE, *_REPLACING, Op.AtomicLoad, Op.AtomicCompareExchange)
 def _atomic(operation: Operation) -> Run:
     each, site, op = operation.instruction, operation.site, operation.instruction.op
@@ -122,6 +131,8 @@ def _atomic(operation: Operation) -> Run:
             stored = computed(values, kept, *(v.undefined for v in operands)).undefined
             if stored is not None and not region.memory.is_shared:
                 batch.report(stored, lanes, site, Use.STORE, region, offsets + region.start)
+            elif stored is not None:
+                marks, stored = _passed_on(indexes, widened(stored, len(lanes)), marks)
             set_marks(region, offsets, size, stored)
         if batch.listeners.access:
             announce(batch, target, succeeds)

@@ -82,7 +82,7 @@ def _bitcast(operation: Operation) -> Run:
         if value.undefined is None or not (kind.shape and source.shape):
             return computed(data, any_part(value))
         by_byte = value.undefined.repeat(source.dtype.itemsize, 0)
-        return Value(data, by_byte.reshape(len(data), dtype.itemsize, -1).max(1))
+        return computed(data, by_byte.reshape(len(data), dtype.itemsize, -1).max(1))
 
     return run
 

@@ -33,6 +33,7 @@ class Cause(enum.Enum):
     UNORDERED = enum.auto()
     UNFENCED = enum.auto()  # a barrier lies between, but no fence for this memory precedes it
     INCOHERENT = enum.auto()  # in order, but the write need not be visible to the other
+    INCOHERENT_IN_WORKGROUP = enum.auto()
     SCOPE = enum.auto()  # of atomics
 
 
@@ -109,7 +110,7 @@ class Conflicts:
             values = _stored_bytes(access)[pairs.positions]
             is_harmless = (values == access.region.memory.data[at]).all(axis=1)
             is_harmless &= not other.is_atomic
-        self._report(access, pairs.where(is_hidden & ~is_harmless), Cause.INCOHERENT)
+        self._report(access, pairs.where(is_hidden & ~is_harmless), Cause.INCOHERENT_IN_WORKGROUP)
         pairs = pairs.where(~is_ordered & ~is_harmless)
         for time in np.unique(pairs.earlier & TIME_MASK).tolist():
             same_time = pairs.where(pairs.earlier & TIME_MASK == time)
@@ -138,7 +139,9 @@ class Conflicts:
         if other.manner.writes and storage is not Storage.SHARED:
             seen = self._shown(deed, _AVAILABLE if access.writes else _VISIBLE)
             reach = min(self._shown(other, _AVAILABLE), seen)
-            self._report(access, pairs.where(is_handed & (apart > reach)), Cause.INCOHERENT)
+            is_hidden, is_far = is_handed & (apart > reach), apart == Reach.DEVICE
+            self._report(access, pairs.where(is_hidden & is_far), Cause.INCOHERENT)
+            self._report(access, pairs.where(is_hidden & ~is_far), Cause.INCOHERENT_IN_WORKGROUP)
         pairs = pairs.where(~is_handed)
         if cause is Cause.UNORDERED and ordering.is_ordered(*pairs[:2], Storage.READS).all():
             cause = Cause.UNFENCED
