@@ -120,6 +120,7 @@ def _row_indices(shape: Shape) -> Array:
     return fill(shape[:1], "s32", low=0, high=shape[0] - 1)
 
 
+_PAIRWISE = ("minimum", "maximum", "squared_diff", "prelu")
 _EXACT = ("abs", "neg", "floor", "sqrt")
 _ROUNDED = ("exp", "log", "rsqrt", "sin", "cos", "erf", "sigmoid", "silu")
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -130,6 +131,8 @@ FAMILIES = {
     "sub": Family(lambda lib, a, b: lib.sub(a, b), _two),
     "mul": Family(lambda lib, a, b: lib.mul(a, b), _two),
     "div": Family(lambda lib, a, b: lib.div(a, b), _two, ulps=3),
+    "pow": Family(_named("pow"), _two, ulps=6),
+    **{name: Family(_named(name), _two) for name in _PAIRWISE},
     "relu": Family(lambda lib, x: lib.activation(x, "relu")),
     "gelu": Family(lambda lib, x: lib.activation(x, "gelu"), ulps=16),
     "cast": Family(_cast),
