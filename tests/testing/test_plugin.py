@@ -199,6 +199,11 @@ def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
     assert "gcrun: bounds were checked without the layer, as it cannot be loaded" in output
 
 
+def test_devices_that_no_test_takes_are_pointed_out(project):
+    output = project("def test_plain(): pass", "--gc-device", "sim:amd")
+    assert "no test takes the gc_device fixture" in output
+
+
 def test_a_bad_seed_is_a_usage_error(project):
     assert "--gc-seed takes a whole number" in project("", "--gc-seed=-1")
 

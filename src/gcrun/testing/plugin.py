@@ -290,9 +290,12 @@ class _DeviceReporter:
         return self._header() if controller and _is_configured(self._config) else []
 
     def pytest_report_collectionfinish(self, items: list[pytest.Item]) -> list[str]:
+        used = any("gc_device" in getattr(item, "fixturenames", ()) for item in items)
+        are_functions = items and all(isinstance(item, pytest.Function) for item in items)
+        if self._config.getoption("gc_device") and are_functions and not used:
+            self._notes.add("--gc-device had no effect, since no test takes the gc_device fixture")
         if self._config.getoption("collectonly") or self._config.get_verbosity() < 0:
             return []
-        used = any("gc_device" in getattr(item, "fixturenames", ()) for item in items)
         return self._header() if used else []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

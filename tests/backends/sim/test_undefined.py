@@ -72,6 +72,10 @@ CASES = [
     ("(k << 4 | 9) & 13 + n", [6, 7], "nothing wrote"),
     ("bitfieldExtract(bitfieldInsert(k, n, 8, 8), 8, 5 + n)", [7], "nothing wrote"),
     ("(k << 8) + 1 >> 31", range(8), "nothing wrote"),
+    ("u8vec2(k << 8, k << 7)[i % 2]", [1, 3, 5, 7], "nothing wrote"),
+    ("(mat2(v, unset, 1, 1) * vec2(1))[i % 2]", [1, 3, 5, 7], "nothing wrote"),
+    ("cross(vec3(unset, v, v), vec3(1))[i % 3]", [1, 2, 4, 5, 7], "nothing wrote"),
+    ("any(bvec3(false, unset > 0, v >= 0))", NEGATIVE, "nothing wrote"),
     ("vec2(v, unset)[i % 2]", [1, 3, 5, 7], "nothing wrote"),
 ]
 

@@ -57,7 +57,7 @@ def test_results_that_differ_between_sizes_are_a_note():
     with check() as report:
         launch("y[i] = subgroupAdd(x[i]);")
     assert report.passed
-    assert any("subgroups of 64 differ" in note and "y[0]" in note for note in report.notes)
+    assert ["or 64 differ" in note and "y[0]" in note for note in report.notes] == [True]
 
 
 @pytest.mark.parametrize("grid", [(1000, 1, 1), (1, 50, 1), (40, 30, 1), (9, 8, 7), (2, 2, 2)])

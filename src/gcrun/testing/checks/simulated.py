@@ -60,9 +60,7 @@ class Simulated:
     def findings(self, check: str) -> Iterator[Finding]:
         for finding, sizes in self._found.values():
             if finding.check == check and self._names_sizes:
-                *rest, last = sorted(sizes)
-                listed = " or ".join(filter(None, (", ".join(map(str, rest)), str(last))))
-                message = f"{finding.message}, with subgroups of {listed}"
+                message = f"{finding.message}, with subgroups of {_listed(sizes)}"
                 yield dataclasses.replace(finding, message=message, subgroup_size=min(sizes))
             elif finding.check == check:
                 yield finding
@@ -79,13 +77,18 @@ class Simulated:
         first = simulation.affordable(1 + len(others))
         count, total = len(first.workgroups), simulation.total
         self._enter(first, count == total)
-        endings = [first.ending]
+        endings, differences = [first.ending], {}
         for size in others:
             run = simulation.run(first.workgroups, size, TRIAL_STEPS if first.ending else 0)
             self._enter(run, count == total)
             endings.append(run.ending)
-            if not (run.ending or first.ending):
-                self._compare(first, run)
+            if not (run.ending or first.ending) and (path := self._difference(first, run)):
+                differences[size] = path
+        if differences:
+            self.notes.append(
+                f"the results of {box.shader.name} with subgroups of {_listed(differences)} differ "
+                f"from those with {first.subgroup_size}, as at {differences[min(differences)]}"
+            )
         self.is_whole = count == total and not any(endings)
         self.workgroups = 0 if first.ending else count
         self.steps = first.steps
@@ -164,13 +167,14 @@ class Simulated:
             name = self._box.shader.name
             self.notes.append(f"{name} hands data over by atomics too often for all to be followed")
 
-    def _compare(self, one: Run[_Observers], other: Run[_Observers]) -> None:
+    def _difference(self, one: Run[_Observers], other: Run[_Observers]) -> str | None:
         for buffer in self._box.outputs:
             differs = one.memories[buffer].data != other.memories[buffer].data
             if differs.any():
-                self.notes.append(
-                    f"the results of {self._box.shader.name} with subgroups of "
-                    f"{other.subgroup_size} differ from those with {one.subgroup_size}, from "
-                    f"{self._box.path_to(buffer, int(differs.argmax()))} on"
-                )
-                return
+                return self._box.path_to(buffer, int(differs.argmax()))
+        return None
+
+
+def _listed(sizes: Collection[int]) -> str:
+    *rest, last = map(str, sorted(sizes))
+    return f"{', '.join(rest)} or {last}" if rest else last

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from gcrun.backends.sim.instructions.formulas import (
     dot,
     formula,
     fused,
+    product,
     summed,
 )
 from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run, builds
-from gcrun.backends.sim.values import Value, as_signed, as_unsigned
+from gcrun.backends.sim.values import Value, as_signed, as_unsigned, rearranged
 from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Decoration, Op
 
@@ -52,6 +54,21 @@ _WRAPS = {Decoration.NoSignedWrap: as_signed, Decoration.NoUnsignedWrap: as_unsi
 
 def _wraps(function: Function, view: Function, *arrays: Array) -> Array:
     return _outside(function(*(_exact(view(each)) for each in arrays)), view(arrays[0]).dtype)
+
+
+def _across(op: int) -> Builder:
+    """For an operation that combines the components of a vector, two at a time."""
+
+    def build(operation: Operation) -> Run:
+        combine = BUILDERS[op](operation)
+
+        def run(batch: Batch, vector: Value) -> Any:
+            parts = (rearranged(itemgetter(at), vector) for at in range(len(vector.data)))
+            return functools.reduce(functools.partial(combine, batch), parts)
+
+        return run
+
+    return build
 
 
 def _absorbing(builder: Builder, absorbing: int) -> Builder:
@@ -116,13 +133,13 @@ BUILDERS.update(
         Op.FmaKHR: formula(fused),
         Op.VectorTimesScalar: formula(np.multiply),
         Op.MatrixTimesScalar: formula(np.multiply),
-        Op.VectorTimesMatrix: formula(lambda v, m: summed(m * v, 1), mixes=True),
-        Op.MatrixTimesVector: formula(lambda m, v: summed(m * v[:, None]), mixes=True),
-        Op.MatrixTimesMatrix: formula(lambda a, b: summed(a * b[:, :, None], 1), mixes=True),
-        Op.OuterProduct: formula(lambda a, b: a * b[:, None], mixes=True),
+        Op.VectorTimesMatrix: product(lambda v, m: summed(m * v, 1)),
+        Op.MatrixTimesVector: product(lambda m, v: summed(m * v[:, None])),
+        Op.MatrixTimesMatrix: product(lambda a, b: summed(a * b[:, :, None], 1)),
+        Op.OuterProduct: product(lambda a, b: a * b[:, None]),
         Op.Dot: formula(dot, mixes=True),
-        Op.Any: formula(lambda v: v.any(0), mixes=True),
-        Op.All: formula(lambda v: v.all(0), mixes=True),
+        Op.Any: _across(Op.LogicalOr),
+        Op.All: _across(Op.LogicalAnd),
         Op.IsNan: formula(np.isnan),
         Op.IsInf: formula(np.isinf),
         Op.LogicalEqual: formula(np.equal),

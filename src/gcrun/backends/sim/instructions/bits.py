@@ -109,6 +109,8 @@ BUILDERS.update(
         Op.BitFieldUExtract: _bitwise(_extract, _FIELD),
         Op.BitFieldSExtract: _bitwise(_extract_signed, _FIELD),
         Op.BitReverse: _bitwise(_reversed_bits),
+        Op.UConvert: _bitwise(np.asarray),
+        Op.SConvert: _bitwise(np.asarray, reads=as_signed),
         Op.BitCount: formula(np.bitwise_count, reads=as_unsigned),
     }
 )

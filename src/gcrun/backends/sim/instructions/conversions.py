@@ -22,12 +22,8 @@ def _quantized(array: Array) -> Any:
 
 
 BUILDERS[Op.QuantizeToF16] = formula(_quantized)
-
-
-@builds(Op.UConvert, Op.SConvert, Op.ConvertUToF, Op.ConvertSToF)
-def _from_integer(operation: Operation) -> Run:
-    is_signed = operation.instruction.op in (Op.SConvert, Op.ConvertSToF)
-    return formula(lambda array: array, reads=as_signed if is_signed else as_unsigned)(operation)
+BUILDERS[Op.ConvertUToF] = formula(np.asarray, reads=as_unsigned)
+BUILDERS[Op.ConvertSToF] = formula(np.asarray, reads=as_signed)
 
 
 @builds(Op.ConvertFToU, Op.ConvertFToS)

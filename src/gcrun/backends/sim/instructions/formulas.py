@@ -73,6 +73,24 @@ def formula(
     return build
 
 
+def product(function: Function) -> Builder:
+    """For a product of vectors or matrices, each of whose components needs only some factors."""
+
+    def build(operation: Operation) -> Run:
+        plain = formula(function, mixes=True)(operation)
+
+        def run(batch: Batch, a: Value, b: Value) -> Any:
+            value = plain(batch, a, b)
+            if value.undefined is None:
+                return value
+            reached = np.isnan(function(*(np.where(each.marks, np.nan, 1) for each in (a, b))))
+            return Value(value.data, value.undefined * reached)
+
+        return run
+
+    return build
+
+
 def summed(array: Array, axis: int = 0) -> Array:
     """In the array's own precision."""
     total: Array = np.add.reduce(array, axis, array.dtype)

@@ -10,7 +10,15 @@ import numpy as np
 
 from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.instructions.conversions import recut
-from gcrun.backends.sim.instructions.formulas import Function, Hazards, bits_of, dot, formula, fused
+from gcrun.backends.sim.instructions.formulas import (
+    Function,
+    Hazards,
+    bits_of,
+    dot,
+    formula,
+    fused,
+    product,
+)
 from gcrun.backends.sim.instructions.pointers import storer
 from gcrun.backends.sim.kinds import Kind, refusal
 from gcrun.backends.sim.operation import Builder, Operation, Run, builds
@@ -221,7 +229,7 @@ _BUILDERS: dict[int, Builder] = {
     65: formula(lambda x: recut(x, np.dtype("u4")), mixes=True),
     66: formula(_length, mixes=True),
     67: formula(lambda a, b: _length(a - b), mixes=True),
-    68: formula(_cross, mixes=True),
+    68: product(_cross),
     69: formula(
         lambda x: x / _length(x),
         {"normalize of a vector of length zero": lambda x: _length(x) == 0},
