@@ -57,7 +57,7 @@ def check(
     repeatable, loops and mediump. `also="nonfinite"` adds that one. `ignore` waives the findings of
     a check for some buffers or lines: {"races": "bins"}. `profile`, "vulkan1.1" or "gles3.1", holds
     every device to that API's limits. A check that cannot run gives a GCWarning, and is listed in
-    the report's `not_run`.
+    the report's `not_run`; `undefined` gives only a note, unless it was asked for by name.
     """
     demanded = frozenset(check_names(() if only is None else only) | check_names(also))
     names = demanded.union(CHECKS) if only is None else demanded
