@@ -40,7 +40,7 @@ def test_eight_threads_share_a_device_a_kernel_and_a_tensor(gc_device, rounds):
     assert total.numpy() == 8 * rounds
 
 
-@pytest.mark.nightly_on_gles
+@pytest.mark.nightly
 def test_eight_processes_share_a_cold_cache(start, finish, cold_cache):
     processes = [start("add_and_count", GCRUN_CACHE_DIR=str(cold_cache)) for _ in range(8)]
     assert [finish(process) for process in processes] == [{"right": True}] * 8

@@ -66,6 +66,7 @@ def test_a_grid_may_be_a_tensor():
     assert tune(source, {"N": [2]}, groups=grid, device="vulkan", **values).best == {"N": 2}
 
 
+@pytest.mark.nightly_on_gles
 def test_specialization_constants_and_defines_mix(gc_device):
     source = """#version 310 es
     #include "prelude.glsl"
@@ -222,6 +223,7 @@ def test_a_log_of_the_first_release_resumes_but_crowns_nobody_unseen(shader, mon
     assert key.shader_hash.startswith("dbcc0652673efb18")
 
 
+@pytest.mark.nightly
 def test_on_a_dask_cluster(shader):
     distributed = pytest.importorskip("distributed")
     options = {

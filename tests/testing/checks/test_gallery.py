@@ -67,7 +67,10 @@ def launch(name, device, bug):
 
 
 @pytest.mark.filterwarnings("ignore:.*vary by themselves")
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.nightly_on_gles] * (n == "long_loop")) for n in BUGS],
+)
 def test_the_bug_is_caught(gc_device, name):
     kind, buffer, element, diagnosis = BUGS[name]
     if name == "long_loop" and gc_device.internal.loop_cap is None:
