@@ -76,6 +76,12 @@ CASES = [
     ("(mat2(v, unset, 1, 1) * vec2(1))[i % 2]", [1, 3, 5, 7], "nothing wrote"),
     ("cross(vec3(unset, v, v), vec3(1))[i % 3]", [1, 2, 4, 5, 7], "nothing wrote"),
     ("any(bvec3(false, unset > 0, v >= 0))", NEGATIVE, "nothing wrote"),
+    ("unpackHalf2x16(packHalf2x16(vec2(v, unset)))[i % 2]", [1, 3, 5, 7], "nothing wrote"),
+    ("packUnorm4x8(vec4(v, v, unset, v)) >> i % 4 * 8 & 255", [2, 6], "nothing wrote"),
+    ("packSnorm2x16(vec2(1, v / v)) >> i % 2 * 16 & 255", [3], "packing a NaN"),
+    ("unpackSnorm4x8(k << 12)[i % 4]", [1, 2, 3, 5, 6, 7], "nothing wrote"),
+    ("unpack8(pack32(u16vec2(k, i)))[i % 4]", [0, 1, 4, 5], "nothing wrote"),
+    ("unpack32(pack64(uvec2(i, k)))[i % 2]", [1, 3, 5, 7], "nothing wrote"),
     ("vec2(v, unset)[i % 2]", [1, 3, 5, 7], "nothing wrote"),
 ]
 

@@ -93,6 +93,18 @@ def computed(data: Array, *marks: Array | None) -> Value:
     return Value(data, found)
 
 
+def loose_bits(value: Value) -> Array:
+    """The bits of each number that are undefined, as an unsigned integer of its size."""
+    marks = value.marks
+    loose: Array = ~(marks >> ORIGIN_BITS) * (marks != 0)
+    return loose.astype(_UNSIGNED[value.data.itemsize])
+
+
+def partly_marked(origins: Array, loose: Array) -> Array:
+    """The marks of numbers whose `loose` bits are undefined."""
+    return np.where(loose != 0, origins & ORIGIN_MASK | ~loose.astype(MARK) << ORIGIN_BITS, 0)
+
+
 def any_part(value: Value) -> Array | None:
     """For each lane, the mark of any part of the value that is undefined."""
     marks = value.undefined

@@ -9,7 +9,7 @@ import numpy as np
 from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.instructions.formulas import Function, Hazards, bits_of, formula
 from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run
-from gcrun.backends.sim.values import MARK, ORIGIN_BITS, Value, as_signed, as_unsigned
+from gcrun.backends.sim.values import Value, as_signed, as_unsigned, loose_bits, partly_marked
 from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op
 
@@ -18,8 +18,7 @@ def _extremes(value: Value) -> tuple[Value, Value]:
     """With its undefined bits cleared, and with them set."""
     if value.undefined is None:
         return value, value
-    data, marks = as_unsigned(value.data), value.undefined
-    loose = (~(marks >> ORIGIN_BITS) * (marks != 0)).astype(data.dtype)
+    data, loose = as_unsigned(value.data), loose_bits(value)
     return Value(data & ~loose), Value(data | loose)
 
 
@@ -43,8 +42,7 @@ def _bitwise(
                 plain(batch, *each, *operands[sources:])
                 for each in zip(*map(_extremes, operands[:sources]), strict=True)
             )
-            loose = as_unsigned(low.data ^ high.data).astype(MARK)
-            marks = np.where(loose != 0, value.undefined | ~loose << ORIGIN_BITS, 0)
+            marks = partly_marked(value.undefined, as_unsigned(low.data ^ high.data))
             return Value(value.data, np.where(low.marks != 0, value.undefined, marks))
 
         return run

@@ -8,8 +8,16 @@ import numpy as np
 
 from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.instructions.formulas import formula
+from gcrun.backends.sim.kinds import Kind
 from gcrun.backends.sim.operation import BUILDERS, Operation, Run, builds
-from gcrun.backends.sim.values import Value, any_part, as_signed, as_unsigned, computed
+from gcrun.backends.sim.values import (
+    ORIGIN_MASK,
+    Value,
+    as_signed,
+    as_unsigned,
+    loose_bits,
+    partly_marked,
+)
 from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Decoration, Op
 
@@ -64,6 +72,18 @@ def recut(array: Array, dtype: np.dtype[Any]) -> Array:
     return by_lane.view(dtype).T
 
 
+def reinterpreted(value: Value, kind: Kind) -> Value:
+    """The same bits as a scalar or a vector of another kind. Those that were defined still are."""
+    data = recut(value.data, kind.dtype).reshape(*kind.shape, -1)
+    if value.undefined is None:
+        return Value(data)
+    lanes, size = value.undefined.shape[-1], kind.dtype.itemsize
+    by_byte = (value.undefined & ORIGIN_MASK).reshape(-1, lanes).repeat(value.data.itemsize, 0)
+    origins = by_byte.reshape(-1, size, lanes).max(1)
+    marks = partly_marked(origins, recut(loose_bits(value), np.dtype(f"u{size}")))
+    return Value(data, marks.reshape(*kind.shape, lanes))
+
+
 @builds(Op.Bitcast, Op.ConvertPtrToU, Op.ConvertUToPtr)
 def _bitcast(operation: Operation) -> Run:
     kind, source = operation.kind, operation.kind_of(operation.inputs[0])
@@ -72,15 +92,7 @@ def _bitcast(operation: Operation) -> Run:
     dtype = kind.dtype
     if dtype.itemsize == source.dtype.itemsize:
         return lambda batch, value: Value(value.data.view(dtype), value.undefined)
-
-    def run(batch: Batch, value: Value) -> Value:
-        data = recut(value.data, dtype).reshape(*kind.shape, -1)
-        if value.undefined is None or not (kind.shape and source.shape):
-            return computed(data, any_part(value))
-        by_byte = value.undefined.repeat(source.dtype.itemsize, 0)
-        return computed(data, by_byte.reshape(len(data), dtype.itemsize, -1).max(1))
-
-    return run
+    return lambda batch, value: reinterpreted(value, kind)
 
 
 def in_16_bits(operation: Operation, run: Run) -> Run:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.sim.batch import Batch
-from gcrun.backends.sim.instructions.conversions import recut
+from gcrun.backends.sim.instructions.conversions import recut, reinterpreted
 from gcrun.backends.sim.instructions.formulas import (
     Function,
     Hazards,
@@ -97,18 +97,36 @@ def highest_bit(x: Array) -> Array:
     return np.bitwise_count(x).astype(np.int32) - 1
 
 
+def _packing(dtype: str, narrowed: Function, hazards: Hazards | None = None) -> Builder:
+    """Each component becomes a number of this type, and fills its own part of a word."""
+
+    def build(operation: Operation) -> Run:
+        parts, word = (
+            formula(narrowed, hazards, kind=Kind(np.dtype(dtype)))(operation),
+            operation.kind,
+        )
+        return lambda batch, vector: reinterpreted(parts(batch, vector), word)
+
+    return build
+
+
+def _unpacking(dtype: str, widened: Function) -> Builder:
+    def build(operation: Operation) -> Run:
+        vector, parts = formula(widened)(operation), Kind(np.dtype(dtype), operation.kind.shape)
+        return lambda batch, word: vector(batch, reinterpreted(word, parts))
+
+    return build
+
+
 def _pack(dtype: str) -> Builder:
     most, least = np.iinfo(dtype).max, -1 if dtype[0] == "i" else 0
-
-    def pack(v: Array) -> Any:
-        return recut(np.rint(_clamp(v, least, 1) * most).astype(dtype), np.dtype("u4"))[0]  # type: ignore[arg-type]
-
-    return formula(pack, {"packing a NaN": lambda v: np.isnan(v).any(0)}, mixes=True)
+    hazards = {"packing a NaN": np.isnan}
+    return _packing(dtype, lambda v: np.rint(np.fmin(np.fmax(v, least), 1) * most), hazards)
 
 
 def _unpack(dtype: str) -> Builder:
     most = np.float32(np.iinfo(dtype).max)
-    return formula(lambda word: np.maximum(recut(word, np.dtype(dtype)) / most, -1), mixes=True)
+    return _unpacking(dtype, lambda parts: np.maximum(parts / most, -1))
 
 
 def _pack_double(v: Array) -> Any:
@@ -215,7 +233,7 @@ _BUILDERS: dict[int, Builder] = {
     55: _pack("u1"),
     56: _pack("i2"),
     57: _pack("u2"),
-    58: formula(lambda v: recut(v.astype(np.float16), np.dtype("u4"))[0], mixes=True),
+    58: _packing("f2", np.asarray),
     59: formula(
         _pack_double,
         {"packDouble2x32 of an infinity or a NaN": lambda v: ~np.isfinite(_pack_double(v))},
@@ -223,7 +241,7 @@ _BUILDERS: dict[int, Builder] = {
     ),
     60: _unpack("i2"),
     61: _unpack("u2"),
-    62: formula(lambda word: recut(word, np.dtype("f2")), mixes=True),
+    62: _unpacking("f2", np.asarray),
     63: _unpack("i1"),
     64: _unpack("u1"),
     65: formula(lambda x: recut(x, np.dtype("u4")), mixes=True),
