@@ -64,7 +64,7 @@ def table(vulkan, kind, x, expressions, *, start="", guard="true", **options):
 
 
 FLOATS = """
-    a + b; a - b; a * b.x; -a / p; mod(a, p); roundEven(T(8) * a); trunc(T(8) * a);
+    a + b; a - b; a * b.x; -a / p; mod(a, p); roundEven(T(8) * a + T(0.0625)); trunc(T(8) * a);
     floor(T(8) * a); ceil(T(8) * a); fract(T(8) * a); abs(a); sign(a); sqrt(p); inversesqrt(p);
     min(a, b); max(a, b); clamp(a, -p, p); mix(a, b, c); mix(a, b, lessThan(a, c)); step(a, b);
     smoothstep(-p, p, a); fma(a, b, c); modf(T(8) * a, t) + t / T(2); frexp(p, e) + V(e);
@@ -81,7 +81,7 @@ SINGLES = """
     unpackSnorm4x8(packSnorm4x8(2 * a));
     unpackUnorm2x16(packUnorm2x16(a.xy)), unpackSnorm2x16(packSnorm2x16(a.zw));
     unpackHalf2x16(packHalf2x16(a.xy)), 0, 0; ivec4(99 * a); uvec4(99 * p);
-    floatBitsToUint(a) >> 24
+    floatBitsToUint(a) >> 24; roundEven(8 * a)
 """
 
 
@@ -108,6 +108,17 @@ def test_functions_of_floats(vulkan, prefix, dtype, tolerance):
     expressions = [each.strip() for each in text.split(";")]
     for each, got, wanted in table(vulkan, kind, x, expressions, start=start):
         np.testing.assert_allclose(got, wanted, tolerance, tolerance, err_msg=each)
+
+
+@pytest.mark.parametrize("bits", [16, 32, 64])
+def test_ties_round_to_even(bits):
+    """Held to the exact values, since lavapipe 26.2 rounds a double's ties toward zero."""
+    source = f"""{HEAD}layout(local_size_x = 8) in;
+        layout(binding = 0) buffer X {{ float{bits}_t x[]; }};
+        void main() {{ x[gl_LocalInvocationIndex] = roundEven(x[gl_LocalInvocationIndex]); }}"""
+    x = np.arange(-3.5, 4, dtype=f"float{bits}")
+    gcrun.Kernel(source, device="sim")[1](x=x)
+    assert x.tolist() == [-4, -2, -2, 0, 0, 2, 2, 4]
 
 
 INTEGERS = """a + b; a - b; a * b; -a; ~a; a & b; a | b; a ^ b; a / d; (a & T(127)) % d; a << d;
