@@ -20,11 +20,16 @@ void main() { x[gl_WorkGroupID.x] += 1u; }"""
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
-    """The whole suite uses up to four cores. Named files, and -n 0, run in this process."""
+    """The whole suite uses up to four cores. Named files, and -n 0, run in this process.
+
+    The slow tests are left out unless files, -k, -m or --gc-mode say which tests are wanted.
+    """
     whole = config.args_source != pytest.Config.ArgsSource.ARGS and not config.option.usepdb
     if whole and getattr(config.option, "numprocesses", 0) is None and not _is_worker(config):
         config.option.numprocesses = min(4, len(os.sched_getaffinity(0)))
         config.option.dist = "worksteal"
+    if whole and not (config.option.keyword or config.option.markexpr or config.option.gc_mode):
+        config.option.markexpr = "not slow"
     return (yield)
 
 

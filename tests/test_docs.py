@@ -50,6 +50,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [p for p in ALL_PAGES if program(p).strip()], ids=label)
+@pytest.mark.slow
 def test_examples_run(page, python, tmp_path, monkeypatch):
     """In a process of its own, since an example may close a device or store a tuning."""
     script, folder = tmp_path / f"{page.stem}_md.py", tmp_path / "empty"

@@ -45,6 +45,7 @@ def test_gemm_uses_what_was_stored(tmp_path):
         assert chosen() == params
 
 
+@pytest.mark.slow
 def test_each_option_of_a_product_is_tuned_and_stored(tmp_path):
     (tmp_path / "net.csv").write_text("m,n,k,transa,dtype\n8,12,20,T,f32\n8,12,20,N,u8\n")
     options = ["--batch=2", "--transpose-b", "--constant-b", "--precision=split", "--budget=1"]
@@ -74,6 +75,7 @@ def test_a_shader_is_tuned_and_found_again_from_python(capsys):
     assert tuned(SAXPY, arguments={"x": ones, "y": ones, "alpha": 2.0, "n": 500}) == {"WG": 64}
 
 
+@pytest.mark.slow
 def test_each_entry_point_is_tuned_and_stored_apart(tmp_path):
     rows = (
         f"[numthreads(N, 1, 1)] void to{n}(uint i : SV_GroupIndex) {{ x[i] = {n}; }}" for n in "12"

@@ -62,6 +62,7 @@ def product_call(rig, data_type):
     ],
 )
 @pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_any_sequence_of_calls_gives_each_its_own_result(rig, call, data_type, count):
     for _ in range(count):
         result, expected = call(rig, data_type)

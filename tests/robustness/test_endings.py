@@ -9,7 +9,7 @@ EXITS = {"return": 0, "exception": 1, "exit": 7, "thread": 0, "close": 0}
 
 
 @pytest.mark.parametrize("waves", [1, pytest.param(10, marks=pytest.mark.nightly)])
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_processes_exit_with_live_tensors_and_never_by_signal(start, waves):
     for _ in range(waves):
         processes = {how: start("exit_with_live_objects", how) for how in EXITS}
@@ -26,6 +26,7 @@ def interrupt(process):
     return time.monotonic()
 
 
+@pytest.mark.slow
 def test_ctrl_c_is_heard_during_a_long_dispatch_and_the_device_goes_on(start, finish):
     process = start("interrupted", "continue")
     sent = interrupt(process)
@@ -46,13 +47,14 @@ def test_ctrl_c_ends_the_program_in_the_usual_way(start):
 @pytest.mark.parametrize(
     ("seconds", "then"), [(1, "reopen"), pytest.param(15, "exit", marks=pytest.mark.nightly)]
 )
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_work_that_outlasts_the_timeout_is_an_error(start, finish, seconds, then):
     first, later = finish(start("timed_out", seconds, then))["messages"]
     assert "GCRUN_TIMEOUT" in first
     assert "was lost earlier" in later
 
 
+@pytest.mark.slow
 def test_a_forked_child_is_refused_and_a_spawned_one_works(start, finish, tmp_path):
     figures = finish(start("forked", tmp_path / "marker"))
     assert not (tmp_path / "marker").exists()

@@ -21,6 +21,7 @@ def nightly(*values):
         nightly("allocations", 10_000),
     ],
 )
+@pytest.mark.slow
 def test_memory_stays_flat(start, finish, scenario, rounds):
     growth = finish(start(scenario, rounds))
     assert growth["bytes"] < 8 << 20
@@ -28,6 +29,7 @@ def test_memory_stays_flat(start, finish, scenario, rounds):
     assert growth["files"] <= 0
 
 
+@pytest.mark.slow
 def test_the_device_is_usable_after_running_out_of_memory(start, finish):
     assert "bytes" in finish(start("out_of_memory"))["message"]
 

@@ -40,7 +40,8 @@ def test_eight_threads_share_a_device_a_kernel_and_a_tensor(gc_device, rounds):
     assert total.numpy() == 8 * rounds
 
 
-@pytest.mark.nightly
+@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_eight_processes_share_a_cold_cache(start, finish, cold_cache):
     processes = [start("add_and_count", GCRUN_CACHE_DIR=str(cold_cache)) for _ in range(8)]
     assert [finish(process) for process in processes] == [{"right": True}] * 8
@@ -53,6 +54,7 @@ def test_eight_processes_share_a_cold_cache(start, finish, cold_cache):
 
 @pytest.mark.parametrize("error", ["ENOSPC", "EROFS"])
 @pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_a_full_or_read_only_cache_only_costs_time(start, finish, cold_cache, error):
     figures = finish(start("unwritable_cache", error, GCRUN_CACHE_DIR=str(cold_cache)))
     assert figures["right"]

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import gcrun
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pytest_project"
 
 
+@pytest.mark.slow
 def test_it_passes_and_catches_a_lost_clamp(tmp_path):
     device = gcrun.device().info.id
 

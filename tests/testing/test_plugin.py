@@ -100,6 +100,7 @@ def test_a_device_from_the_command_line_must_be_there(project):
     assert "The devices are" in output
 
 
+@pytest.mark.slow
 def test_a_failure_shows_its_seed_and_saves_its_arrays(project, tmp_path):
     source = """
         from gcrun.testing import validate
@@ -115,6 +116,7 @@ def test_a_failure_shows_its_seed_and_saves_its_arrays(project, tmp_path):
     assert np.array_equal(first["x"], first["reference"])
 
 
+@pytest.mark.slow
 def test_xdist_workers_share_the_seed(project, tmp_path):
     pytest.importorskip("xdist")
     source = """
@@ -144,6 +146,7 @@ probe ssbo int 0 0 == 42
 """
 
 
+@pytest.mark.slow
 def test_scripts_are_tests_on_request(project, tmp_path):
     (tmp_path / "right.shader_test").write_text(SCRIPT)
     (tmp_path / "wrong.vkscript").write_text(SCRIPT.replace("42", "43"))
@@ -158,6 +161,7 @@ def test_scripts_are_tests_on_request(project, tmp_path):
     assert "over the limit of 128" in output
 
 
+@pytest.mark.slow
 def test_one_switch_checks_every_launch(project):
     source = """
         import gcrun, numpy as np
@@ -180,6 +184,7 @@ def test_one_switch_checks_every_launch(project):
     assert passed(output) == ["test_on_purpose[default]"]
 
 
+@pytest.mark.slow
 def test_the_run_ends_with_what_the_layer_could_not_watch(project, monkeypatch):
     monkeypatch.setenv("VK_LAYER_GPUAV_DESCRIPTOR_CHECKS", "0")
     source = """

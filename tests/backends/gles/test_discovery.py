@@ -33,6 +33,7 @@ assert dict(os.environ) == before
     ("order", "displays"),
     [(("gles", "vulkan"), {}), (("vulkan", "gles"), {"DISPLAY": "", "WAYLAND_DISPLAY": ""})],
 )
+@pytest.mark.slow
 def test_both_backends_open_in_either_order_with_no_display(gles_device, order, displays):
     headless = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
     environment = headless | displays | {"PYOPENGL_PLATFORM": "osmesa"}

@@ -99,6 +99,7 @@ def faulty_loader(tmp_path_factory):
         ("never_finish", "did not finish its work within 0.5 s"),
     ],
 )
+@pytest.mark.slow
 def test_a_failing_device_is_an_error_and_opens_again(python, faulty_loader, fault, cause):
     done = python("-c", LOAD + FAULT, faulty_loader, fault, GCRUN_TIMEOUT="0.5")
     assert done.returncode == 0, done.stderr
@@ -110,6 +111,7 @@ def test_a_failing_device_is_an_error_and_opens_again(python, faulty_loader, fau
         assert int(ticks) > 0, "the wait held the GIL"
 
 
+@pytest.mark.slow
 def test_many_small_tensors_fit_a_driver_that_allows_4096_allocations(python, faulty_loader):
     done = python("-c", LOAD + MANY_TENSORS, faulty_loader, "allocations")
     assert done.returncode == 0, done.stderr

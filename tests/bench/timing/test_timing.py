@@ -42,7 +42,7 @@ def test_one_outlier_moves_neither_median_nor_spread():
 
 
 @pytest.mark.filterwarnings("error::gcrun.GCWarning")
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_the_ceiling_shaders_do_the_work_that_is_counted(gc_device):
     found = ceilings(gc_device, seconds=0)
     assert found.f32 > 0 < found.bandwidth

@@ -66,7 +66,7 @@ def test_a_grid_may_be_a_tensor():
     assert tune(source, {"N": [2]}, groups=grid, device="vulkan", **values).best == {"N": 2}
 
 
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_specialization_constants_and_defines_mix(gc_device):
     source = """#version 310 es
     #include "prelude.glsl"
@@ -153,6 +153,7 @@ def search(tmp_path, monkeypatch):
         yield run
 
 
+@pytest.mark.slow
 def test_a_crash_and_a_hang_are_recorded_and_passed_over(search):
     tasks = ["crash", 2.0, "hang", 1.0]
     result, _ = search(tasks, timeout=1)
@@ -173,6 +174,7 @@ def test_a_budgeted_search_resumes(search):
     assert search(tasks, resume=False)[1] == 5
 
 
+@pytest.mark.slow
 def test_the_final_decides_and_is_not_held_again(search):
     tasks = [(1.0, 3.0), (1.2, 2.0), (1.1, "wrong"), 9.0]
     result, _ = search(tasks)
@@ -182,6 +184,7 @@ def test_the_final_decides_and_is_not_held_again(search):
 
 
 @pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_inside_check_a_candidate_with_findings_loses_even_if_it_was_logged_as_ok(gc_device):
     source = """#version 310 es
     layout(local_size_x = 64) in;
@@ -205,6 +208,7 @@ def test_candidates_are_held_to_a_profile(shader):
     assert statuses(result, "WG") == {64: "ok", 256: "refused"}
 
 
+@pytest.mark.slow
 def test_a_log_of_the_first_release_resumes_but_crowns_nobody_unseen(shader, monkeypatch):
     monkeypatch.setattr(gcrun.bench.tuning.search, "digest", lambda _, data: data)
     log = gcrun.toolchain.cache_dir() / "trials" / "753560e37731f922d107e91a1cd0dc30.jsonl"
@@ -223,7 +227,7 @@ def test_a_log_of_the_first_release_resumes_but_crowns_nobody_unseen(shader, mon
     assert key.shader_hash.startswith("dbcc0652673efb18")
 
 
-@pytest.mark.nightly
+@pytest.mark.slow
 def test_on_a_dask_cluster(shader):
     distributed = pytest.importorskip("distributed")
     options = {

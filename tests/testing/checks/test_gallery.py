@@ -68,8 +68,7 @@ def launch(name, device, bug):
 
 @pytest.mark.filterwarnings("ignore:.*vary by themselves")
 @pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.nightly_on_gles] * (n == "long_loop")) for n in BUGS],
+    "name", [pytest.param(n, marks=pytest.mark.slow) if n == "long_loop" else n for n in BUGS]
 )
 def test_the_bug_is_caught(gc_device, name):
     kind, buffer, element, diagnosis = BUGS[name]

@@ -69,7 +69,7 @@ def test_a_stray_access_is_named_with_its_line(move, arguments, line, said, buff
     assert report.passed
 
 
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_a_crash_under_the_layer_costs_only_its_second_opinion(
     move, gc_device, started, without_simulator
 ):
@@ -91,7 +91,7 @@ def test_a_crash_under_the_layer_costs_only_its_second_opinion(
 
 
 @pytest.mark.parametrize("reason", ["GCRUN_OFFLINE forbids", "misses a planted stray read"])
-@pytest.mark.nightly_on_gles
+@pytest.mark.slow
 def test_a_layer_that_is_of_no_use_is_tried_once_and_does_not_pass(
     move, started, monkeypatch, tmp_path, reason
 ):
