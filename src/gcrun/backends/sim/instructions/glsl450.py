@@ -33,7 +33,7 @@ _INTERPOLATIONS = {
 }
 
 
-def _clamp(x: Array, low: Array, high: Array) -> Any:
+def _clamp(x: Array, low: Array | int, high: Array | int) -> Any:
     return np.fmin(np.fmax(x, low), high)
 
 
@@ -101,10 +101,8 @@ def _packing(dtype: str, narrowed: Function, hazards: Hazards | None = None) -> 
     """Each component becomes a number of this type, and fills its own part of a word."""
 
     def build(operation: Operation) -> Run:
-        parts, word = (
-            formula(narrowed, hazards, kind=Kind(np.dtype(dtype)))(operation),
-            operation.kind,
-        )
+        parts = formula(narrowed, hazards, kind=Kind(np.dtype(dtype)))(operation)
+        word = operation.kind
         return lambda batch, vector: reinterpreted(parts(batch, vector), word)
 
     return build
@@ -121,7 +119,7 @@ def _unpacking(dtype: str, widened: Function) -> Builder:
 def _pack(dtype: str) -> Builder:
     most, least = np.iinfo(dtype).max, -1 if dtype[0] == "i" else 0
     hazards = {"packing a NaN": np.isnan}
-    return _packing(dtype, lambda v: np.rint(np.fmin(np.fmax(v, least), 1) * most), hazards)
+    return _packing(dtype, lambda v: np.rint(_clamp(v, least, 1) * most), hazards)
 
 
 def _unpack(dtype: str) -> Builder:
