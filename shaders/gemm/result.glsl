@@ -157,7 +157,8 @@ void emit_inside(Job job, uint row, uint column, Sum4 sums) {
         store_words(at + job.split * p.d_split, sum_bits(sums), 4u);
         return;
     }
-    uvec4 columns = uvec4(column) + uvec4(0, 1, 2, 3);
+    // Written so that the compiler sees which columns share a word of an epilogue's input.
+    uvec4 columns = uvec4(HAS_EPILOGUE ? column & ~3u : column) + uvec4(0, 1, 2, 3);
     if (!D_ALIGNED) columns = min(columns, p.n - 1u);
     Sum4 values = sums;
     if (UNROLL || !HAS_EPILOGUE) {

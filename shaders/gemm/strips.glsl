@@ -22,9 +22,13 @@ void sync_slices() {
     else subgroupBarrier();
 }
 
-void emit_strip_quad(Job job, uvec2 corner, uint first, uint index, bool is_inside) {
-    if (UNIT_M * STRIP_ACROSS % (SLICES * SUBGROUP) != 0u && index >= UNIT_M * STRIP_ACROSS) return;
-    uint row = index / STRIP_ACROSS, quad = index % STRIP_ACROSS;
+const uint TEAM = SLICES * SUBGROUP;  // the invocations that finish a panel
+
+void emit_strip_quad(Job job, uvec2 corner, uint first, uint turn, uint member, bool is_inside) {
+    uint index = turn * TEAM + member;
+    if (UNIT_M * STRIP_ACROSS % TEAM != 0u && index >= UNIT_M * STRIP_ACROSS) return;
+    // Where a member keeps its columns, a compiler that sees this reads a bias once for all turns.
+    uint row = index / STRIP_ACROSS, quad = (TEAM % STRIP_ACROSS == 0u ? member : index) % STRIP_ACROSS;
     uint at = first + row * STRIP_PITCH + quad;
     Sum4 total = bits_sum(memory[at]);
     UNROLLED for (uint slice = 1u; slice < SLICES; ++slice) total += bits_sum(memory[at + slice * STRIP_SIZE]);
@@ -36,7 +40,6 @@ void emit_strip_quad(Job job, uvec2 corner, uint first, uint index, bool is_insi
 
 // Finishes the panel whose first result is at `corner`.
 void emit_panel(Job job, uvec2 corner) {
-    const uint TEAM = SLICES * SUBGROUP;
     const uint TURNS = (UNIT_M * STRIP_ACROSS + TEAM - 1u) / TEAM;
     uint slice = gl_SubgroupID % SLICES;
     uint member = slice * SUBGROUP + gl_SubgroupInvocationID % SUBGROUP;
@@ -49,10 +52,10 @@ void emit_panel(Job job, uvec2 corner) {
         const uint AT_ONCE = EMIT_IS_SHORT ? TURNS : 2u - TURNS % 2u;
         if (UNROLL && D_ALIGNED && corner.x + UNIT_M <= p.m && corner.y + PANEL_N <= p.n) {
             ROLLED for (uint turn = 0u; turn < TURNS; turn += AT_ONCE) {
-                UNROLLED for (uint j = 0u; j < AT_ONCE; ++j) emit_strip_quad(job, corner, first, (turn + j) * TEAM + member, true);
+                UNROLLED for (uint j = 0u; j < AT_ONCE; ++j) emit_strip_quad(job, corner, first, turn + j, member, true);
             }
         } else if (corner.x < p.m && corner.y < p.n) {
-            ROLLED for (uint turn = 0u; turn < TURNS; ++turn) emit_strip_quad(job, corner, first, turn * TEAM + member, false);
+            ROLLED for (uint turn = 0u; turn < TURNS; ++turn) emit_strip_quad(job, corner, first, turn, member, false);
         }
         corner.x += UNIT_M;
     }

@@ -56,12 +56,15 @@ float act_swish(float x, float a, bool rough) {
 }
 
 // For F16, whose results vanish past z = 6. The polynomial is a minimax fit of the tail's binary
-// logarithm, with an error near 1e-5.
+// logarithm, with an error below 5e-6, and goes on falling beyond that.
 float act_rough_gelu(float x) {
-    float z = min(abs(x), 6.0);
-    float p = 0.00798609786 + z * (-0.000756524222 + z * 3.30163826e-5);
-    float tail = exp2(-1.0 + z * (-1.15110341 + z * (-0.459034243 + z * (-0.0531640637 + z * p))));
-    return act_of(x, real_mul(max(x, -6.0), x > 0.0 ? 1.0 - tail : tail));
+    float z = abs(x);
+    float p = 0.00835886691 + z * (-0.000883301487 + z * (5.42258967e-5 - z * 1.38685311e-6));
+    float tail = exp2(-1.0 + z * (-1.15119076 + z * (-0.458653986 + z * (-0.0537186339 + z * p))));
+    // max(x, -0.0) and min(z, 6.0), but defined for a NaN.
+    uvec2 bits = min(floatBitsToUint(vec2(x, z)), uvec2(0x80000000u, floatBitsToUint(6.0)));
+    float y = uintBitsToFloat(bits.x) - uintBitsToFloat(bits.y) * tail;
+    return REAL_EXP_KEEPS_NAN ? y : act_of(x, real_rounded(y));
 }
 
 // The normal distribution's tail past z is e^(-z^2 / 2) t P(t - 1/2) with t = 1 / (1 + z / 4).

@@ -10,6 +10,8 @@
 #ifndef REAL_PACK_ROUNDS
 #define REAL_PACK_ROUNDS false
 #endif
+// The one driver that is known to do so also gives NaN for the exponential of NaN.
+#define REAL_EXP_KEEPS_NAN REAL_PACK_ROUNDS
 
 #define REAL_INFINITY uintBitsToFloat(0x7f800000u)
 #define REAL_NAN uintBitsToFloat(0x7fc00000u)

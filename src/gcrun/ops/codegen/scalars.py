@@ -97,6 +97,7 @@ class Scope:
     def __init__(self, constant: Callable[[int], str], variable: Callable[[Encoder], str]) -> None:
         self._constant, self._variable = constant, variable
         self.lines: list[str] = []
+        self._unrounded: dict[str, str] = {}
 
     def let(self, info: TensorInfo, value: str) -> str:
         """A new variable for an element of such a tensor."""
@@ -147,7 +148,13 @@ class Scope:
 
     def in_precision(self, value: str, info: TensorInfo) -> str:
         """A `float`, rounded to the tensor's type if that is a narrower float."""
-        return f"{row_of(info).round}({value})" if row_of(info).round else value
+        rounded = f"{row_of(info).round}({value})" if row_of(info).round else value
+        self._unrounded[rounded] = value
+        return rounded
+
+    def unrounded(self, value: str) -> str:
+        """Less its last step, if that was `in_precision`. For a store that rounds anyway."""
+        return self._unrounded.get(value, value)
 
     def _quantization(self, info: TensorInfo) -> str:
         assert info.qinfo is not None

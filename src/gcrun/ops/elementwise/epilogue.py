@@ -44,18 +44,19 @@ def build_epilogue(
 
     scope = scalars.Scope(constant, variable)
     info = product.info
-    values = {product: scope.let(info, scope.in_precision("real_rounded(value)", info))}
+    formula = scope.in_precision("real_rounded(value)", info)
     if activation is not None:
-        activated = Activate(activation).glsl(scope, [values[product]], [info], info)
-        values[product] = scope.let(info, activated)
+        formula = Activate(activation).glsl(scope, [scope.let(info, formula)], [info], info)
+    values, last = {}, product
     for node in nodes:
+        values[last], last = scope.let(last.info, formula), node
         arguments = [
             values.get(operand) or _load(scope, product, node, operand, inputs)
             for operand in node.operands
         ]
         infos = [operand.info for operand in node.operands]
         formula = cast("Pointwise", node.operation).glsl(scope, arguments, infos, node.info)
-        values[node] = scope.let(node.info, formula)
+    result = scope.let(last.info, scope.unrounded(formula))
 
     lines = [
         '#include "prelude.glsl"',
@@ -67,7 +68,7 @@ def build_epilogue(
         *_buffers(len(inputs), len(variables)),
         "float epilogue(float value, uint batch, uint row, uint column) {",
         *(f"    {line}" for line in scope.lines),
-        f"    return {values[nodes[-1] if nodes else product]};",
+        f"    return {result};",
         "}",
     ]
     numbers = varying(bytes(4 * len(variables)), {4 * i: each for i, each in enumerate(variables)})
