@@ -29,6 +29,8 @@ CONSTANT(21, bool, RAGGED, true);  // K is no multiple of 4 * STEPS * SLICES
 CONSTANT(22, uint, QUADS, 1u);
 CONSTANT(23, uint, TEAMS, 1u);   // only with SLICES = 1
 
+#include "values.glsl"
+
 const uint ACROSS = LANES * QUADS;
 const uint SUMS = ROWS * QUADS;
 #define NARROW (FLIP ? B : A)
@@ -47,28 +49,7 @@ shared Sum4 slice_sums[SLICES > 1u ? THREADS * SUMS : 1u];
 
 #ifdef CONVOLUTION
 Place pixels[ROWS];  // of the narrow operand, if that is A
-
-Sum4 gather_values(Job job, Place pixel, Taps taps, uint k) {
-    Sum4 values = decode(A, gather_quad(pixel, taps));
-    return RAGGED ? within(values, true, k, job.k_end) : values;
-}
 #endif
-
-Sum4 read_values(bool side, Job job, uint line, uint k) {
-#ifdef CONVOLUTION
-    if (side == A) return gather_values(job, pixel_of(job.batch, line), taps_of(k), k);
-#endif
-    Sum4 values = decode(side, read_quad(side, job.batch, line, k));
-    return RAGGED ? within(values, along_k(side), k, job.k_end) : values;
-}
-
-// Four k of one line.
-Sum4 read_run(bool side, Job job, uint line, uint k) {
-    if (along_k(side)) return read_values(side, job, line, k);
-    Sum4 run;
-    UNROLLED for (uint j = 0u; j < 4u; ++j) run[j] = read_values(side, job, line & ~3u, k + j)[line & 3u];
-    return run;
-}
 
 #ifdef ROW_BY_ROW
 // The run that is `down` lines below the one at `address`, and inside the operand.
@@ -79,18 +60,6 @@ Sum4 read_run_below(bool side, Job job, uint line, uint k, uint address, uint do
     return RAGGED ? within(values, true, k, job.k_end) : values;
 }
 #endif
-
-// Four k of four lines, as [k][line].
-void read_block(bool side, Job job, uint line, uint k, out Sum4 block[4]) {
-    UNROLLED for (uint j = 0u; j < 4u; ++j) {
-        if (along_k(side)) {
-            Sum4 run = read_values(side, job, line + j, k);
-            UNROLLED for (uint i = 0u; i < 4u; ++i) block[i][j] = run[i];
-        } else {
-            block[j] = read_values(side, job, line, k + j);
-        }
-    }
-}
 
 // Takes the sums of quad `index` of the workgroup's tile.
 void emit_quad(Job job, uint index, Sum4 sums) {

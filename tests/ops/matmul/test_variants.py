@@ -78,6 +78,13 @@ def test_the_portable_defaults_of_gpus(products, data_type, name):
             products.check(data_type, case.size[1:], variant=choice.variant)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("data_type", "k"), [("f32", 416), ("f16", 404)])
+def test_a_large_product_by_default(products, data_type, k):
+    """On lavapipe it takes `swept`, with a last round and a last tile that are partly empty."""
+    products.check(data_type, (517, 322, k), addend=(322,), transposes=(0, 1))
+
+
 @pytest.mark.gc_requires("cooperativeMatrix")
 def test_matrix_units_take_the_tile_of_the_device(products):
     products.check("f16", (24, 24, 24), variant="coopmat")

@@ -13,7 +13,7 @@ from gcrun.ops.matmul.aligning import laid_out_b
 from gcrun.ops.matmul.builder import Builder, Product, a_values, operand_values
 from gcrun.ops.matmul.matrix_tilings import Packed
 from gcrun.ops.matmul.problem import BATCH, Axes, M, N, Problem, fitting_extents
-from gcrun.ops.matmul.tilings import Tiling
+from gcrun.ops.matmul.tilings import Swept, Tiling
 from gcrun.ops.matmul.waves import tail_cut
 from gcrun.ops.plan import Plan, Window
 from gcrun.runtime.device import Device
@@ -27,7 +27,7 @@ def make_plan(
 ) -> Plan:
     builder = Builder(device, product)
     for problem in _as_launched(builder, problems, tiling):
-        if problem.size.k and not isinstance(tiling, Packed):
+        if problem.size.k and not isinstance(tiling, (Packed, Swept)):
             problem = replace(problem, b=laid_out_b(builder, problem))
         if tiling.tail and (cut := tail_cut(device.info, product.kind, tiling, problem.size)):
             # Nothing orders the two, so the tail's short workgroups fill the body's last gaps.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gcrun.ops.matmul.matrix_tilings import Coopmat, Packed, Unpacked
-from gcrun.ops.matmul.tilings import Direct, Dots, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Direct, Dots, Swept, Tiled, Tiling
 
 
 def _table(family: type[Tiling], heading: str, *rows: tuple[int, ...]) -> tuple[Tiling, ...]:
@@ -126,6 +126,7 @@ FOR_GPUS: Mapping[str, tuple[Tiling, ...]] = {
 # A software driver compiles for seconds what a GPU's does at once, so these are small.
 FOR_CPUS: Mapping[str, tuple[Tiling, ...]] = {
     "cpu": (Direct(rows=8, lanes=8), Direct(rows=16, lanes=8), Direct(rows=32, lanes=8, quads=2)),
+    "swept": _table(Swept, "rows lanes chunk chunks", (64, 8, 8, 2), (256, 8, 32, 4)),
     "gemv": (Direct(rows=1, lanes=8),),
     "direct": (Direct(rows=4, lanes=4, slices=4),),
     "tiled": (Tiled(tile_m=32, tile_n=32, tile_k=8, thread_m=4, thread_n=4, buffers=1),),

@@ -21,6 +21,7 @@ from gcrun.runtime.device import Device
 _SHORTEST_SPLIT_K = 64  # below it, the two parts' rounding outweighs that of an F32 sum
 _TINY_RESULT = 64 * 64  # of one matrix, for `batched`
 _SMALL_WORK = 1 << 22  # products; on a CPU these run faster than the large tile compiles
+_LARGE_WORK = 1 << 26  # and from here on `swept` repays the seconds that it takes to compile
 
 
 class Choice(NamedTuple):
@@ -129,6 +130,10 @@ def _ranked(info: DeviceInfo, case: GemmCase) -> Iterator[Choice]:
     elif min(size.m, size.n) == 1:
         yield Choice("gemv", presets.FOR_CPUS["gemv"][0])
     else:
+        is_deep = min(size.m, size.k) >= 128 and size.n >= 64 and size.k % 4 == 0
+        has_rows = not (case.transposes[0] or case.gathers)
+        if is_deep and has_rows and math.prod(size) >= _LARGE_WORK:
+            yield Choice("swept", presets.FOR_CPUS["swept"][-1])
         small, medium, large = presets.FOR_CPUS["cpu"]
         # The large tile pays only beside 64-bit reads.
         is_wide = size.m >= 64 and size.n >= 128 and large.shader_for(info, case.kind) != "direct"

@@ -261,3 +261,39 @@ class Direct(Tiling):
     def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
         require(self.slices.bit_count() == 1, "slices must be a power of two")
         require(1 in (self.slices, self.teams), "slices or teams must be 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Swept(Tiling):
+    shader = "swept"
+    splits_tail = False
+
+    rows: int
+    lanes: int
+    chunk: int
+    chunks: int
+
+    def tile(self, info: DeviceInfo, kind: Kind) -> tuple[int, int, int]:
+        return self.rows, 4 * self.lanes, self.chunk * self.chunks
+
+    def launch_constants(self, size: Axes, values: Mapping[str, object]) -> dict[str, int]:
+        return {"RAGGED": size.k % self.chunk != 0}
+
+    def threads(self, info: DeviceInfo) -> int:
+        return self.lanes
+
+    def shared_bytes(self, info: DeviceInfo, kind: Kind) -> int:
+        return 16 * self.rows * self.lanes
+
+    def loops_per_round(self) -> int:
+        return (self.rows + 4) * (3 * self.chunk * self.chunks + 2)
+
+    def probed_constants(self, device: Device, kind: Kind) -> Mapping[str, int]:
+        require(not device.internal.loop_cap, "this driver cuts its long loops short")
+        return {}
+
+    def _check_shape(self, info: DeviceInfo, kind: Kind) -> None:
+        require(kind is not Kind.I8, "it multiplies only floats")
+        require(not info.is_gpu, "it is for software drivers")
+        require("shaderInt64" in info.features, "it needs shaderInt64")
+        require(self.chunk % 4 == 0, "chunk must be a multiple of 4")

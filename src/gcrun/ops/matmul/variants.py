@@ -10,13 +10,14 @@ from typing import NamedTuple
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.ops.matmul.matrix_tilings import Coopmat, Packed, Unpacked
-from gcrun.ops.matmul.tilings import Direct, Dots, Tiled, Tiling
+from gcrun.ops.matmul.tilings import Direct, Dots, Swept, Tiled, Tiling
 
 FAMILIES: Mapping[str, type[Tiling]] = {
     "tiled": Tiled,
     "direct": Direct,
     "gemv": Direct,
     "cpu": Direct,
+    "swept": Swept,
     "batched": Direct,
     "dots": Dots,
     "coopmat": Coopmat,
