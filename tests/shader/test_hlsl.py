@@ -263,6 +263,8 @@ SLANG = """OpName %input "entryPointParams.source"
 """
 # kept.Append(source[0] * gain.data[1].x)
 APPEND = """OpCapability Shader
+    OpExtension "SPV_GOOGLE_hlsl_functionality1"
+    %debug = OpExtInstImport "OpenCL.DebugInfo.100"
     OpMemoryModel Logical GLSL450
     OpEntryPoint GLCompute %main "CSMain"
     OpExecutionMode %main LocalSize 1 1 1
@@ -270,6 +272,7 @@ APPEND = """OpCapability Shader
     OpMemberName %Globals 0 "gain"
     OpMemberName %Wrapper 0 "data"
     {decorations}
+    OpDecorateId %output CounterBuffer %count
     OpDecorate %floats ArrayStride 4
     OpDecorate %pairs ArrayStride 16
     OpMemberDecorate %Wrapper 0 Offset 0
@@ -292,6 +295,7 @@ APPEND = """OpCapability Shader
     %to_float = OpTypePointer Uniform %float
     %to_int = OpTypePointer Uniform %int
     {variables}
+    %nothing = OpExtInst %void %debug DebugInfoNone
     %main = OpFunction %void None %function
     %start = OpLabel
     %from = OpAccessChain %to_float %input %zero %zero

@@ -20,6 +20,7 @@ from gcrun.shader.compiled import Shader
 from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.limits import check_module
 from gcrun.spirv.module import Module, is_spirv
+from gcrun.spirv.notes import names_a_counter
 
 # Each target environment, and the newest SPIR-V that it takes.
 TARGETS = {
@@ -64,7 +65,9 @@ def load_spirv(data: bytes, name: str) -> Shader:
     def build() -> Shader:
         module = Module(data, name)
         check_module(module)
-        tools.validate(module.assemble(module.instructions), name, module.version)
+        # DXC declares a counter after its buffer, which spirv-val refuses. No driver gets the note.
+        checked = [each for each in module.instructions if not names_a_counter(each)]
+        tools.validate(module.assemble(checked), name, module.version)
         return Shader(module, None, is_from_user=True)
 
     return _remembered(digest(name, data), build)

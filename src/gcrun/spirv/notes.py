@@ -15,12 +15,17 @@ NOTE_EXTENSIONS = frozenset(
         "SPV_GOOGLE_user_type",
     }
 )
+_NOTE_SETS = ("NonSemantic.", "OpenCL.DebugInfo.")
 _TEXTS = (Op.DecorateString, Op.MemberDecorateString)
+
+
+def names_a_counter(each: Instruction) -> bool:
+    return each.op == Op.DecorateId and each.decoration == Decoration.CounterBuffer
 
 
 def without_notes(module: Module) -> list[Instruction]:
     """The instructions that a driver needs, and the names."""
-    sets = {e.result for e in module.all(Op.ExtInstImport) if e.name.startswith("NonSemantic.")}
+    sets = {e.result for e in module.all(Op.ExtInstImport) if e.name.startswith(_NOTE_SETS)}
     if not sets and NOTE_EXTENSIONS.isdisjoint(each.name for each in module.all(Op.Extension)):
         return module.without_source()
     calls = module.all(Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
@@ -30,8 +35,7 @@ def without_notes(module: Module) -> list[Instruction]:
         if each.op == Op.Extension:
             return each.name in NOTE_EXTENSIONS
         if each.op in (Op.Name, Op.Decorate, Op.DecorateId):
-            is_counter = each.op != Op.Name and each.decoration == Decoration.CounterBuffer
-            return is_counter or each.target in ids
+            return names_a_counter(each) or each.target in ids
         return each.op in _TEXTS or each.result in ids
 
     return [each for each in module.without_source() if not is_note(each)]
