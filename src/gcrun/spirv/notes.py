@@ -15,8 +15,13 @@ NOTE_EXTENSIONS = frozenset(
         "SPV_GOOGLE_user_type",
     }
 )
-_NOTE_SETS = ("NonSemantic.", "OpenCL.DebugInfo.")
 _TEXTS = (Op.DecorateString, Op.MemberDecorateString)
+
+
+def note_sets(module: Module) -> set[int]:
+    """The imported sets of instructions that compute nothing."""
+    imports = module.all(Op.ExtInstImport)
+    return {e.result for e in imports if e.name.startswith("NonSemantic.") or "DebugInfo" in e.name}
 
 
 def names_a_counter(each: Instruction) -> bool:
@@ -25,7 +30,7 @@ def names_a_counter(each: Instruction) -> bool:
 
 def without_notes(module: Module) -> list[Instruction]:
     """The instructions that a driver needs, and the names."""
-    sets = {e.result for e in module.all(Op.ExtInstImport) if e.name.startswith(_NOTE_SETS)}
+    sets = note_sets(module)
     if not sets and NOTE_EXTENSIONS.isdisjoint(each.name for each in module.all(Op.Extension)):
         return module.without_source()
     calls = module.all(Op.ExtInst, Op.ExtInstWithForwardRefsKHR)

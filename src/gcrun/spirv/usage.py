@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gcrun.spirv.instruction import operands_of
 from gcrun.spirv.module import Module
+from gcrun.spirv.notes import note_sets
 from gcrun.spirv.opcodes import Op, StorageClass
 
 
@@ -41,11 +42,7 @@ class Usage:
         self.written: dict[int, set[int]] = {}
         self.roots = {id_: (id_, _start(module, id_)) for id_ in module.variables}
         known = self.roots.keys()
-        notes = {
-            each.result
-            for each in module.all(Op.ExtInstImport)
-            if each.name.startswith("NonSemantic.") or "DebugInfo" in each.name
-        }
+        notes = note_sets(module)
         for each in module.code:
             if known.isdisjoint(each.args):
                 continue

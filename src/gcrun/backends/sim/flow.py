@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from gcrun.backends.sim.observer import Site
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
+from gcrun.spirv.notes import note_sets
 from gcrun.spirv.opcodes import Op
 
 _WITHOUT_EFFECT = (Op.Nop, Op.Line, Op.NoLine, Op.LifetimeStart, Op.LifetimeStop)
@@ -33,11 +34,7 @@ class SourceFunction:
 
 
 def read_functions(module: Module) -> dict[int, SourceFunction]:
-    notes = {
-        each.result
-        for each in module.all(Op.ExtInstImport)
-        if each.name.startswith("NonSemantic.") or "DebugInfo" in each.name
-    }
+    notes = note_sets(module)
     functions, function = {}, SourceFunction()
     for position, (line, each) in enumerate(module.code_with_lines()):
         op = each.op
