@@ -262,3 +262,14 @@ def test_a_tensor_that_nobody_wrote_is_followed_through_a_maximum():
         check(),
     ):
         kernel[1](x=gcrun.empty(64, "f32"), y=np.zeros(64, np.float32))
+
+
+@pytest.mark.parametrize("device", ["sim", "sim:mali"])
+def test_packing_mediump_floats_fills_the_whole_word(device):
+    source = """#version 310 es
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer Y { mediump vec4 v; highp uint y[]; };
+        void main() { y[0] = packUnorm4x8(v); y[1] = packHalf2x16(v.xy); }"""
+    with check():
+        gcrun.Kernel(source, device=device)[1](v=np.ones(4, "f4"), y=(y := np.zeros(2, "u4")))
+    assert y.tolist() == [0xFFFFFFFF, 0x3C003C00]
