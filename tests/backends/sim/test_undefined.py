@@ -8,6 +8,7 @@ from gcrun.backends.sim.nonfinite import NonFinite
 FRAME = """#version 450
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_KHR_shader_subgroup_quad : require
 #extension GL_KHR_shader_subgroup_shuffle_relative : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 layout(local_size_x = 8) in;
@@ -52,11 +53,15 @@ CASES = [
     ("clamp(1, n, 3)", [7], "lower bound"),
     ("smoothstep(v, 4.0, 1.0)", [7], "edge"),
     ("max(v / v, 0.0)", [3], "NaN"),
+    ("sign(v / v)", [3], "sign of a NaN"),
     ("mod(1.0, v)", [3], "zero"),
     ("ldexp(0.25, 125 + n)", [7], "ldexp"),
+    ("ldexp(0.001hf, 22 + n)", [7], "ldexp"),
     ("frexp(1 / v, e)", [3], "frexp"),
     ("normalize(vec2(v)).x", [3], "length zero"),
     ("inverse(mat2(v, 1, 1, 1))[0][0]", [4], "singular"),
+    ("inverse(mat2(v / 3, 1, 1, 3))[0][0]", [4], "nearly singular"),
+    ("inverse(mat2(v * 1e-9, 1e-9, 1e9, 1e9))[0][0]", [4], "singular"),
     ("9 / n", [3], "zero"),
     ("(n - 2147483645) / int(x[2])", [0], "most negative"),
     ("n % 3", NEGATIVE, "negative operand"),
@@ -67,6 +72,8 @@ CASES = [
     ("half_of(v)", NEGATIVE, "no return"),
     ("subgroupShuffleUp(v, 2)", [0, 1], "outside the subgroup"),
     ("subgroupShuffleDown(v, 1)", [7], "inactive"),
+    ("subgroupQuadBroadcast(v, i / 7)", [4, 5, 6, 7], "differs within the quad"),
+    ("subgroupQuadBroadcast(v, i / 4 * 4)", [4, 5, 6, 7], "outside"),
     ("subgroupBallotFindLSB(subgroupBallot(v > 9))", range(8), "empty ballot"),
     ("subgroupInclusiveAdd(i == 5 ? unset : v)", [5, 6, 7], "nothing wrote"),
     ("(k << 4 | 9) & 13 + n", [6, 7], "nothing wrote"),
@@ -145,6 +152,14 @@ def test_one_undefined_operand_of_an_atomic_spoils_the_word(observe):
         }"""
     (use,) = observe(source, np.zeros(8, "u4")).uses
     assert use.origin.why == "an integer division by zero"
+
+
+@pytest.mark.parametrize(("expected", "uses"), [(0, 1), (5, 0)])
+def test_an_exchange_that_fails_stores_nothing_undefined(observe, expected, uses):
+    source = f"""#version 450
+        layout(binding = 0) buffer Y {{ uint y; }};
+        void main() {{ uint unset; atomicCompSwap(y, {expected}, unset); }}"""
+    assert len(observe(source, np.zeros(1, "u4")).uses) == uses
 
 
 def test_stray_accesses_are_reported_and_do_no_harm(run):

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from gcrun.backends.sim import flow
 from gcrun.backends.sim.instructions.conversions import in_16_bits
+from gcrun.backends.sim.instructions.matrices import in_whole_subgroups
+from gcrun.backends.sim.instructions.promises import held_to_promises
 from gcrun.backends.sim.kinds import POINTERS, name_of, refusal
 from gcrun.backends.sim.loops import Loop
 from gcrun.backends.sim.observer import Site
@@ -63,6 +65,8 @@ def build(context: Context, site: Site, instruction: Instruction) -> tuple[Run, 
         raise refusal(context.module, name_of(instruction.op))
     operation = Operation(context, site, instruction)
     run = BUILDERS[instruction.op](operation)
+    if site.position >= 0 and instruction.result:
+        run = in_whole_subgroups(operation, held_to_promises(operation, run))
     is_relaxed = context.is_decorated(instruction.result, Decoration.RelaxedPrecision)
     if (
         is_relaxed

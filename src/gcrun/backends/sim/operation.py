@@ -15,7 +15,7 @@ from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.interface import Interface
 from gcrun.spirv.module import Decorations
-from gcrun.spirv.opcodes import Op, Scope
+from gcrun.spirv.opcodes import Decoration, ExecutionMode, Op, Scope
 
 Run: TypeAlias = Callable[..., Any]  # takes the Batch and the operands, and returns the result
 
@@ -41,6 +41,18 @@ class Context:
         self.mediump_bits = mediump_bits
         self.subgroup_size = subgroup_size
         self.kinds = Kinds(module, values, subgroup_size)
+        self.fast_math = {  # the default FPFastMathMode of each type of float
+            each.parameters[0]: int(values.value(each.parameters[1]))
+            for each in module.all(Op.ExecutionModeId)
+            if each.entry_point == interface.entry_id
+            and each.mode == ExecutionMode.FPFastMathDefault
+        }
+        self.uniform_ids = {
+            each.target
+            for each in module.all(Op.DecorateId)
+            if each.decoration == Decoration.UniformId
+            and values.value(each.parameters[0]) != Scope.Invocation
+        }
         self.places: dict[int, Place] = {}
         self.inputs = [each.inputs for each in module.code]
         self.users = defaultdict[int, list[Instruction]](list)

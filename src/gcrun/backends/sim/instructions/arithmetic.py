@@ -11,49 +11,31 @@ import numpy as np
 from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.instructions.formulas import (
     Function,
-    Hazards,
     bits_of,
     dot,
+    exact,
+    forbidden_wraps,
     formula,
     fused,
+    outside,
     product,
     summed,
 )
 from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run, builds
 from gcrun.backends.sim.values import Value, as_signed, as_unsigned, rearranged
 from gcrun.core.dtypes import Array
-from gcrun.spirv.opcodes import Decoration, Op
+from gcrun.spirv.opcodes import Op
 
 
-def _exact(array: Array) -> Array:
-    """In a type that has room for sums and products."""
-    return array.astype(np.int64 if array.itemsize < 4 else object)
-
-
-def _outside(exact: Array, dtype: np.dtype[Any]) -> Array:
-    return np.asarray((exact < np.iinfo(dtype).min) | (exact > np.iinfo(dtype).max), bool)
-
-
-def _integers(function: Function, hazards: Hazards | None = None) -> Builder:
+def _integers(function: Function) -> Builder:
     """For an operation whose bits do not depend on signs, though a decoration may forbid wraps."""
 
     def build(operation: Operation) -> Run:
-        context, cases = operation.context, dict(hazards or {})
-        for decoration, view in _WRAPS.items():
-            if context.is_decorated(operation.instruction.result, decoration):
-                why = f"an overflow, which {decoration.name} rules out"
-                cases[why] = functools.partial(_wraps, function, view)
+        hazards = forbidden_wraps(operation, function)
         is_mixed = len({operation.kind_of(each).dtype for each in operation.inputs}) > 1
-        return formula(function, cases, reads=as_unsigned if is_mixed else None)(operation)
+        return formula(function, hazards, reads=as_unsigned if is_mixed else None)(operation)
 
     return build
-
-
-_WRAPS = {Decoration.NoSignedWrap: as_signed, Decoration.NoUnsignedWrap: as_unsigned}
-
-
-def _wraps(function: Function, view: Function, *arrays: Array) -> Array:
-    return _outside(function(*(_exact(view(each)) for each in arrays)), view(arrays[0]).dtype)
 
 
 def _across(op: int) -> Builder:
@@ -185,21 +167,26 @@ def _integer_dot(operation: Operation) -> Run:
     def factor(array: Array, sign: str) -> Array:
         if is_packed:
             return np.ascontiguousarray(array).view(f"{sign}1").reshape(-1, 4).T.astype(np.int64)
-        return _exact(array.view(f"{sign}{array.itemsize}"))
+        return exact(array.view(f"{sign}{array.itemsize}"))
 
-    def products(a: Array, b: Array, *_: Array) -> Array:
-        return dot(factor(a, signs[0]), factor(b, signs[-1]))
+    def products(a: Array, b: Array) -> Array:
+        terms: Array = factor(a, signs[0]) * factor(b, signs[-1])
+        return terms
+
+    def overflows(a: Array, b: Array, start: Array) -> Any:  # in any order of the additions
+        gains, losses = (summed(side(products(a, b), 0)) for side in (np.maximum, np.minimum))
+        return outside(gains, result) | outside(losses, result)
 
     def wrapped(a: Array, b: Array) -> Any:
-        exact = products(a, b)
-        return (exact % 2**64).astype(np.uint64) if exact.dtype == object else exact
+        total = summed(products(a, b))
+        return (total % 2**64).astype(np.uint64) if total.dtype == object else total
 
     def saturated(a: Array, b: Array, start: Array) -> Any:
-        total = products(a, b) + start.view(result).astype(object if start.itemsize > 4 else int)
+        start = start.view(result).astype(object if start.itemsize > 4 else int)
+        total = summed(products(a, b)) + start
         return np.clip(total, np.iinfo(result).min, np.iinfo(result).max).astype(result)
 
     if len(operation.inputs) == 2:
         return formula(wrapped, mixes=True)(operation)
-    why = "a dot product that overflows before it is accumulated"
-    hazards = {why: lambda *arrays: _outside(products(*arrays), result)}
+    hazards = {"a dot product that overflows before it is accumulated": overflows}
     return formula(saturated, hazards, mixes=True)(operation)

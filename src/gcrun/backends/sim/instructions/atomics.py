@@ -128,7 +128,10 @@ def _atomic(operation: Operation) -> Run:
             succeeds = found == expected if compares else None
             batch.launch.changes += words[indexes].tobytes() != before.tobytes()
             kept = None if marks is None else np.where(_defines(op, values), 0, marks)
-            stored = computed(values, kept, *(v.undefined for v in operands)).undefined
+            given = [each.undefined for each in operands]
+            if succeeds is not None and given[0] is not None:  # else the value is not stored
+                given[0] = given[0] * succeeds
+            stored = computed(values, kept, *given).undefined
             if stored is not None and not region.memory.is_shared:
                 batch.report(stored, lanes, site, Use.STORE, region, offsets + region.start)
             elif stored is not None:

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.sim.batch import Batch
-from gcrun.backends.sim.instructions.formulas import Function, Hazards, bits_of, formula
-from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run
+from gcrun.backends.sim.instructions.formulas import (
+    Function,
+    Hazards,
+    bits_of,
+    forbidden_wraps,
+    formula,
+)
+from gcrun.backends.sim.operation import BUILDERS, Builder, Operation, Run, builds
 from gcrun.backends.sim.values import Value, as_signed, as_unsigned, loose_bits, partly_marked
 from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op
@@ -98,7 +104,6 @@ BUILDERS.update(
     {
         Op.ShiftRightLogical: _bitwise(_shift(np.right_shift), _SHIFT),
         Op.ShiftRightArithmetic: _bitwise(_shift(np.right_shift), _SHIFT, reads=as_signed),
-        Op.ShiftLeftLogical: _bitwise(_shift(np.left_shift), _SHIFT),
         Op.BitwiseOr: _bitwise(np.bitwise_or, sources=2),
         Op.BitwiseAnd: _bitwise(np.bitwise_and, sources=2),
         Op.BitwiseXor: formula(np.bitwise_xor, reads=as_unsigned),
@@ -112,3 +117,10 @@ BUILDERS.update(
         Op.BitCount: formula(np.bitwise_count, reads=as_unsigned),
     }
 )
+
+
+@builds(Op.ShiftLeftLogical)
+def _shift_left(operation: Operation) -> Run:
+    last = 8 * operation.kind.dtype.itemsize - 1
+    wraps = forbidden_wraps(operation, lambda a, by: a << (by & last).astype(a.dtype))
+    return _bitwise(_shift(np.left_shift), {**_SHIFT, **wraps})(operation)

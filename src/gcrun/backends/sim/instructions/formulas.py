@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.kinds import Kind
 from gcrun.backends.sim.operation import Builder, Operation, Run
-from gcrun.backends.sim.values import Tree, Value, any_part, computed
+from gcrun.backends.sim.values import Tree, Value, any_part, as_signed, as_unsigned, computed
 from gcrun.core.dtypes import Array
+from gcrun.spirv.opcodes import Decoration
 
 Function = Callable[..., Any]
 Hazards = Mapping[str, Function]  # by its description, the test of the operands for each case
@@ -89,6 +91,29 @@ def product(function: Function) -> Builder:
         return run
 
     return build
+
+
+def exact(array: Array) -> Array:
+    """In a type that has room for sums and products."""
+    return array.astype(np.int64 if array.itemsize < 4 else object)
+
+
+def outside(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    return np.asarray((numbers < np.iinfo(dtype).min) | (numbers > np.iinfo(dtype).max), bool)
+
+
+def forbidden_wraps(operation: Operation, function: Function) -> Hazards:
+    """The overflows of a function of integers that the instruction's decorations rule out."""
+
+    def wraps(view: Function, *arrays: Array) -> Array:
+        return outside(function(*(exact(view(each)) for each in arrays)), view(arrays[0]).dtype)
+
+    views = {Decoration.NoSignedWrap: as_signed, Decoration.NoUnsignedWrap: as_unsigned}
+    return {
+        f"an overflow, which {decoration.name} rules out": functools.partial(wraps, view)
+        for decoration, view in views.items()
+        if operation.context.is_decorated(operation.instruction.result, decoration)
+    }
 
 
 def summed(array: Array, axis: int = 0) -> Array:

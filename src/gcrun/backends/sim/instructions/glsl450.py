@@ -15,11 +15,13 @@ from gcrun.backends.sim.instructions.formulas import (
     Hazards,
     bits_of,
     dot,
+    forbidden_wraps,
     formula,
     fused,
     product,
 )
 from gcrun.backends.sim.instructions.pointers import storer
+from gcrun.backends.sim.instructions.promises import keeps_nonfinite
 from gcrun.backends.sim.kinds import Kind, refusal
 from gcrun.backends.sim.operation import Builder, Operation, Run, builds
 from gcrun.backends.sim.values import Value, as_signed, as_unsigned, stacked
@@ -63,6 +65,19 @@ def _inverse(matrix: Array) -> Any:
     return adjugate / _determinant(matrix)
 
 
+def _permanent(matrix: Array) -> Any:
+    """The determinant's terms, all added."""
+    if len(matrix) == 1:
+        return matrix[0, 0]
+    return sum(matrix[0, row] * _permanent(_minor(matrix, 0, row)) for row in range(len(matrix)))
+
+
+def _is_singular(matrix: Array) -> Any:
+    """Or so nearly that rounding the determinant's terms could make it 0."""
+    noise = float(np.finfo(matrix.dtype).eps) / 2 * _permanent(abs(matrix).astype(np.float64))
+    return np.isfinite(noise) & (abs(_determinant(matrix)) <= noise)
+
+
 def _length(x: Array) -> Any:
     return abs(x) if x.ndim == 1 else np.sqrt(dot(x, x))
 
@@ -86,7 +101,7 @@ def _ldexp(x: Array, exponent: Array) -> Any:
 
 
 def _ldexp_overflows(x: Array, exponent: Array) -> Any:
-    is_large = as_signed(exponent).astype(np.int64) > np.finfo(x.dtype).maxexp
+    is_large = as_signed(exponent).astype(np.int64) > (1024 if x.itemsize == 8 else 128)
     return is_large | (np.isinf(_ldexp(x, exponent)) & np.isfinite(x))
 
 
@@ -151,6 +166,19 @@ def _through_pointer(function: Function, hazards: Hazards | None = None) -> Buil
     return build
 
 
+def _with_domain(function: Function, hazards: Hazards, always: Hazards | None = None) -> Builder:
+    """For cases that give a NaN or an infinity, if the module asks the device to keep those."""
+
+    def build(operation: Operation) -> Run:
+        return formula(function, always if keeps_nonfinite(operation) else hazards)(operation)
+
+    return build
+
+
+def _absolute(operation: Operation) -> Run:
+    return formula(np.abs, forbidden_wraps(operation, np.abs), reads=as_signed)(operation)
+
+
 def _with_nan(name: str) -> Hazards:
     def test(*arrays: Array) -> Any:
         is_nan = [np.isnan(each) for each in arrays]
@@ -161,6 +189,7 @@ def _with_nan(name: str) -> Hazards:
 
 _CROSSED = {"clamp with its lower bound above its upper": lambda x, low, high: low > high}
 _LOG = {"the logarithm of zero or of a negative number": lambda x: x <= 0}
+_SINGULAR = {"the inverse of a singular or nearly singular matrix": _is_singular}
 _FREXP = {"frexp of an infinity or a NaN": lambda x: ~np.isfinite(x)}
 _POW = {
     "pow of a negative base": lambda x, y: x < 0,
@@ -172,8 +201,8 @@ _BUILDERS: dict[int, Builder] = {
     2: formula(np.rint),
     3: formula(np.trunc),
     4: formula(np.abs),
-    5: formula(np.abs, reads=as_signed),
-    6: formula(np.sign),
+    5: _absolute,
+    6: formula(lambda x: np.sign(np.nan_to_num(x)), {"the sign of a NaN": np.isnan}),
     7: formula(np.sign, reads=as_signed),
     8: formula(np.floor),
     9: formula(np.ceil),
@@ -183,30 +212,32 @@ _BUILDERS: dict[int, Builder] = {
     13: formula(np.sin),
     14: formula(np.cos),
     15: formula(np.tan),
-    16: formula(np.arcsin, {"asin of a number outside -1 to 1": lambda x: abs(x) > 1}),
-    17: formula(np.arccos, {"acos of a number outside -1 to 1": lambda x: abs(x) > 1}),
+    16: _with_domain(np.arcsin, {"asin of a number outside -1 to 1": lambda x: abs(x) > 1}),
+    17: _with_domain(np.arccos, {"acos of a number outside -1 to 1": lambda x: abs(x) > 1}),
     18: formula(np.arctan),
     19: formula(np.sinh),
     20: formula(np.cosh),
     21: formula(np.tanh),
     22: formula(np.arcsinh),
-    23: formula(np.arccosh, {"acosh of a number below 1": lambda x: x < 1}),
-    24: formula(np.arctanh, {"atanh of a number not between -1 and 1": lambda x: abs(x) >= 1}),
+    23: _with_domain(np.arccosh, {"acosh of a number below 1": lambda x: x < 1}),
+    24: _with_domain(
+        np.arctanh,
+        {"atanh of a number not between -1 and 1": lambda x: abs(x) >= 1},
+        {"atanh of -1 or 1": lambda x: abs(x) == 1},
+    ),
     25: formula(np.arctan2, {"atan of two zeros": lambda y, x: (y == 0) & (x == 0)}),
     # GPUs take the logarithm of the base, so they give a NaN where NumPy would find an answer.
     26: formula(lambda x, y: np.where(x < 0, np.nan, np.power(x, y)), _POW),
     27: formula(np.exp),
-    28: formula(np.log, _LOG),
+    28: _with_domain(np.log, _LOG),
     29: formula(np.exp2),
-    30: formula(np.log2, _LOG),
-    31: formula(np.sqrt, {"sqrt of a negative number": lambda x: x < 0}),
-    32: formula(
+    30: _with_domain(np.log2, _LOG),
+    31: _with_domain(np.sqrt, {"sqrt of a negative number": lambda x: x < 0}),
+    32: _with_domain(
         lambda x: 1 / np.sqrt(x), {"inversesqrt of zero or of a negative number": lambda x: x <= 0}
     ),
     33: formula(_determinant, mixes=True),
-    34: formula(
-        _inverse, {"the inverse of a singular matrix": lambda m: _determinant(m) == 0}, mixes=True
-    ),
+    34: formula(_inverse, _SINGULAR, mixes=True),
     35: _through_pointer(np.modf),
     36: formula(np.modf),
     37: formula(np.fmin, _with_nan("min")),

@@ -224,7 +224,10 @@ def _sample(operation: Operation, transfer: Transfer) -> Run:
             *(coordinate / divisor, reference),
         )
         if "Gather" in name:
-            return lookup.gather(int(call.numbers("component")[0, 0]), call.numbers("offset"))
+            channel = int(call.numbers("component")[0, 0])
+            why = "the channel of a gather is not one of 0 to 3"
+            call.batch.misuse(np.array([channel not in range(4)]), operation.site, why)
+            return lookup.gather(channel % 4, call.numbers("offset"))
         detail = floats("level_of_detail")[0]
         if "dx" in call.given:
             detail = lookup.level_of_detail(floats("dx"), floats("dy")) + floats("bias")[0]

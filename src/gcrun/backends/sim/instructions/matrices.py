@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gcrun.backends.sim.batch import Batch
-from gcrun.backends.sim.instructions.formulas import conformed
+from gcrun.backends.sim.instructions.formulas import conformed, outside
 from gcrun.backends.sim.instructions.pointers import transfer_of
 from gcrun.backends.sim.kinds import refusal
 from gcrun.backends.sim.memory import Pointer
@@ -27,6 +27,7 @@ from gcrun.spirv.opcodes import CooperativeMatrixUse, Op
 _ROW_MAJOR, _COLUMN_MAJOR = 0, 1
 _SIGNED_RESULT, _SATURATING = 8, 16  # of CooperativeMatrixOperands, after a bit each for A, B and C
 _FULL_ALIGNMENT = 16
+_ELEMENTWISE = {Op.CompositeConstruct, *range(Op.ConvertFToU, Op.MatrixTimesScalar + 1)}
 
 
 def _sides(operation: Operation, type_id: int) -> tuple[int, int]:
@@ -52,6 +53,25 @@ def _check_whole_subgroups(batch: Batch, operation: Operation) -> None:
         present = np.bincount(subgroup, batch.mask.on)[subgroup]
         why = "only part of a subgroup reaches a cooperative matrix operation"
         batch.misuse(present < batch.lanes.subgroup_size, operation.site, why)
+
+
+def in_whole_subgroups(operation: Operation, run: Run) -> Run:
+    """For an ordinary instruction, if it fills, converts or computes a cooperative matrix."""
+    each = operation.instruction
+    kind = operation.context.type_of(each.result) if each.op in _ELEMENTWISE else None
+    if kind is None or kind.op != Op.TypeCooperativeMatrixKHR:
+        return run
+    has_scalar = each.op in (Op.CompositeConstruct, Op.MatrixTimesScalar)
+    why = "the number that fills or scales a cooperative matrix differs within a subgroup"
+
+    def run_checked(batch: Batch, *operands: Value) -> Any:
+        _check_whole_subgroups(batch, operation)
+        if has_scalar and batch.listeners.misuse:
+            differs = batch.differs_in_subgroup(as_unsigned(operands[-1].data))
+            batch.misuse(differs, operation.site, why)
+        return run(batch, *operands)
+
+    return run_checked
 
 
 @builds(Op.CooperativeMatrixLengthKHR)
@@ -88,6 +108,8 @@ def _transfer(operation: Operation) -> Run:
         batch.misuse(batch.differs_in_subgroup(start) | batch.differs_in_subgroup(step), site, why)
         why = f"the place or stride of a cooperative matrix is no multiple of {alignment} bytes"
         batch.misuse((start | step) % alignment != 0, site, why)
+        if not is_load:
+            batch.misuse(step == 0, site, "a cooperative matrix is stored with a stride of 0")
 
     def run(batch: Batch, pointer: Value, stride: Value, stored: Value | None = None) -> Any:
         batch.use(stride.undefined, site, Use.INDEX)
@@ -129,6 +151,7 @@ def _multiply_add(operation: Operation) -> Run:
     held = [_held(operation, types[each]) for each in operation.inputs]
     orders = [each.argsort(None) for each in held]
     flags = operation.instruction.cooperative_matrix_operands or 0
+    limited = np.dtype(f"{'i' if flags & _SIGNED_RESULT else 'u'}{dtype.itemsize}")
 
     def numbers(at: int, array: Array) -> Array:
         if dtype.kind not in "iu":
@@ -141,15 +164,19 @@ def _multiply_add(operation: Operation) -> Run:
         a, b, c = (
             whole(sides[at], orders[at], numbers(at, v.data)) for at, v in enumerate(operands)
         )
-        total = a @ b + c
+        product = a @ b
+        total = product + c
         if flags & _SATURATING:
-            limits = np.iinfo(f"{'i' if flags & _SIGNED_RESULT else 'u'}{dtype.itemsize}")
-            total = np.clip(total, limits.min, limits.max)
-        data = _shares(held[2], conformed(total, dtype))
-        if all(each.undefined is None for each in operands):
-            return Value(data)
-        a, b, c = (whole(sides[at], orders[at], v.marks) for at, v in enumerate(operands))
-        marks = np.maximum(np.maximum(a.max(2, keepdims=True), b.max(1, keepdims=True)), c)
-        return Value(data, _shares(held[2], marks))
+            total = np.clip(total, np.iinfo(limited).min, np.iinfo(limited).max)
+        value = Value(_shares(held[2], conformed(total, dtype)))
+        if any(each.undefined is not None for each in operands):
+            a, b, c = (whole(sides[at], orders[at], v.marks) for at, v in enumerate(operands))
+            marks = np.maximum(np.maximum(a.max(2, keepdims=True), b.max(1, keepdims=True)), c)
+            value.undefined = _shares(held[2], marks)
+        if flags & _SATURATING and batch.tracks:
+            overflows = _shares(held[2], outside(product, limited))
+            why = "a matrix product that overflows before it is accumulated"
+            value = batch.marked(value, overflows, operation.site, why)
+        return value
 
     return run

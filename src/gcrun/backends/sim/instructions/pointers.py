@@ -13,11 +13,11 @@ from gcrun.backends.sim.batch import Batch
 from gcrun.backends.sim.instructions import chains
 from gcrun.backends.sim.instructions.composites import route
 from gcrun.backends.sim.kinds import Kind, refusal
-from gcrun.backends.sim.memory import Pointer
+from gcrun.backends.sim.memory import STRAY, Pointer
 from gcrun.backends.sim.observer import Origin, Site
 from gcrun.backends.sim.operation import BUILDERS, Operation, Place, Run, builds
 from gcrun.backends.sim.transfers import Transfer
-from gcrun.backends.sim.values import UNWRITTEN, Tree, Value, leaves, mapped, rearranged
+from gcrun.backends.sim.values import UNWRITTEN, Tree, Value, computed, leaves, mapped, rearranged
 from gcrun.backends.sim.variables import Cell, Local
 from gcrun.core.dtypes import Array
 from gcrun.spirv.opcodes import Op, Scope, StorageClass
@@ -222,7 +222,9 @@ def _array_length(operation: Operation) -> Run:
 
 
 def _comparison(compare: Callable[[Array, Array], Array]) -> Callable[[Operation], Run]:
-    return lambda operation: lambda batch, a, b: Value(compare(a.data, b.data))
+    return lambda operation: (
+        lambda batch, a, b: computed(compare(a.data, b.data), a.undefined, b.undefined)
+    )
 
 
 BUILDERS[Op.PtrEqual] = _comparison(np.equal)
@@ -232,4 +234,12 @@ BUILDERS[Op.PtrNotEqual] = _comparison(np.not_equal)
 @builds(Op.PtrDiff)
 def _difference(operation: Operation) -> Run:
     stride, dtype = chains.stride_of(operation, operation.inputs[0]), operation.kind.dtype
-    return lambda batch, a, b: Value(((a.data - b.data).view(np.int64) // stride).astype(dtype))
+    why = "pointers that are subtracted lead into different arrays"
+
+    def run(batch: Batch, a: Value, b: Value) -> Value:
+        apart = (a.data - b.data).view(np.int64)
+        is_foreign = (abs(apart) >= STRAY) | (apart % stride != 0)
+        batch.misuse(is_foreign & (a.marks == 0) & (b.marks == 0), operation.site, why)
+        return computed((apart // stride).astype(dtype), a.undefined, b.undefined)
+
+    return run

@@ -100,7 +100,8 @@ def _arithmetic(operation: Operation) -> Run:
     view = as_signed if name[0] == "S" else as_unsigned if name[0] == "U" else np.asarray
     if each.operation > _CLUSTERED:
         raise refusal(operation.context.module, f"a partitioned Op{Op(each.op).name}")
-    how = (each.operation, *map(operation.constant, operation.inputs[1:]))
+    cluster = [operation.constant(each) for each in operation.inputs[1:]]
+    how = (each.operation, *(max(size, 1) for size in cluster))
 
     def run(batch: Batch, value: Value, *_: Value) -> Value:
         array = view(value.data)
@@ -110,12 +111,14 @@ def _arithmetic(operation: Operation) -> Run:
             only_nans = _combined(batch, np.logical_and, np.isnan(array), True, *how)
             only_nans &= _combined(batch, np.logical_or, np.isnan(array), False, *how)
             result = batch.marked(result, only_nans, site, "the least or greatest of only NaNs")
-        return _in_clusters(batch, operation, result, *how[1:])
+        return _in_clusters(batch, operation, result, *cluster)
 
     return run
 
 
 def _in_clusters(batch: Batch, operation: Operation, value: Value, size: int = 1) -> Value:
+    why = "the size of a cluster is no power of two"
+    batch.misuse(np.array([size.bit_count() != 1]), operation.site, why)
     is_large = np.array([size > batch.lanes.subgroup_size])
     return batch.marked(value, is_large, operation.site, "a cluster larger than the subgroup")
 
@@ -176,7 +179,7 @@ def _shuffle(operation: Operation) -> Run:
     def run(batch: Batch, value: Value, operand: Value, *_: Value) -> Value:
         lanes, number = batch.lanes, as_unsigned(operand.data).astype(np.int64)
         own, size = lanes.in_subgroup, lanes.subgroup_size
-        wanted = _SOURCES[op](own, number, cluster[0] if cluster else size)
+        wanted = _SOURCES[op](own, number, max(cluster[0], 1) if cluster else size)
         is_outside = (wanted < 0) | (wanted >= size)
         exists = ~is_outside & (lanes.local - own + wanted < lanes.group_size)
         source = np.where(exists, lanes.index - own + wanted, lanes.index)
@@ -190,6 +193,13 @@ def _shuffle(operation: Operation) -> Run:
         if op in _UNIFORM_OPERAND:
             why = "a broadcast or rotation whose operand differs within the subgroup"
             result = batch.marked(result, batch.differs_in_subgroup(number), site, why)
+        if op == Op.GroupNonUniformQuadBroadcast:
+            least, most = (
+                _combined(batch, combine, number, _extreme(number.dtype, sign), _CLUSTERED, 4)
+                for combine, sign in ((np.minimum, 1), (np.maximum, -1))
+            )
+            why = "a broadcast whose operand differs within the quad"
+            result = batch.marked(result, least != most, site, why)
         return _in_clusters(batch, operation, result, *cluster)
 
     return run
