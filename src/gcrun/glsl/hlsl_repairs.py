@@ -16,8 +16,6 @@ from gcrun.spirv.usage import ATOMICS
 # glslang makes the same instruction of `mul(a, b)` and `a * b`. Two negations tell the first.
 MARKED_MUL = "#define mul(a, b) (-(-mul(a, b)))\n"
 _NEGATION = (Op.CompositeExtract, Op.FNegate, Op.CompositeConstruct)  # of a matrix
-# It gives these the meaning that they have in GLSL.
-_REMAINDERS: dict[int, int] = {Op.SMod: Op.SRem, Op.FMod: Op.FRem}
 _PREFIXES = [Op[f"GroupNonUniform{each}"] for each in ("IAdd", "FAdd", "IMul", "FMul")]
 _SHIFTS = (Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic)
 _FLOAT_ONE = 0x3F800000
@@ -63,7 +61,13 @@ def with_arithmetic(module: Module) -> Module:
             each = each.with_operand("shift", _wrapped_shift(builder, each))
         elif each.op in _PREFIXES and each.operation == GroupOperation.InclusiveScan:
             each = each.with_operand("operation", GroupOperation.ExclusiveScan)
-        builder.do(_REMAINDERS.get(each.op, each.op), *each.args)
+        elif each.op == Op.FMod:
+            each = Instruction(Op.FRem, each.args)
+        elif each.op == Op.SMod:  # on Vulkan, OpSRem too is undefined for a negative operand
+            kind, (dividend, divisor) = each.result_type, each.inputs
+            whole = builder.emit(Op.IMul, kind, builder.emit(Op.SDiv, kind, *each.inputs), divisor)
+            each = Instruction(Op.ISub, (kind, each.result, dividend, whole))
+        builder.code.append(each)
     return builder.build()
 
 
