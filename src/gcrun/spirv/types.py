@@ -13,6 +13,7 @@ GLSL_NAMES = {
     "float32": ("float", ""),
     "float64": ("double", "d"),
     "float16": ("float16_t", "f16"),
+    "bfloat16": ("bfloat16_t", "bf16"),
     "int32": ("int", "i"),
     "uint32": ("uint", "u"),
     "int8": ("int8_t", "i8"),

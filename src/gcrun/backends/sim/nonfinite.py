@@ -78,7 +78,7 @@ class NonFinite(Observer):
                 is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():
                 place = tuple(np.argwhere(is_new)[0])
-                name = GLSL_NAMES.get(value.data.dtype.name, ("bfloat16_t",))[0]
+                name = GLSL_NAMES[value.data.dtype.name][0]
                 what = f"a {name} {_kind(widened(value.data, batch.count)[place])}"
                 self._add(Made(site, batch.invocation(place[-1]), what))
                 return
