@@ -15,6 +15,7 @@ from gcrun.spirv.types import Matrix, Scalar, Vector
 HALF_OVERFLOW = np.float32(65520)  # the first to round to F16's infinity
 _OVERFLOW, _INFINITY = int(HALF_OVERFLOW.view(np.uint32)), 0x7F800000
 _NOT_VALUES = (Op.Phi, Op.Variable, Op.Function, Op.FunctionParameter, Op.Undef)
+_PACKS = range(54, 59)  # of GLSL.std.450
 _RANGES = {"f": "±65504", "i": "-32768 to 32767", "u": "0 to 65535"}
 
 
@@ -28,10 +29,17 @@ def describe_overflow(scalar: Scalar, name: str | None, bits: int, count: int) -
     )
 
 
+def is_relaxed(instruction: Instruction, module: Module) -> bool:
+    """Whether its result may be held in 16 bits. A pack relaxes only its floats, not its word."""
+    if instruction.op == Op.ExtInst and instruction.instruction in _PACKS:
+        return False
+    return Decoration.RelaxedPrecision in module.decorations.get(instruction.result, ())
+
+
 def relaxed_scalar(instruction: Instruction, module: Module, pointers: Pointers) -> Scalar | None:
     """What the result is made of, if those are 32-bit numbers that may be held in 16."""
-    is_relaxed = Decoration.RelaxedPrecision in module.decorations.get(instruction.result, ())
-    if not is_relaxed or not instruction.result_type or instruction.op in _NOT_VALUES:
+    is_value = instruction.result_type and instruction.op not in _NOT_VALUES
+    if not is_value or not is_relaxed(instruction, module):
         return None
     kind = pointers.layout(instruction.result_type)
     scalar = kind.scalar if isinstance(kind, Vector | Matrix) else kind

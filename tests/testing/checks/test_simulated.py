@@ -264,8 +264,10 @@ def test_a_tensor_that_nobody_wrote_is_followed_through_a_maximum():
         kernel[1](x=gcrun.empty(64, "f32"), y=np.zeros(64, np.float32))
 
 
-@pytest.mark.parametrize("device", ["sim", "sim:mali"])
-def test_packing_mediump_floats_fills_the_whole_word(device):
+@pytest.mark.parametrize("device", ["sim", "sim:mali", "vulkan"])
+def test_packing_mediump_floats_fills_the_whole_word(request, device):
+    if device == "vulkan":
+        request.getfixturevalue("without_simulator")
     source = """#version 310 es
         layout(local_size_x = 1) in;
         layout(binding = 0) buffer Y { mediump vec4 v; highp uint y[]; };

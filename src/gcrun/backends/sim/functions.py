@@ -17,8 +17,9 @@ from gcrun.backends.sim.kinds import POINTERS, name_of, refusal
 from gcrun.backends.sim.loops import Loop
 from gcrun.backends.sim.observer import Site
 from gcrun.backends.sim.operation import BUILDERS, Context, Operation, Run
+from gcrun.instrument.precision import is_relaxed
 from gcrun.spirv.instruction import Instruction
-from gcrun.spirv.opcodes import Decoration, Op
+from gcrun.spirv.opcodes import Op
 
 _ENDS = (Op.Branch, Op.BranchConditional, Op.Switch, Op.Return, Op.ReturnValue, Op.Unreachable)
 _Time = tuple[int, int]  # a block, and a step in it
@@ -67,10 +68,9 @@ def build(context: Context, site: Site, instruction: Instruction) -> tuple[Run, 
     run = BUILDERS[instruction.op](operation)
     if site.position >= 0 and instruction.result:
         run = in_whole_subgroups(operation, held_to_promises(operation, run))
-    is_relaxed = context.is_decorated(instruction.result, Decoration.RelaxedPrecision)
     if (
-        is_relaxed
-        and context.mediump_bits < 32
+        context.mediump_bits < 32
+        and is_relaxed(instruction, context.module)
         and context.type_of(instruction.result).op not in POINTERS
     ):
         run = in_16_bits(operation, run)

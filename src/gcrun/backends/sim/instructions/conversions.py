@@ -19,11 +19,9 @@ from gcrun.backends.sim.values import (
     partly_marked,
 )
 from gcrun.core.dtypes import Array
-from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.opcodes import Decoration, Op
 
 _TOWARD_ZERO, _UPWARD, _DOWNWARD = 1, 2, 3  # of FPRoundingMode
-_PACKS = range(54, 59)  # of GLSL.std.450
 
 
 def _quantized(array: Array) -> Any:
@@ -97,20 +95,10 @@ def _bitcast(operation: Operation) -> Run:
     return lambda batch, value: reinterpreted(value, kind)
 
 
-def packs(instruction: Instruction) -> bool:
-    """Relaxed precision touches only the floats that such a one packs, and not its word."""
-    return instruction.op == Op.ExtInst and instruction.instruction in _PACKS
-
-
 def in_16_bits(operation: Operation, run: Run) -> Run:
     """For a result with relaxed precision, on a device that takes the permission."""
     dtype = getattr(operation.kind, "dtype", None)
-    if (
-        dtype is None
-        or dtype.itemsize != 4
-        or dtype.kind not in "fiu"
-        or packs(operation.instruction)
-    ):
+    if dtype is None or dtype.itemsize != 4 or dtype.kind not in "fiu":
         return run
     narrow = np.dtype(f"{dtype.kind}2")
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcrun.backends.sim.instructions.conversions import packs
 from gcrun.backends.sim.lanes import Lanes, Mask
 from gcrun.backends.sim.observer import Observer, Site
 from gcrun.backends.sim.observers.faults import Tally, tally
@@ -30,9 +29,7 @@ class MediumpOverflows(Observer):
     def __init__(self, module: Module, pointers: Pointers) -> None:
         self.found: dict[object, Tally[Overflow]] = {}
         scalars = (
-            (at, relaxed_scalar(each, module, pointers))
-            for at, each in enumerate(module.code)
-            if not packs(each)
+            (at, relaxed_scalar(each, module, pointers)) for at, each in enumerate(module.code)
         )
         self.scalars = {position: scalar for position, scalar in scalars if scalar}
         self._has_overflowed: dict[Lanes, Any] = {}  # what follows in those lanes says nothing new
