@@ -174,7 +174,8 @@ def _integer_dot(operation: Operation) -> Run:
         return terms
 
     def overflows(a: Array, b: Array, start: Array) -> Any:  # in any order of the additions
-        gains, losses = (summed(side(products(a, b), 0)) for side in (np.maximum, np.minimum))
+        terms = products(a, b)
+        gains, losses = summed(np.maximum(terms, 0)), summed(np.minimum(terms, 0))
         return outside(gains, result) | outside(losses, result)
 
     def wrapped(a: Array, b: Array) -> Any:

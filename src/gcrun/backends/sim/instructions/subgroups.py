@@ -117,8 +117,8 @@ def _arithmetic(operation: Operation) -> Run:
 
 
 def _in_clusters(batch: Batch, operation: Operation, value: Value, size: int = 1) -> Value:
-    why = "the size of a cluster is no power of two"
-    batch.misuse(np.array([size.bit_count() != 1]), operation.site, why)
+    if size.bit_count() != 1:
+        batch.misuse(np.array([True]), operation.site, "the size of a cluster is no power of two")
     is_large = np.array([size > batch.lanes.subgroup_size])
     return batch.marked(value, is_large, operation.site, "a cluster larger than the subgroup")
 
@@ -193,7 +193,7 @@ def _shuffle(operation: Operation) -> Run:
         if op in _UNIFORM_OPERAND:
             why = "a broadcast or rotation whose operand differs within the subgroup"
             result = batch.marked(result, batch.differs_in_subgroup(number), site, why)
-        if op == Op.GroupNonUniformQuadBroadcast:
+        if op == Op.GroupNonUniformQuadBroadcast and batch.tracks:
             least, most = (
                 _combined(batch, combine, number, _extreme(number.dtype, sign), _CLUSTERED, 4)
                 for combine, sign in ((np.minimum, 1), (np.maximum, -1))
