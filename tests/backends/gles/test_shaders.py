@@ -1,5 +1,7 @@
 """What GLES makes of a user's shader."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -164,3 +166,25 @@ def test_a_stray_index_into_shared_memory_stays_in_it_on_a_software_driver(gc_de
     if not gc_device.info.is_gpu:
         for stray in (100_000_001, 2**32 - 2):
             assert run(gc_device, HEAD + OUT + SHARED, 5, i=stray)[4] == 2
+
+
+def test_buffers_that_are_only_measured_have_their_lengths(gles_device, monkeypatch):
+    """On any driver, with the text that NVIDIA's needs."""
+    with gles_device.internal.driver as backend:
+        monkeypatch.setattr(backend, "info", dataclasses.replace(backend.info, vendor="nvidia"))
+    text = """
+        struct Pair { vec2 halves[2]; };
+        layout(binding = 1) readonly writeonly buffer A { Pair pairs[]; };
+        layout(binding = 2) buffer B { writeonly uint words[]; } several[2];
+        layout(binding = 4) readonly buffer C { uint spared[]; } named;
+        layout(binding = 0, r32ui) writeonly uniform highp uimage2D unused;
+        void main(void) {
+            barrier();
+            o[0] = uint(pairs.length());
+            o[1] = uint(several[1].words.length());
+            o[2] = uint((named.spared).length());
+            if (false) o[3] = named.spared[0];
+        }"""
+    pairs, words = np.zeros((3, 4), np.float32), [np.zeros(n, np.uint32) for n in (1, 5)]
+    found = run(gles_device, HEAD + OUT + text, 3, A=pairs, several=words, spared=words[0])
+    assert found.tolist() == [3, 5, 1]

@@ -14,6 +14,7 @@ from gcrun.backends.gles.encoder import Command, Encoder, GlesDispatch, Release,
 from gcrun.backends.gles.fences import Fences
 from gcrun.backends.gles.gl import Call, new_name
 from gcrun.backends.gles.images import Image, Images, needs_own_texture
+from gcrun.backends.gles.lengths import with_measured_buffers_read
 from gcrun.backends.gles.program import GlesProgram
 from gcrun.backends.gles.readback import ImageReader
 from gcrun.backends.gles.shared_bounds import with_bounded_indices
@@ -109,6 +110,8 @@ class GlesBackend:
         is_guarded = not (self.info.is_gpu or shader.stays_in_bounds)
         if is_guarded and (shared := shader.interface.shared_types(constants)):
             source = source._replace(text=with_bounded_indices(source.text, shared))
+        if self.info.vendor == "nvidia":
+            source = source._replace(text=with_measured_buffers_read(source.text, source.interface))
         return self._run(lambda: GlesProgram(self._gl, shader, source, self._dropped_programs))
 
     def statistics(self, program: GlesProgram) -> Statistics:
