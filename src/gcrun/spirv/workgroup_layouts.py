@@ -1,7 +1,6 @@
-"""Taking offsets and strides off workgroup memory, where they have no effect.
+"""Two ways to mend offsets and strides on workgroup memory that is not a block.
 
-Only a block has an explicit layout there. Such decorations on any other variable were ignored until
-Vulkan forbade them (VUID-StandaloneSpirv-None-10684), so older modules have them.
+Older modules have them, and Vulkan now forbids them (VUID-StandaloneSpirv-None-10684).
 """
 
 from __future__ import annotations
@@ -9,11 +8,50 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from gcrun.core.sizes import round_up
+from gcrun.spirv.builder import Builder
+from gcrun.spirv.evaluate import Evaluator
 from gcrun.spirv.instruction import Instruction
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import Capability, Decoration, Op, StorageClass
+from gcrun.spirv.types import alignment
 
 _EXPLICIT = {each for each in Capability if each.name.startswith("WorkgroupMemoryExplicitLayout")}
+_FUNCTION_START = (Op.Function, Op.Label, Op.Variable, Op.Line, Op.NoLine)
+
+
+def with_one_workgroup_block(module: Module) -> bytes:
+    """The variables become its members, with their layouts. NVIDIA's pointers into them need those.
+
+    The result is valid only if the module may have such a block, each variable has a layout, and
+    no function but the entry point names one.
+    """
+    with module.reading():
+        builder, values, shared = Builder(module), Evaluator(module), StorageClass.Workgroup
+        old = {id_: each for id_, each in module.variables.items() if each.storage_class == shared}
+        block, end, chains = builder.type(Op.TypeStruct, *map(module.pointee, old.values())), 0, []
+        whole = builder.global_value(
+            Op.Variable, builder.type(Op.TypePointer, shared, block), shared
+        )
+        builder.decorate(block, Decoration.Block)
+        for index, (id_, each) in enumerate(old.items()):
+            kind = values.type(module.pointee(each))
+            offset = round_up(end, alignment(kind))
+            builder.decorate_member(block, index, Decoration.Offset, offset)
+            end = offset + kind.size
+            member = builder.constant(index)
+            chains.append(Instruction(Op.AccessChain, (each.result_type, id_, whole, member)))
+        (entry,), code = module.all(Op.EntryPoint), list(module.code)
+        start = next(at for at, each in enumerate(code) if each.result == entry.entry_point)
+        at = next(at for at in range(start, len(code)) if code[at].op not in _FUNCTION_START)
+        builder.code = [*code[:at], *chains, *code[at:]]
+        interface = [id_ for id_ in entry.interface if id_ not in old]
+        mended = builder.build(
+            entry.with_operand("interface", *interface, whole) if each == entry else each
+            for each in module.instructions[: module.code_start]
+            if each.result not in old
+        )
+        return mended.assemble(mended.instructions)
 
 
 def without_workgroup_layouts(module: Module) -> bytes:

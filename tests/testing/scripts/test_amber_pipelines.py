@@ -137,6 +137,26 @@ ASSEMBLY = """OpCapability Shader
     OpFunctionEnd"""
 
 
+def test_a_pointer_may_choose_between_shared_variables_with_layouts(run_text, monkeypatch):
+    monkeypatch.delattr("gcrun.testing.scripts.shaders.without_workgroup_layouts")
+    needs = """OpCapability VariablePointers
+    OpCapability WorkgroupMemoryExplicitLayoutKHR
+    OpExtension "SPV_KHR_workgroup_memory_explicit_layout"
+    OpMemoryModel"""
+    declared = """%bool = OpTypeBool
+    %no = OpConstantFalse %bool
+    %wrong = OpConstantComposite %pair %zero %two
+    %second = OpVariable %to_shared Workgroup
+    %other ="""
+    chosen = """OpStore %second %wrong
+    %chosen = OpSelect %to_shared %no %second %shared
+    %loaded = OpLoad %pair %chosen"""
+    text = ASSEMBLY.replace("OpMemoryModel", needs).replace("%other =", declared)
+    text = text.replace("%loaded = OpLoad %pair %shared", chosen)
+    text = text.replace("%out %shared", "%out %shared %second")
+    assert run_text(script(text, "2 -1 0", language="SPIRV-ASM")) == 1
+
+
 def test_assembly_takes_the_version_that_it_is_valid_in(run_text):
     text = script(ASSEMBLY, "2 -1 0", language="SPIRV-ASM", attach="TYPE compute ENTRY_POINT fill")
     assert run_text(text.replace("SHADER compute", "SHADER multi")) == 1

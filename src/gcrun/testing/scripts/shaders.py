@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
 from pathlib import Path
@@ -15,7 +16,7 @@ from gcrun.shader.compiler import DEFAULT_TARGET, TARGETS, compile_for_device, l
 from gcrun.spirv.entries import with_one_entry
 from gcrun.spirv.module import Module
 from gcrun.spirv.opcodes import ExecutionModel, Op
-from gcrun.spirv.workgroup_layouts import without_workgroup_layouts
+from gcrun.spirv.workgroup_layouts import with_one_workgroup_block, without_workgroup_layouts
 from gcrun.testing.scripts.model import Script, ScriptShader, ShaderChoice
 
 _COUNTER = re.compile(r"\batomic_uint\b")
@@ -127,4 +128,7 @@ def _load(data: bytes, name: str, entry: str | None) -> Shader:
     except GCError as error:
         if "None-10684" not in str(error):
             raise
-    return load_spirv(without_workgroup_layouts(Module(data, name)), name)
+    module = Module(data, name)
+    with contextlib.suppress(GCError):
+        return load_spirv(with_one_workgroup_block(module), name)
+    return load_spirv(without_workgroup_layouts(module), name)
