@@ -52,7 +52,9 @@ Term results[RUN];
 
 Term term(uint i, uint column) { return terms[i * WIDTH + column]; }
 bool is_present(uint at) { return (present & (1u << (WHOLE_RUNS ? at / RUN * RUN : at))) != 0u; }
-bool is_there(uint i, uint column) { return is_present(i * WIDTH + column); }
+// Alike for all columns, since one past the last is never stored. NVIDIA's compiler gets the last
+// column's own bit wrong here.
+bool is_there(uint i) { return is_present(i * WIDTH); }
 
 uint position(uint i) {
     return first_position + (IS_ROWS ? i / RUN * RUN * LANES + i % RUN : i * LANES);

@@ -15,7 +15,7 @@ State batch_state(uint column) {
 #ifdef FINDS_POSITION
     uint found = 0u;
     UNROLLED for (uint i = 0u; i < TERMS; i++) {
-        found |= is_there(i, column) && term(i, column) == state.rank ? 1u << i : 0u;
+        found |= is_there(i) && term(i, column) == state.rank ? 1u << i : 0u;
     }
     if (found != 0u) state.position = position(uint(findLSB(found)));
 #endif

@@ -30,7 +30,7 @@ float squares_of(State state, uint column, bool shrinks) {
     float total = 0.0, mean = real_mul(state.mean, scale), rest = real_mul(state.rest, scale);
     UNROLLED for (uint i = 0u; i < TERMS; i++) {
         float gap = shrinks ? real_mul(term(i, column), scale) : term(i, column);
-        if (CENTRED) gap = is_there(i, column) ? gap - mean : 0.0;
+        if (CENTRED) gap = is_there(i) ? gap - mean : 0.0;
         total += gap * gap;
     }
     return CENTRED && is_finite(total) ? max(total - state.count * rest * rest, 0.0) : total;
@@ -39,15 +39,15 @@ float squares_of(State state, uint column, bool shrinks) {
 State batch_state(uint column) {
     State state = empty_state();
     if (CENTRED) {
-        uint columns = 0xffffffffu / ((1u << WIDTH) - 1u) << column;
-        state.count = float(bitCount(present & columns));
+        uint first_column = 0xffffffffu / ((1u << WIDTH) - 1u);
+        state.count = float(bitCount(present & first_column));
         // It starts from one of the terms, so that equal terms have distances of exactly zero.
         UNROLLED for (uint i = TERMS; i != 0u; i--) {
-            state.mean = is_there(i - 1u, column) ? term(i - 1u, column) : state.mean;
+            state.mean = is_there(i - 1u) ? term(i - 1u, column) : state.mean;
         }
         float total = 0.0;
         UNROLLED for (uint i = 0u; i < TERMS; i++) {
-            total += is_there(i, column) ? real_sub(term(i, column), state.mean) : 0.0;
+            total += is_there(i) ? real_sub(term(i, column), state.mean) : 0.0;
         }
         move_mean(state, total / max(state.count, 1.0));
     }

@@ -14,7 +14,7 @@ from gcrun.testing.validation.reduction_bounds import operator_tolerance
 from gcrun.testing.validation.validator import validate
 
 _ROWS = make("shape", [(5, 67)]) * make("axis", -1)
-_COLUMNS = make("shape", [(3, 41, 12)]) * make("axis", 1)
+_COLUMNS = make("shape", [(3, 41, 12), (1, 37, 5)]) * make("axis", 1)
 _LONG = make("shape", [(70_001,)]) * make("axis", -1)
 _F32, _F16 = make("type", "f32"), make("type", "f16")
 _PRECOMMIT = {
