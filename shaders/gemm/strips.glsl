@@ -49,7 +49,7 @@ void emit_panel(Job job, uvec2 corner) {
         TIMES(UNITS_M, strip, if (strip == i) store_strip(strip, first + slice * STRIP_SIZE);)
         sync_slices();
         // With no bounds to test, a GPU's compiler lets the quads of several turns overlap.
-        const uint AT_ONCE = EMIT_IS_SHORT ? TURNS : 2u - TURNS % 2u;
+        const uint AT_ONCE = EMIT_IS_SHORT ? TURNS : TURNS % 4u == 0u ? 4u : TURNS % 3u == 0u ? 3u : 2u - TURNS % 2u;
         if (UNROLL && D_ALIGNED && corner.x + UNIT_M <= p.m && corner.y + PANEL_N <= p.n) {
             ROLLED for (uint turn = 0u; turn < TURNS; turn += AT_ONCE) {
                 UNROLLED for (uint j = 0u; j < AT_ONCE; ++j) emit_strip_quad(job, corner, first, turn + j, member, true);
