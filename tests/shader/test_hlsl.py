@@ -54,7 +54,8 @@ def test_overlapping_registers_are_arguments_of_their_own():
     assert sorted(heavy[: count[0]]) == [1, 3]
 
 
-def test_operations_have_their_meaning_in_hlsl():
+@pytest.mark.parametrize("device", ["vulkan", "sim"])
+def test_operations_have_their_meaning_in_hlsl(device):
     expected = {
         "WavePrefixSum(i + 1)": 3,
         "WavePrefixProduct(one * (i + 1))": 2,
@@ -84,7 +85,8 @@ def test_operations_have_their_meaning_in_hlsl():
             int seven = 7; uint size; raw.GetDimensions(size); {rows}
         }}"""
     x = np.zeros((4, count), np.float32)
-    kernel(source)[1](x=x, raw=bytes(12), one=1, not_a_number=np.nan, m=[[1, 2], [3, 4]])
+    numbers = {"one": 1, "not_a_number": np.nan, "m": [[1, 2], [3, 4]]}
+    gcrun.Kernel(source, device=device)[1](x=x, raw=bytes(12), **numbers)
     assert dict(zip(expected, x[2], strict=True)) == expected
 
 
