@@ -1,6 +1,6 @@
 import pytest
 
-from gcrun.backends.statistics import spills
+from gcrun.backends.statistics import corrected, spills
 
 
 @pytest.mark.parametrize(
@@ -20,3 +20,8 @@ from gcrun.backends.statistics import spills
 )
 def test_each_drivers_names_for_spills(statistics, expected):
     assert spills(statistics) is expected
+
+
+def test_the_size_of_nvidias_local_memory_is_in_bytes():
+    reported = {"Local Memory Size": (16 << 32) + 96, "Hash": 1 << 40}
+    assert corrected(reported) == {"Local Memory Size": 96, "Hash": 1 << 40}

@@ -21,9 +21,13 @@ _PRIVATE_MEMORY = re.compile(
 )
 
 
+def corrected(statistics: Statistics) -> dict[str, int | float | bool]:
+    """NVIDIA sets bits above the 32 that hold the size of local memory."""
+    return {k: v % 2**32 if k == "Local Memory Size" else v for k, v in statistics.items()}
+
+
 def spills(statistics: Statistics) -> bool:
     """Whether the program keeps values of an invocation in memory instead of in registers."""
-    # NVIDIA sets bits above the 32 that hold its size.
     return any(
-        _PRIVATE_MEMORY.fullmatch(name) and value % 2**32 for name, value in statistics.items()
+        _PRIVATE_MEMORY.fullmatch(name) and value for name, value in corrected(statistics).items()
     )

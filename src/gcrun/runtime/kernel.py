@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gcrun.backends.protocol import Program
+from gcrun.backends.statistics import corrected
 from gcrun.core.arguments import as_int
 from gcrun.core.errors import GCError, did_you_mean
 from gcrun.runtime import requirements
@@ -34,7 +35,7 @@ class Pipeline:
     def statistics(self) -> dict[str, int | float | bool]:
         """What the driver's compiler reports, under the driver's own names. It may be nothing."""
         with self._device.internal.driver as backend:
-            return dict(backend.statistics(self._program))
+            return corrected(backend.statistics(self._program))
 
 
 class Kernel:
