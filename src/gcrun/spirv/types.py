@@ -13,7 +13,6 @@ GLSL_NAMES = {
     "float32": ("float", ""),
     "float64": ("double", "d"),
     "float16": ("float16_t", "f16"),
-    "bfloat16": ("bfloat16_t", "bf16"),
     "int32": ("int", "i"),
     "uint32": ("uint", "u"),
     "int8": ("int8_t", "i8"),
@@ -37,7 +36,8 @@ class Scalar:
         return 4 if self.dtype.kind == "b" else self.dtype.itemsize
 
     def __str__(self) -> str:
-        return GLSL_NAMES[self.dtype.name][0]
+        # A block's bfloat16 is described by its bits, but matrices and the simulator have the type.
+        return "bfloat16_t" if self.dtype.name == "bfloat16" else GLSL_NAMES[self.dtype.name][0]
 
 
 @dataclass(frozen=True)

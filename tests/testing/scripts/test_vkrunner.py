@@ -217,6 +217,10 @@ def test_a_script_may_require_a_matrix_shape(run, gc_device):
         run(f"{line} c=int8_t\n{SCRIPT}", gc_device)
 
 
+def test_a_script_may_require_bf16_matrices(run):
+    assert run(f"[require]\ncooperative_matrix a=bfloat16_t\n{SCRIPT}", "sim:nvidia") == 2
+
+
 @pytest.mark.parametrize("header", ["[tests]", "[checks]", "[test", "[test] again"])
 def test_a_misspelt_header_does_not_continue_a_comment(run, header):
     with pytest.raises(GCError, match=r":21: \[.* is not a known section"):

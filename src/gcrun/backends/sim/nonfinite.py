@@ -12,7 +12,7 @@ from gcrun.backends.sim.observer import Observer, Site
 from gcrun.backends.sim.values import Tree, Value, computed, leaves, widened
 from gcrun.core.dtypes import Array, is_float
 from gcrun.spirv.opcodes import Op
-from gcrun.spirv.types import GLSL_NAMES
+from gcrun.spirv.types import Scalar
 
 _ACROSS_LANES = (
     *(Op.GroupNonUniformFAdd, Op.GroupNonUniformFMul),
@@ -78,7 +78,7 @@ class NonFinite(Observer):
                 is_new = is_new & ~_inherited(batch, each.op, operand.data, value.data, active)
             if is_new.any():
                 place = tuple(np.argwhere(is_new)[0])
-                name = GLSL_NAMES[value.data.dtype.name][0]
+                name = Scalar(value.data.dtype)
                 what = f"a {name} {_kind(widened(value.data, batch.count)[place])}"
                 self._add(Made(site, batch.invocation(place[-1]), what))
                 return

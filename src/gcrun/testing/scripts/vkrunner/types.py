@@ -27,7 +27,7 @@ from gcrun.testing.scripts.values import (
 def _all_types() -> dict[str, tuple[Scalar, int, int]]:
     """Each name's scalar, columns and rows."""
     types = {}
-    for dtype in map(np.dtype, GLSL_NAMES.keys() - {"bool", "bfloat16"}):
+    for dtype in map(np.dtype, GLSL_NAMES.keys() - {"bool"}):
         scalar = Scalar(dtype)
         types[str(scalar)] = scalar, 1, 1
         for rows in (2, 3, 4):
