@@ -120,16 +120,12 @@ def check_format(device, format):
     void main() {{ seen[gl_WorkGroupID.x] = texelFetch(src, ivec2(gl_WorkGroupID.x, 0), 0); }}"""
     seen = np.zeros((9, 4), format.shader_dtype)
     Kernel(source, device=device)[9](src=picture, seen=seen)
-    count = 1 if format.is_depth else 4
-    slack = 0.5 / 255 if format.size <= 2 else 1e-37
-    expected, seen = format.decode(stored)[0, :, :count], seen[:, :count]
-    if format.numeric == "srgb":  # the half step is one of the encoding, not of linear light
+    if format.numeric == "srgb":
         np.testing.assert_array_equal(format.encode(seen[None]), stored, str(format))
-        return
-    if format.is_packed and format.size <= 2:  # NVIDIA widens channels by repeating their bits
-        widened = np.minimum(np.floor(expected * 256), 255) / 255
-        expected = np.where(np.isclose(seen, widened), widened, expected)
-    np.testing.assert_allclose(seen, expected, 1e-6, slack, err_msg=str(format))
+    count = 1 if format.is_depth else 4
+    slack = 0.5 / 255 if format.numeric == "srgb" or format.size <= 2 else 1e-37
+    expected = format.decode(stored)[0, :, :count]
+    np.testing.assert_allclose(seen[:, :count], expected, 1e-6, slack, err_msg=str(format))
 
 
 @pytest.mark.parametrize("name", ["rgba8_srgb", "rgb10_a2", "r11f_g11f_b10f", "rg16i", "rgb9_e5"])
