@@ -22,7 +22,7 @@ _PRECOMMIT = {
     "mean": _F16 * _ROWS,
     "max": _F32 * _ROWS,
     "min": make("type", "s32") * _COLUMNS,
-    "argmax": _F32 * _LONG,
+    "argmax": _F32 * (_LONG + _COLUMNS),
     "argmin": make("type", "s32") * _ROWS,
     "softmax": _F32 * _LONG + _F16 * _ROWS,
     "layer_norm": _F32 * _ROWS,
