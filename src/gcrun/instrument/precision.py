@@ -65,7 +65,7 @@ class PrecisionPass(Pass):
             return
         kind, name = pointers.layout(instruction.result_type), loaded_name(instruction, pointers)
         probe = records.probe(
-            "mediump", lambda hit: describe_overflow(scalar, name, hit.value, hit.invocations)
+            "mediump", lambda hit: describe_overflow(scalar, name, hit.lowest, hit.invocations)
         )
         scalar_id, shape = instruction.result_type, []
         if isinstance(kind, Matrix):
